@@ -1,0 +1,83 @@
+"""What happened, for the router to learn from."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar
+
+from . import checks
+from .errors import InputError
+from .value import Value
+
+_scores_by_pair = checks.mapping(checks.score, key=checks.pair)
+_rows = checks.each(checks.each(lambda value, _: value))
+
+
+def _pair_scores(value: Any, field: str) -> Mapping[tuple[str, str], float]:
+    """JSON has no tuple keys, so rows of `[agent, agent, score]` are accepted too."""
+    if isinstance(value, list):
+        rows = _rows(value, field)
+        value = {checks.pair(row[:-1], field): row[-1] for row in rows}
+    scores = _scores_by_pair(value, field)
+    for first, second in scores:
+        if (second, first) in scores:
+            raise InputError(f"{field} scores {first!r} with {second!r} twice")
+    return scores
+
+
+@dataclass(frozen=True, slots=True)
+class ExecutionOutcome(Value):
+    """How a decision turned out. Scores run from 0 to 1.
+
+    The actual cost and time cover the work that remained when the decision was made.
+    """
+
+    success: float
+    agent_scores: Mapping[str, float] = field(default_factory=dict)
+    requirement_scores: Mapping[str, float] = field(default_factory=dict)
+    pair_scores: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    actual_cost: float | None = None
+    actual_latency_ms: float | None = None
+
+    _checks: ClassVar = {
+        "success": checks.score,
+        "agent_scores": checks.mapping(checks.score),
+        "requirement_scores": checks.mapping(checks.score),
+        "pair_scores": _pair_scores,
+        "actual_cost": checks.optional(checks.amount),
+        "actual_latency_ms": checks.optional(checks.amount),
+    }
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [[*pair, score] for pair, score in self.pair_scores.items()]
+        return Value.to_dict(self) | {"pair_scores": rows}
+
+
+@dataclass(frozen=True, slots=True)
+class Observation(Value):
+    """One result of one agent on one skill. With no `score` it teaches cost and time alone.
+
+    The quotes default to the agent's own for a whole task. `retry` marks work that had already
+    been failed once, which is harder than usual.
+    """
+
+    agent_id: str
+    skill: str
+    score: float | None
+    _: KW_ONLY
+    cost: float | None = None
+    latency_ms: float | None = None
+    quoted_cost: float | None = None
+    quoted_latency_ms: float | None = None
+    retry: bool = False
+
+    _named_by = "agent_id"
+    _checks: ClassVar = {
+        "agent_id": checks.identifier,
+        "skill": checks.identifier,
+        "score": checks.optional(checks.score),
+        "cost": checks.optional(checks.amount),
+        "latency_ms": checks.optional(checks.amount),
+        "quoted_cost": checks.optional(checks.amount),
+        "quoted_latency_ms": checks.optional(checks.amount),
+        "retry": checks.flag,
+    }

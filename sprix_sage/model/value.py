@@ -1,0 +1,90 @@
+"""The base of every value: checked when built, and convertible to and from strict JSON."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import MISSING, fields
+from enum import Enum
+from typing import Any, ClassVar, TypeVar
+
+from .checks import Check, refuse
+from .errors import InputError
+
+V = TypeVar("V", bound="Value")
+
+_set_field = object.__setattr__
+
+
+class Value:
+    """Subclasses are frozen, slotted dataclasses that give one check for each field."""
+
+    __slots__ = ()
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    _checks: ClassVar[Mapping[str, Check[Any]]]
+    _named_by: ClassVar[str] = ""  # the field that tells a reader which value was at fault
+
+    def __post_init__(self) -> None:
+        try:
+            for name, check in self._checks.items():
+                _set_field(self, name, check(getattr(self, name), name))
+            self._reconcile()
+        except InputError as error:
+            which = getattr(self, self._named_by, None)
+            label = f" {which!r}" if which and isinstance(which, str) else ""
+            raise InputError(f"{type(self).__name__}{label}: {error}") from None
+
+    def _reconcile(self) -> None:
+        """Check the fields against each other, and fill in those that follow from others."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """This value as strict JSON data: no limit is None, and sets are sorted lists."""
+        return {name: to_json(getattr(self, name)) for name in self._checks}
+
+    @classmethod
+    def from_dict(cls: type[V], data: Mapping[str, Any]) -> V:
+        """The value that `to_dict` described. A field with a default may be left out."""
+        if not isinstance(data, Mapping):
+            refuse(cls.__name__, "a mapping", data)
+        for name in data:
+            if name not in cls._checks:
+                raise InputError(f"{cls.__name__} has no field {name!r}")
+        for field in fields(cls):
+            if field.name not in data and field.default is field.default_factory is MISSING:
+                raise InputError(f"{cls.__name__} lacks the field {field.name!r}")
+        return cls(**data)
+
+
+def unchecked(kind: type[V], **values: object) -> V:
+    """Build a value from fields that the library made itself, all given and all immutable."""
+    built = object.__new__(kind)
+    for name, value in values.items():
+        _set_field(built, name, value)
+    return built
+
+
+def nested(kind: type[V]) -> Check[V]:
+    """A check for a value of this kind, given as itself or as its `to_dict()`."""
+
+    def check(value: Any, field: str) -> V:
+        if isinstance(value, kind):
+            return value
+        if isinstance(value, Mapping):
+            return kind.from_dict(value)
+        refuse(field, f"of type {kind.__name__}", value)
+
+    return check
+
+
+def to_json(value: object) -> Any:
+    if isinstance(value, float):
+        return None if value == math.inf else value
+    if isinstance(value, Value):
+        return value.to_dict()
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    if isinstance(value, frozenset):
+        return sorted(value)
+    if isinstance(value, (tuple, list)):
+        return [to_json(item) for item in value]
+    return value

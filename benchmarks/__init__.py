@@ -1,0 +1,1 @@
+"""Studies of the router. `python -m benchmarks` runs them all."""

@@ -1,5 +1,7 @@
 """Decides whether a task in flight stays with its owner, gains peers or is handed over."""
 
+from .learning.beliefs import BetaBelief
+from .learning.success import OnlineSuccessModel
 from .model.agent import Agent, Bid
 from .model.decision import RouteDecision, StepEstimate
 from .model.errors import InputError, NoRouteError, SageError
@@ -7,9 +9,12 @@ from .model.evidence import ExecutionOutcome, Observation
 from .model.settings import RouterWeights
 from .model.state import ExecutionState, Mode, StepProgress
 from .model.task import Requirement, Task
+from .router import SAGERouter
+from .routing.trace import RoutingTrace
 
 __all__ = [
     "Agent",
+    "BetaBelief",
     "Bid",
     "ExecutionOutcome",
     "ExecutionState",
@@ -17,9 +22,12 @@ __all__ = [
     "Mode",
     "NoRouteError",
     "Observation",
+    "OnlineSuccessModel",
     "Requirement",
     "RouteDecision",
     "RouterWeights",
+    "RoutingTrace",
+    "SAGERouter",
     "SageError",
     "StepEstimate",
     "StepProgress",

@@ -51,6 +51,7 @@ positive = number(MIN_AMOUNT, MAX_AMOUNT, f"a number above 0, up to {MAX_AMOUNT:
 signed = number(-MAX_AMOUNT, MAX_AMOUNT, f"a number within {MAX_AMOUNT:g} of 0")
 finite = number(-sys.float_info.max, sys.float_info.max, "a finite number")
 non_negative = number(0.0, sys.float_info.max, "a finite number of at least 0")
+divisor = number(MIN_AMOUNT, sys.float_info.max, "a finite number above 0")
 _limit = number(0.0, math.inf, "a number of at least 0, or None for no limit")
 
 
@@ -105,11 +106,11 @@ def each(check: Check[T], most: int | None = None) -> Check[tuple[T, ...]]:
             isinstance(values, (str, bytes, bytearray, Mapping)) or not isinstance(values, Iterable)
         ):
             refuse(field, "a list, tuple or set", values)
-        items = values if most is None else tuple(islice(values, most + 1))
+        items = list(values if most is None else islice(values, most + 1))
         if most is not None and len(items) > most:
             raise InputError(f"{field} has more than {most:,} items, which is the limit")
         if isinstance(values, (set, frozenset)):
-            items = sorted(items, key=repr)
+            items.sort(key=repr)
         return tuple([check(item, field) for item in items])
 
     return check_all

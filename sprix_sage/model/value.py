@@ -85,6 +85,8 @@ def to_json(value: object) -> Any:
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, frozenset):
         return sorted(value)
+    if hasattr(value, "_asdict"):
+        return to_json(value._asdict())
     if isinstance(value, (tuple, list)):
         return [to_json(item) for item in value]
     return value

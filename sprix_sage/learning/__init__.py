@@ -1,0 +1,1 @@
+"""What the router has learned from results, and how it learns more."""

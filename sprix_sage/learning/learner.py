@@ -1,0 +1,256 @@
+"""All that has been learned about a roster, and the one place where it changes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
+
+from ..model.agent import Agent
+from ..model.frozen import EMPTY, FrozenMap
+from . import quotes
+from .beliefs import NO_FIDELITY, NO_TALLY, BetaBelief, Fidelity, Results, Tally, synergy
+from .credit import Lesson
+from .records import NO_SKILL_RECORD, AgentRecord, SkillRecord, is_dear, is_poor
+from .snapshot import Snapshot
+from .success import Features, OnlineSuccessModel, logistic, logit, trained
+from .trust import Fleet, own_score
+
+T = TypeVar("T")
+
+# Work that was failed once tells half as much about the next agent to try it.
+_RETRY_WEIGHT = 0.5
+# Leaving must not wipe a record, yet churn must not fill memory: the latest leavers are kept.
+_DEPARTED_KEPT = 10_000
+
+
+class Outlook(NamedTuple):
+    """What is expected of an agent on each of some skills."""
+
+    beliefs: Sequence[tuple[float, float]]  # mean and strength
+    cost_ratios: Sequence[float]
+    latency_ratios: Sequence[float]
+    fidelity: float
+
+
+class Standing(NamedTuple):
+    """An agent's claims and quotes, corrected by nothing but its own record."""
+
+    scores: Mapping[str, float]
+    proven: Collection[str]  # the skills on which it has results
+    cost_ratio: float
+    latency_ratio: float
+
+
+@dataclass(slots=True)
+class _Dossier:
+    """An `AgentRecord` that can be written to, with views of it that routing reads often."""
+
+    skills: dict[str, SkillRecord] = field(default_factory=dict)
+    fidelity: Fidelity = NO_FIDELITY
+    partners: dict[str, Tally] = field(default_factory=dict)
+    results: dict[str, Results] = field(default_factory=dict)
+    costs: dict[str, quotes.Bills] = field(default_factory=dict)
+    latencies: dict[str, quotes.Bills] = field(default_factory=dict)
+
+
+_BLANK = _Dossier()
+
+
+class Learner:
+    """Not thread-safe, and trusts its input: the router checks first, and holds a lock."""
+
+    def __init__(self, roster: Mapping[str, Agent], success_model: OnlineSuccessModel) -> None:
+        self.success_model = success_model
+        self._roster = roster  # the router's own, which it keeps current
+        self._dossiers: dict[str, _Dossier] = {}
+        self._departed: dict[str, None] = {}
+        self._fleet = Fleet()
+        self._results_seen: Counter[str] = Counter()
+        self._fading: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+
+    # Reading
+
+    def outlook(self, agent: Agent, skills: Collection[str]) -> Outlook:
+        own = self._dossiers.get(agent.agent_id, _BLANK)
+        unproven = [quotes.UNPROVEN] * len(skills)
+        return Outlook(
+            self._fleet.beliefs(agent.agent_id, agent.skills, own.results, skills),
+            quotes.ratios(own.costs, skills) if own.costs else unproven,
+            quotes.ratios(own.latencies, skills) if own.latencies else unproven,
+            0.0 if own.fidelity is NO_FIDELITY else own.fidelity.slope,
+        )
+
+    def standing(self, agent: Agent) -> Standing:
+        own = self._dossiers.get(agent.agent_id)
+        if own is None:
+            return Standing(agent.skills, (), quotes.UNPROVEN, quotes.UNPROVEN)
+        proven = {s: own_score(agent.skills[s], results) for s, results in own.results.items()}
+        return Standing(
+            {**agent.skills, **proven},
+            proven,
+            quotes.overall_ratio(own.costs.values()),
+            quotes.overall_ratio(own.latencies.values()),
+        )
+
+    def trust(self, agent: Agent, skills: Collection[str]) -> BetaBelief:
+        """The belief in one skill, or in several, each counted by how much is known of it."""
+        beliefs = self.outlook(agent, skills).beliefs
+        if not beliefs:
+            return BetaBelief(1.0, 1.0)
+        results = self._dossiers.get(agent.agent_id, _BLANK).results
+        seen = sum(results[skill].tally.weight for skill in skills if skill in results)
+        total = sum(strength for _, strength in beliefs)
+        mean = sum(mean * strength for mean, strength in beliefs) / total
+        strength = seen + (total - seen) / len(beliefs)  # one prior, however many skills
+        return BetaBelief(mean * strength, (1.0 - mean) * strength)
+
+    def synergies(self, agent_id: str, among: Collection[str]) -> Mapping[str, float]:
+        partners = self._dossiers.get(agent_id, _BLANK).partners
+        if not partners:
+            return EMPTY
+        shared = [other for other in min(partners, among, key=len) if other in partners]
+        return FrozenMap({o: synergy(partners[o]) for o in sorted(shared) if o in among})
+
+    def results_seen(self, skills: Iterable[str]) -> int:
+        return sum(self._results_seen[skill] for skill in skills)
+
+    # Learning
+
+    def learn(self, lessons: Iterable[Lesson]) -> set[str]:
+        """Learn a batch of results, and return the agents whose records changed."""
+        worked: dict[tuple[str, str], None] = {}
+        due = []
+        for lesson in lessons:
+            agent = self._roster.get(lesson.agent_id)
+            if agent is None or lesson.skill not in agent.skills:
+                continue  # it left, or dropped the skill, while the work was under way
+            self._add(agent, lesson)
+            worked[lesson.agent_id, lesson.skill] = None
+            self._results_seen[lesson.skill] += 1
+            due.append((lesson.skill, self._results_seen[lesson.skill]))
+        changed = {agent_id for agent_id, _ in worked}
+        for agent_id in changed:
+            self._recount(agent_id)
+        # Idleness counts from the end of the batch, so that the order of a history is harmless.
+        for agent_id, skill in worked:
+            self._set_fade(agent_id, skill, self._results_seen[skill])
+        for skill, now in due:
+            changed.update(self._fade(skill, now))
+        return changed
+
+    def learn_pairs(self, pair_scores: Mapping[tuple[str, str], float]) -> None:
+        for pair, score in pair_scores.items():
+            if all(agent_id in self._roster for agent_id in pair):
+                for agent_id, partner in (pair, pair[::-1]):
+                    partners = self._dossiers.setdefault(agent_id, _Dossier()).partners
+                    partners[partner] = partners.get(partner, NO_TALLY).add(score, 1.0)
+
+    def learn_success(self, features: Features, success: float) -> None:
+        self.success_model = trained(self.success_model, features, success)
+
+    def _add(self, agent: Agent, lesson: Lesson) -> None:
+        if agent.agent_id not in self._dossiers:
+            self._dossiers[agent.agent_id] = _Dossier()
+        own = self._dossiers[agent.agent_id]
+        record = own.skills.get(lesson.skill, NO_SKILL_RECORD)
+        results, cost, latency = record.results, record.cost, record.latency
+        expected = self._expected(agent, lesson.skill)
+        if lesson.score is not None:
+            score, weight = lesson.score, lesson.weight
+            if lesson.retry:
+                score, weight = score + self._handicap(expected, results), weight * _RETRY_WEIGHT
+            results = results.add(score, weight)
+            if lesson.bid:
+                confidence, trust = lesson.bid
+                own.fidelity = own.fidelity.add(confidence - trust, score - trust, weight)
+        cost = cost.add(*lesson.cost) if lesson.cost else cost
+        latency = latency.add(*lesson.latency) if lesson.latency else latency
+        relapsed = record.on_probation and (
+            is_poor(lesson.score, expected)
+            or any(bill and is_dear(bill.ratio) for bill in (lesson.cost, lesson.latency))
+        )
+        relapses = record.relapses + relapsed
+        own.skills[lesson.skill] = SkillRecord(results, cost, latency, relapses=relapses)
+
+    def _handicap(self, expected: float, results: Results) -> float:
+        """How much less this agent should score on a retry than on ordinary work."""
+        usual = (expected + results.tally.weight * results.mean) / (1.0 + results.tally.weight)
+        return max(usual - logistic(logit(usual) + self.success_model.retry), 0.0)
+
+    def _expected(self, agent: Agent, skill: str) -> float:
+        return self._fleet.pulled_claim(agent.agent_id, skill, agent.skills.get(skill, 0.0))
+
+    def _set_fade(self, agent_id: str, skill: str, now: int) -> None:
+        skills = self._dossiers[agent_id].skills
+        fades_at = None
+        if skills[skill].is_bad(self._expected(self._roster[agent_id], skill)):
+            fades_at = now + skills[skill].patience(self._fleet.agents_tried(skill))
+            self._fading[skill, fades_at].add(agent_id)
+        if fades_at != skills[skill].fades_at:
+            skills[skill] = replace(skills[skill], fades_at=fades_at)
+
+    def _fade(self, skill: str, now: int) -> Iterable[str]:
+        for agent_id in sorted(self._fading.pop((skill, now), ())):
+            skills = self._dossiers.get(agent_id, _BLANK).skills
+            if agent_id in self._roster and skills.get(skill, NO_SKILL_RECORD).fades_at == now:
+                skills[skill] = skills[skill].faded(self._expected(self._roster[agent_id], skill))
+                self._recount(agent_id)
+                self._set_fade(agent_id, skill, now)
+                yield agent_id
+
+    def _recount(self, agent_id: str) -> None:
+        """Refresh the views and the fleet's sums. Sorted, so sums never depend on history."""
+        own = self._dossiers[agent_id]
+        claims = self._roster[agent_id].skills if agent_id in self._roster else {}
+        listed = [(skill, own.skills[skill]) for skill in sorted(own.skills) if skill in claims]
+        own.results = {skill: r.results for skill, r in listed if r.results.tally.weight}
+        own.costs = {skill: r.cost for skill, r in listed if r.cost.weight}
+        own.latencies = {skill: r.latency for skill, r in listed if r.latency.weight}
+        self._fleet.enter(agent_id, claims, own.results)
+
+    # The roster, and snapshots
+
+    def roster_changed(self, agent_id: str) -> None:
+        """Take note that this agent has joined, changed or left."""
+        if agent_id not in self._dossiers:
+            return
+        self._recount(agent_id)
+        if agent_id in self._roster:
+            self._departed.pop(agent_id, None)
+            for skill, record in self._dossiers[agent_id].skills.items():
+                if record.fades_at is not None and record.fades_at <= self._results_seen[skill]:
+                    self._set_fade(agent_id, skill, self._results_seen[skill])  # missed while away
+            return
+        self._departed[agent_id] = None
+        if len(self._departed) > _DEPARTED_KEPT:
+            oldest = next(iter(self._departed))
+            del self._departed[oldest]
+            for partner in self._dossiers.pop(oldest).partners:
+                del self._dossiers[partner].partners[oldest]
+
+    def snapshot(self) -> Snapshot:
+        records = {
+            agent_id: AgentRecord(_sorted(own.skills), own.fidelity, _sorted(own.partners))
+            for agent_id, own in _sorted(self._dossiers).items()
+        }
+        roster, departed = tuple(sorted(self._roster)), tuple(self._departed)
+        return Snapshot(roster, departed, records, _sorted(self._results_seen), self.success_model)
+
+    @classmethod
+    def restored(cls, roster: Mapping[str, Agent], snapshot: Snapshot) -> "Learner":
+        learner = cls(roster, snapshot.success_model)
+        learner._results_seen.update(snapshot.results_seen)
+        for agent_id, record in snapshot.records.items():
+            own = _Dossier(dict(record.skills), record.fidelity, dict(record.partners))
+            learner._dossiers[agent_id] = own
+            learner._recount(agent_id)
+            for skill, kept in own.skills.items():
+                if kept.fades_at is not None and kept.fades_at > snapshot.results_seen[skill]:
+                    learner._fading[skill, kept.fades_at].add(agent_id)
+        for agent_id in (*snapshot.departed, *snapshot.roster):
+            learner.roster_changed(agent_id)
+        return learner
+
+
+def _sorted(by_name: Mapping[str, T]) -> dict[str, T]:
+    return {name: by_name[name] for name in sorted(by_name)}

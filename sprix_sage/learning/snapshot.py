@@ -1,0 +1,64 @@
+"""The stored form of everything learned."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ..model import checks
+from ..model.errors import InputError
+from ..model.stored import Format
+from ..model.value import Value, nested
+from .records import AgentRecord
+from .success import OnlineSuccessModel
+
+_FORMAT = Format("sprix-sage-router/snapshot", schema_version=1)
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot(Value):
+    """Evidence alone: no task, artifact or credential, and none of the agents' claims."""
+
+    roster: tuple[str, ...]
+    departed: tuple[str, ...]  # agents whose records are kept though they left, oldest first
+    records: Mapping[str, AgentRecord]
+    results_seen: Mapping[str, int]  # by skill; the only clock there is
+    success_model: OnlineSuccessModel
+
+    _checks: ClassVar = {
+        "roster": checks.distinct,
+        "departed": checks.distinct,
+        "records": checks.mapping(nested(AgentRecord)),
+        "results_seen": checks.mapping(checks.count),
+        "success_model": nested(OnlineSuccessModel),
+    }
+
+    def _reconcile(self) -> None:
+        everyone = checks.distinct([*self.roster, *self.departed], "roster with departed")
+        checks.known(self.records, dict.fromkeys(everyone), "records", "agent")
+        checks.known(self.departed, self.records, "departed", "record")
+        for agent_id, record in self.records.items():
+            checks.known(record.skills, self.results_seen, f"records[{agent_id!r}]", "skill")
+            for partner, scores in record.partners.items():
+                theirs = self.records[partner].partners if partner in self.records else {}
+                if partner == agent_id or theirs.get(agent_id) != scores:
+                    raise InputError(f"records of {agent_id!r} and {partner!r} disagree as a pair")
+
+
+def write_snapshot(snapshot: Snapshot) -> dict[str, Any]:
+    return _FORMAT.stamp(snapshot.to_dict())
+
+
+def read_snapshot(data: Any) -> Snapshot:
+    body = _FORMAT.open(data, "snapshot")
+    snapshot = Snapshot.from_dict(body)
+    _require_whole(body, snapshot.to_dict(), "snapshot")
+    return snapshot
+
+
+def _require_whole(given: Any, whole: Any, field: str) -> None:
+    """A field that fell back to its default was lost, which in a snapshot means corruption."""
+    if isinstance(whole, dict) and isinstance(given, Mapping):
+        for name, value in whole.items():
+            if name not in given:
+                raise InputError(f"{field} lacks the field {name!r}")
+            _require_whole(given[name], value, f"{field}[{name!r}]")

@@ -1,0 +1,1 @@
+"""The stages of one decision. None of them changes anything."""

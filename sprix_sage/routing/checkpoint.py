@@ -1,0 +1,158 @@
+"""A task, its state and its bids, checked against each other and laid out for routing."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from ..model import checks
+from ..model.agent import Bid
+from ..model.errors import InputError
+from ..model.graph import dependency_order
+from ..model.state import ExecutionState, StepProgress, steps_in_flight
+from ..model.task import Requirement, Task, skill_of
+
+FRESH = ExecutionState()
+_NOT_STARTED = StepProgress(0.0)
+
+Bids = Mapping[str, Mapping[str | None, Bid]]  # agent -> step, or None for the task -> bid
+
+
+@dataclass(slots=True)
+class Step:
+    """An open step."""
+
+    name: str
+    skill: str
+    requirement: Requirement
+    share: float  # of the whole task
+    after: list[int]  # the positions of its open dependencies
+    producers: list[str]  # the agents behind its completed dependencies
+    holder: str | None
+    progress: StepProgress
+    transferability: float
+    loss: float  # the share of the task's work thrown away if it leaves its holder
+    attempts: Mapping[str, float | None]
+    retry: bool
+
+
+class Checkpoint:
+    """The open steps in the order that they run, and who is involved so far."""
+
+    def __init__(self, task: Task, state: ExecutionState, incumbent_id: str | None) -> None:
+        self.task, self.state = task, state
+        self.requirements = {step.name: step for step in task.requirements}
+        self.total_weight = sum(step.weight for step in task.requirements)
+        self.owner = _owner(state, incumbent_id)
+        in_flight = steps_in_flight(state)
+        if state is not FRESH:
+            self._check_names(in_flight)
+        self.steps = self._open_steps(in_flight)
+        self.open_share = sum(step.share for step in self.steps)
+        self.retry_share = sum(step.share for step in self.steps if step.retry) / self.open_share
+        self.holders = {step.holder for step in self.steps if step.holder is not None}
+        self.by_skill: dict[str, list[Step]] = {}
+        for step in self.steps:
+            self.by_skill.setdefault(step.skill, []).append(step)
+
+        self.active = {*state.active_agents, *map(self.worker, in_flight)}
+        self.active.update(map(self.worker, state.completed_requirements))
+        self.handover_loss = 0.0  # work lost when the task itself changes hands
+        if not in_flight and not state.completed_requirements:
+            self._spread_scalar_loss()
+
+    def worker(self, name: str) -> str | None:
+        """Who is behind a started step: as far as the state says, else the owner."""
+        return self.state.active_assignments.get(name, self.owner)
+
+    def _check_names(self, in_flight: Collection[str]) -> None:
+        state = self.state
+        for field, names in {
+            "completed_requirements": state.completed_requirements,
+            "active_assignments": state.active_assignments,
+            "inflight": state.inflight,
+            "inflight_requirement": in_flight,
+            "artifact_transferability": state.artifact_transferability,
+            "past_attempts": state.past_attempts,
+        }.items():
+            checks.known(names, self.requirements, f"ExecutionState.{field}", "step")
+        if len(state.completed_requirements) == len(self.requirements):
+            raise InputError(
+                f"completed_requirements holds every step of {self.task.task_id!r}, "
+                "so there is nothing to route"
+            )
+
+    def _open_steps(self, in_flight: Mapping[str, StepProgress]) -> list[Step]:
+        state, done = self.state, self.state.completed_requirements
+        assigned = state.active_assignments
+        in_flight_first = sorted(self.requirements, key=in_flight.__contains__, reverse=True)
+        open_needs = {
+            name: [need for need in self.requirements[name].depends_on if need not in done]
+            for name in in_flight_first
+            if name not in done
+        }
+        position = {name: index for index, name in enumerate(dependency_order(open_needs))}
+        usual_transferability = self._usual_transferability()
+        steps = []
+        for name in position:
+            requirement = self.requirements[name]
+            share = requirement.weight / self.total_weight
+            progress = in_flight.get(name, _NOT_STARTED)
+            transferability = state.artifact_transferability.get(name, usual_transferability)
+            attempts = state.past_attempts.get(name, {})
+            steps.append(
+                Step(
+                    name,
+                    skill_of(requirement),
+                    requirement,
+                    share,
+                    [position[need] for need in open_needs[name]],
+                    [assigned[n] for n in requirement.depends_on if n in done and n in assigned],
+                    self.worker(name) if name in in_flight else assigned.get(name),
+                    progress,
+                    transferability,
+                    share * progress.fraction * (1.0 - transferability),
+                    attempts,
+                    bool(attempts or state.failed_agents),
+                )
+            )
+        return steps
+
+    def _usual_transferability(self) -> float:
+        given = self.state.transferable_context
+        return self.task.context_transferability if given is None else given
+
+    def _spread_scalar_loss(self) -> None:
+        """With no detail by step, the task's overall progress says what a move would lose."""
+        progress = self.task.progress if self.state.progress is None else self.state.progress
+        loss = self.task.handoff_friction * progress * (1.0 - self._usual_transferability())
+        for step in self.steps:
+            if step.holder is None:
+                self.handover_loss += loss * step.share
+            else:
+                step.loss = loss * step.share
+
+    def sort_bids(self, bids: Iterable[Bid], roster: Mapping[str, object]) -> Bids:
+        """Check the bids, and index those that are not for a completed step."""
+        by_agent: dict[str, dict[str | None, Bid]] = {}
+        for bid in bids:
+            whose = f"the bid of {bid.agent_id!r}"
+            if bid.task_id != self.task.task_id:
+                checks.refuse(f"task_id in {whose}", repr(self.task.task_id), bid.task_id)
+            checks.known([bid.agent_id], roster, "Bid.agent_id", "agent")
+            if bid.requirement is not None:
+                checks.known(
+                    [bid.requirement], self.requirements, f"requirement in {whose}", "step"
+                )
+            if bid.requirement in by_agent.get(bid.agent_id, ()):
+                subject = bid.requirement or bid.task_id
+                raise InputError(f"bids holds two bids of {bid.agent_id!r} for {subject!r}")
+            if bid.requirement not in self.state.completed_requirements:
+                by_agent.setdefault(bid.agent_id, {})[bid.requirement] = bid
+        return by_agent
+
+
+def _owner(state: ExecutionState, incumbent_id: str | None) -> str | None:
+    if state.owner_id is not None:
+        return state.owner_id
+    if not state.active_agents or incumbent_id in state.active_agents:
+        return incumbent_id
+    return next(iter(state.active_agents))

@@ -1,0 +1,255 @@
+"""What each shortlisted agent would make of each open step. The search reads nothing else."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from ..learning.beliefs import beta_deviation
+from ..learning.learner import Learner
+from ..learning.success import OnlineSuccessModel
+from ..model import checks
+from ..model.agent import Agent, Bid, slowdown
+from ..model.decision import StepEstimate
+from ..model.frozen import EMPTY, FrozenMap
+from ..model.settings import Settings
+from ..model.task import skill_of
+from ..model.value import Value, nested, unchecked
+from .checkpoint import Bids, Checkpoint, Step
+from .eligibility import allowed_steps, may_join
+from .utility import Scales
+
+# Work judged on this task moves its agent's quality halfway once this much of the step is done.
+_HALFWAY = 1 / 3
+# The part of that move which others share, since the step itself may be hard.
+_SHARED = 0.15
+# An agent that is already at work has paid most of its start-up.
+_ACTIVE_FEE = 0.25
+# For a completed step with no score and no known producer: ordinary, acceptable work.
+_UNKNOWN_QUALITY = 0.7
+
+
+class Offer(NamedTuple):
+    """One agent on one step, for the work that it would have left. The fee is apart."""
+
+    claim: float
+    trust: float
+    uncertainty: float
+    confidence: float | None
+    quality: float
+    quoted_cost: float
+    cost: float
+    quoted_latency_ms: float
+    latency_ms: float
+
+
+_OFFER_CHECKS = dict.fromkeys(Offer._fields, checks.non_negative)
+_OFFER_CHECKS |= dict.fromkeys(("claim", "trust", "uncertainty", "quality"), checks.fraction)
+
+
+def _check_offer(value: Any, field: str) -> Offer:
+    figures = value._asdict() if isinstance(value, Offer) else value
+    if not isinstance(figures, Mapping) or set(figures) != set(Offer._fields):
+        checks.refuse(field, f"a mapping of {', '.join(Offer._fields)}", value)
+    each = _OFFER_CHECKS | {"confidence": checks.optional(checks.fraction)}
+    checked: list[Any] = [check(figures[name], f"{field}.{name}") for name, check in each.items()]
+    return Offer(*checked)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate(Value):
+    """An agent's offers by step, its fee for joining the team, and its synergy with others."""
+
+    offers: Mapping[str, Offer]
+    quoted_fee: float
+    fee: float
+    synergy: Mapping[str, float]
+
+    _checks: ClassVar = {
+        "offers": checks.mapping(_check_offer),
+        "quoted_fee": checks.non_negative,
+        "fee": checks.non_negative,
+        "synergy": checks.mapping(checks.number(-1.0, 1.0, "a number from -1 to 1")),
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Estimates(Value):
+    """All that a decision takes from the roster, the bids and what has been learned.
+
+    The owner is among the `candidates` if it may keep the task, even with no step to offer.
+    """
+
+    owner_id: str | None
+    candidates: Mapping[str, Candidate]
+    completed: Mapping[str, StepEstimate]
+    cost_scale: float
+    latency_scale: float
+    success_model: OnlineSuccessModel
+    results_seen: int  # on the open skills; it varies the draw when a task is routed again
+
+    _checks: ClassVar = {
+        "owner_id": checks.optional(checks.identifier),
+        "candidates": checks.mapping(nested(Candidate)),
+        "completed": checks.mapping(nested(StepEstimate)),
+        "cost_scale": checks.divisor,
+        "latency_scale": checks.divisor,
+        "success_model": nested(OnlineSuccessModel),
+        "results_seen": checks.count,
+    }
+
+
+def estimate(
+    shortlist: Iterable[str],
+    checkpoint: Checkpoint,
+    bids: Bids,
+    scales: Scales,
+    roster: Mapping[str, Agent],
+    learner: Learner,
+    settings: Settings,
+) -> Estimates:
+    allowed = {agent_id: allowed_steps(roster[agent_id], checkpoint) for agent_id in shortlist}
+    allowed = {agent_id: steps for agent_id, steps in allowed.items() if steps}
+    owner = roster.get(checkpoint.owner or "")
+    if owner and owner.agent_id not in allowed and may_join(owner, checkpoint):
+        allowed[owner.agent_id] = allowed_steps(owner, checkpoint)
+
+    hardness = {s.name: _hardness(s, roster, learner) for s in checkpoint.steps if _verdicts(s)}
+    candidates = {}
+    for agent_id in sorted(allowed):
+        agent, own_bids = roster[agent_id], bids.get(agent_id, EMPTY)
+        fee = settings.cost_activation_fraction
+        offers, quote, ratio = _offers(agent, allowed[agent_id], own_bids, hardness, learner, fee)
+        if agent_id in checkpoint.active:
+            fee *= _ACTIVE_FEE
+        candidates[agent_id] = unchecked(
+            Candidate,
+            offers=offers,
+            quoted_fee=fee * quote,
+            fee=fee * quote * ratio,
+            synergy=learner.synergies(agent_id, allowed),
+        )
+    return unchecked(
+        Estimates,
+        owner_id=checkpoint.owner,
+        candidates=FrozenMap(candidates),
+        completed=_completed(checkpoint, roster, learner),
+        cost_scale=scales.cost,
+        latency_scale=scales.latency,
+        success_model=learner.success_model,
+        results_seen=learner.results_seen(checkpoint.by_skill),
+    )
+
+
+def _offers(
+    agent: Agent,
+    steps: list[Step],
+    bids: Mapping[str | None, Bid],
+    hardness: Mapping[str, Mapping[str, float]],
+    learner: Learner,
+    fee: float,
+) -> tuple[Mapping[str, Offer], float, float]:
+    """The agent's offers, the quote that its fee is a part of, and its usual ratio of cost."""
+    agent_id, slow, whole = agent.agent_id, slowdown(agent), bids.get(None)
+    whole_cost = whole.quoted_cost if whole else agent.cost
+    whole_latency = whole.promised_latency_ms if whole else agent.latency_ms
+    beliefs, cost_ratios, latency_ratios, fidelity = learner.outlook(
+        agent, [s.skill for s in steps]
+    )
+
+    offers, quoted, expected, by_step = {}, 0.0, 0.0, False
+    for step, (trust, strength), cost_ratio, latency_ratio in zip(
+        steps, beliefs, cost_ratios, latency_ratios
+    ):
+        bid = bids.get(step.name)
+        if bid:
+            cost, latency, by_step = bid.quoted_cost, bid.promised_latency_ms, True
+        else:
+            cost, latency, bid = whole_cost * step.share, whole_latency * step.share, whole
+        quoted, expected = quoted + cost, expected + cost * cost_ratio
+
+        quality = trust + fidelity * (bid.confidence - trust) if bid else trust
+        if step.name in hardness:
+            quality = _after_verdicts(quality, agent_id, step, hardness[step.name])
+        reused = step.progress.fraction * (1.0 if agent_id == step.holder else step.transferability)
+        if reused and step.progress.quality is not None:
+            quality += reused * (step.progress.quality - quality)
+        cost *= (1.0 - reused) * (1.0 - fee)
+        latency *= (1.0 - reused) * slow
+        offers[step.name] = Offer(
+            agent.skills[step.skill],
+            trust,
+            beta_deviation(trust, strength),
+            bid.confidence if bid else None,
+            quality,
+            cost,
+            cost * cost_ratio,
+            latency,
+            latency * latency_ratio,
+        )
+    ratio = expected / quoted if quoted else learner.standing(agent).cost_ratio
+    return FrozenMap(offers), quoted if by_step else whole_cost, ratio
+
+
+def _verdicts(step: Step) -> list[tuple[str, float, float]]:
+    """Who has been judged on this step, at what quality, and how far that moves belief in them."""
+    # An attempt that ended with no score at all crashed or stalled.
+    verdicts = [(who, quality or 0.0, _pull(1.0)) for who, quality in sorted(step.attempts.items())]
+    if step.holder is not None and step.progress.quality is not None:
+        verdicts.append((step.holder, step.progress.quality, _pull(step.progress.fraction)))
+    return verdicts
+
+
+def _pull(fraction: float) -> float:
+    return fraction / (fraction + _HALFWAY)
+
+
+def _hardness(step: Step, roster: Mapping[str, Agent], learner: Learner) -> dict[str, float]:
+    """For each agent judged on this step, how far that moved it from its usual quality."""
+    moves = {}
+    for who, _, _ in _verdicts(step):
+        usual = _trust(roster.get(who), step.skill, learner)
+        moves[who] = _after_verdicts(usual, who, step, {}) - usual
+    return moves
+
+
+def _after_verdicts(quality: float, agent_id: str, step: Step, moves: Mapping[str, float]) -> float:
+    others = [move for who, move in moves.items() if who != agent_id]
+    if others:
+        quality = min(max(quality + _SHARED * sum(others) / len(others), 0.0), 1.0)
+    for who, judged, pull in _verdicts(step):
+        if who == agent_id:
+            quality += pull * (judged - quality)
+    return quality
+
+
+def _trust(agent: Agent | None, skill: str, learner: Learner) -> float:
+    if agent is None or skill not in agent.skills:
+        return _UNKNOWN_QUALITY
+    return learner.outlook(agent, [skill]).beliefs[0][0]
+
+
+def _completed(
+    checkpoint: Checkpoint, roster: Mapping[str, Agent], learner: Learner
+) -> Mapping[str, StepEstimate]:
+    state, completed = checkpoint.state, {}
+    for name in sorted(state.completed_requirements):
+        requirement = checkpoint.requirements[name]
+        skill, score = skill_of(requirement), state.scores.get(name)
+        trust = _trust(roster.get(checkpoint.worker(name) or ""), skill, learner)
+        completed[name] = unchecked(
+            StepEstimate,
+            agent_id=state.active_assignments.get(name),
+            skill=skill,
+            share=requirement.weight / checkpoint.total_weight,
+            completed=True,
+            retry=bool(state.past_attempts.get(name)),
+            score=score,
+            trust=trust,
+            confidence=None,
+            quality=trust if score is None else score,
+            quoted_cost=0.0,
+            cost=0.0,
+            quoted_latency_ms=0.0,
+            latency_ms=0.0,
+        )
+    return FrozenMap(completed)

@@ -1,0 +1,157 @@
+"""Turning a plan into the decision that the caller reads: its figures, and its reasons in words."""
+
+from collections.abc import Mapping
+
+from ..learning.success import success_chance
+from ..model.decision import RouteDecision, StepEstimate
+from ..model.frozen import FrozenMap
+from ..model.state import Mode
+from ..model.text import printable, some
+from ..model.value import unchecked
+from .table import Plan, Table, exposure
+from .utility import TERMS
+
+
+def describe(
+    plan: Plan,
+    table: Table,
+    staying_put: Plan | None,
+    diagnostics: Mapping[str, float],
+    propensity: float = 1.0,
+) -> RouteDecision:
+    chance, latency, risk, terms = _itemise(plan, table)
+    mode, violations = _mode(plan), _violations(plan, table, latency)
+    sentences = [
+        f"{mode.name}: {_who(plan, table)}.",
+        f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
+        _comparison(plan, terms, staying_put, table),
+        f"It breaks {some(violations)}." if violations else "",
+    ]
+    task = table.checkpoint.task
+    return unchecked(
+        RouteDecision,
+        mode=mode,
+        agents=tuple(plan.team),
+        assignments=FrozenMap({s.name: cell.agent for s, cell in zip(table.steps, plan.cells)}),
+        topology=tuple(plan.topology),
+        utility=sum(terms),
+        success_probability=chance,
+        coverage=1.0 - risk,
+        cost=plan.cost,
+        latency_ms=latency,
+        risk=risk * (1.0 - task.risk_tolerance),
+        explanation=printable(" ".join(filter(None, sentences))),
+        switch_recommended=plan.switched,
+        feasible=plan.feasible,
+        constraint_violations=tuple(violations),
+        diagnostics=FrozenMap({"discarded_work": plan.loss, **diagnostics}),
+        task_id=task.task_id,
+        terms=FrozenMap(zip(TERMS, terms)),
+        propensity=propensity,
+        steps=_steps(plan, table),
+    )
+
+
+def _itemise(plan: Plan, table: Table) -> tuple[float, float, float, tuple[float, ...]]:
+    """The plan's chance of success, latency and risk, and the terms of its utility."""
+    risk = doubt = 0.0
+    for step, cell in zip(table.steps, plan.cells):
+        step_risk, step_doubt = exposure(step, cell.offer, table.checkpoint)
+        risk, doubt = risk + step_risk, doubt + step_doubt
+    chance = success_chance(table.estimates.success_model, *plan.log_odds)
+    edges = len(plan.topology)
+    latency = table.objective.latency(plan.makespan, edges)
+    handoff = plan.loss + table.friction * plan.switched
+    terms = table.prices.terms(chance, plan.cost, latency, risk, handoff, edges, doubt)
+    return chance, latency, min(risk, 1.0), terms
+
+
+def _mode(plan: Plan) -> Mode:
+    if plan.handed_over:
+        return Mode.HANDOFF
+    return Mode.SELF if len(plan.team) == 1 else Mode.COLLABORATE
+
+
+def _violations(plan: Plan, table: Table, latency: float) -> list[str]:
+    if plan.feasible:
+        return []
+    task, state = table.checkpoint.task, table.checkpoint.state
+    broken = []
+    if table.objective.over_budget(plan.cost):
+        broken.append(f"budget:{_versus(state.spent + plan.cost, '>', task.budget)}")
+    if table.objective.over_deadline(latency):
+        broken.append(f"deadline_ms:{_versus(state.elapsed_ms + latency, '>', task.deadline_ms)}")
+    for step, cell in zip(table.steps, plan.cells):
+        if cell.shortfall:
+            missed = _versus(cell.offer.claim, "<", step.requirement.minimum)
+            broken.append(f"minimum:{step.name}:{missed}")
+    if len(plan.team) > table.seats:
+        broken.append(f"team_size:{len(plan.team)}>{table.seats}")
+    return broken
+
+
+def _versus(figure: float, sign: str, limit: float) -> str:
+    """Both numbers in brief, unless they would then look equal."""
+    if f"{figure:g}" == f"{limit:g}":
+        return f"{figure!r}{sign}{limit!r}"
+    return f"{figure:g}{sign}{limit:g}"
+
+
+def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
+    work = dict.fromkeys(plan.team, 0.0)
+    for step, cell in zip(table.steps, plan.cells):
+        work[cell.agent] += step.share
+    steps = dict(table.estimates.completed)
+    for step, cell in zip(table.steps, plan.cells):
+        offer, candidate = cell.offer, table.estimates.candidates[cell.agent]
+        part_of_fee = step.share / work[cell.agent]
+        steps[step.name] = unchecked(
+            StepEstimate,
+            agent_id=cell.agent,
+            skill=step.skill,
+            share=step.share,
+            completed=False,
+            retry=step.retry,
+            score=None,
+            trust=offer.trust,
+            confidence=offer.confidence,
+            quality=offer.quality,
+            quoted_cost=offer.quoted_cost + part_of_fee * candidate.quoted_fee,
+            cost=offer.cost + part_of_fee * candidate.fee,
+            quoted_latency_ms=offer.quoted_latency_ms,
+            latency_ms=offer.latency_ms,
+        )
+    return FrozenMap(steps)
+
+
+def _who(plan: Plan, table: Table) -> str:
+    owner, *peers = plan.team
+    before = table.checkpoint.owner
+    if plan.handed_over:
+        role = f"takes the task from {before}"
+    else:
+        role = "takes the task" if before is None else "keeps the task"
+    return f"{owner} {role}" + (f", with {some(peers)}" if peers else "")
+
+
+def _comparison(
+    plan: Plan, terms: tuple[float, ...], staying_put: Plan | None, table: Table
+) -> str:
+    if staying_put is None:
+        return "" if table.checkpoint.owner is None else "Staying put is not allowed."
+    if plan.assignees == staying_put.assignees:
+        return "Nothing moves."
+    _, latency, _, theirs = _itemise(staying_put, table)
+    if plan.rank[:2] < staying_put.rank[:2]:
+        return f"Staying put would break {some(_violations(staying_put, table, latency))}."
+    return (
+        f"Against staying put: {deciding_terms(dict(zip(TERMS, terms)), dict(zip(TERMS, theirs)))}."
+    )
+
+
+def deciding_terms(ours: Mapping[str, float], theirs: Mapping[str, float]) -> str:
+    """The difference in utility between two plans, with the term most for and most against."""
+    leads = sorted((ours[name] - theirs.get(name, 0.0), name) for name in ours)
+    most = [lead for lead in (leads[-1], leads[0]) if lead[0]]
+    terms = ", ".join(f"{name} {lead:+.3g}" for lead, name in most)
+    return f"utility {sum(lead for lead, _ in leads):+.3g}" + (f" ({terms})" if terms else "")

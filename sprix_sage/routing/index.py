@@ -1,0 +1,177 @@
+"""The roster, kept sorted by skill so that a decision reads only the first few agents."""
+
+import heapq
+from bisect import bisect_left, insort
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from enum import Enum
+from math import fsum
+from operator import attrgetter
+
+from ..learning.learner import Standing
+from ..model.agent import Agent, slowdown
+from .checkpoint import Step
+from .eligibility import modes_suit
+
+# About how many permitted agents the prefilter reads from one order.
+_TYPICAL_READ = 32
+
+Modes = tuple[Collection[str], Collection[str]]
+
+
+@dataclass(slots=True)
+class Listing:
+    """An agent, with the figures that it is sorted by."""
+
+    agent: Agent
+    agent_id: str
+    scores: Mapping[str, float]
+    proven: Collection[str]
+    cost_ratio: float
+    latency_ratio: float
+    cost: float
+    latency_ms: float
+    narrowness: float  # minus the sum of its claims
+
+    @classmethod
+    def of(cls, agent: Agent, standing: Standing) -> "Listing":
+        return cls(
+            agent,
+            agent.agent_id,
+            *standing,
+            agent.cost * standing.cost_ratio,
+            agent.latency_ms * slowdown(agent) * standing.latency_ratio,
+            -fsum(agent.skills.values()),
+        )
+
+
+class Order(Enum):
+    """The ways in which the agents of a skill are sorted, best first and then by id."""
+
+    SCORE = "score"  # as corrected by the agent's own record
+    PROVEN = "proven"  # the same, of agents with results alone, whom untried claims cannot bury
+    CLAIM = "claim"  # as declared, which is what a step's minimum tests
+    COST = "cost"
+    LATENCY = "latency_ms"
+    BREADTH = "narrowness"  # a generalist can make a small team possible
+
+    __hash__ = object.__hash__  # Enum's own is slow
+
+    def figure(self, skill: str) -> Callable[[Listing], float]:
+        if self is Order.CLAIM:
+            return lambda listing: -listing.agent.skills[skill]
+        if self is Order.SCORE or self is Order.PROVEN:
+            return lambda listing: -listing.scores[skill]
+        return attrgetter(self.value)
+
+    def key(self, skill: str) -> Callable[[Listing], tuple[float, str]]:
+        figure = self.figure(skill)
+        return lambda listing: (figure(listing), listing.agent_id)
+
+    def lists(self, listing: Listing, skill: str) -> bool:
+        return self is not Order.PROVEN or skill in listing.proven
+
+
+_ALL_ORDERS = tuple(Order)
+_LEARNED_ORDERS = (Order.SCORE, Order.PROVEN, Order.COST, Order.LATENCY)
+
+_Shelf = dict[Order, list[Listing]]  # the agents that share a skill and its media types
+
+
+class Index:
+    """The available agents. An update costs a few bisections for each of the agent's skills."""
+
+    def __init__(self, listings: Iterable[Listing]) -> None:
+        available = [listing for listing in listings if listing.agent.availability]
+        available.sort(key=attrgetter("agent_id"))
+        self.listings = {listing.agent_id: listing for listing in available}
+        self._holders: dict[str, set[str]] = {}
+        self._shelves: dict[str, dict[Modes, _Shelf]] = {}
+
+        groups: dict[tuple[str, Modes], list[Listing]] = {}
+        for listing in available:
+            self._grant(listing.agent)
+            for place in _places(listing.agent):
+                groups.setdefault(place, []).append(listing)
+        for (skill, modes), group in groups.items():
+            proven = [listing for listing in group if skill in listing.proven]
+            self._shelves.setdefault(skill, {})[modes] = {
+                order: sorted(proven if order is Order.PROVEN else group, key=order.figure(skill))
+                for order in Order
+            }
+
+    def ranked(self, step: Step, permissions: Collection[str], order: Order) -> Iterator[Listing]:
+        """The agents that list the step's skill and suit its modes, and may hold the permissions.
+
+        This only narrows the search. The filter decides who may take a step.
+        """
+        skill = step.skill
+        shelves = self._shelves.get(skill, {})
+        rows = [shelf[order] for modes, shelf in shelves.items() if modes_suit(*modes, step)]
+        if permissions:
+            holders = min((self._holders.get(name, ()) for name in permissions), key=len)
+            # Sorting the few holders of a rare permission beats walking past everyone else.
+            if len(holders) ** 2 < _TYPICAL_READ * sum(map(len, rows)):
+                few = [self.listings[agent_id] for agent_id in holders]
+                few = [x for x in few if skill in x.scores and order.lists(x, skill)]
+                return iter(sorted(few, key=order.key(skill)))
+        return iter(rows[0] if len(rows) == 1 else heapq.merge(*rows, key=order.key(skill)))
+
+    def add(self, listing: Listing) -> None:
+        if listing.agent.availability:
+            self.listings[listing.agent_id] = listing
+            self._grant(listing.agent)
+            for skill, modes in _places(listing.agent):
+                shelves = self._shelves.setdefault(skill, {})
+                shelves.setdefault(modes, {order: [] for order in Order})
+            self._insert(listing, _ALL_ORDERS)
+
+    def remove(self, agent_id: str) -> None:
+        listing = self.listings.pop(agent_id, None)
+        if listing is None:
+            return
+        self._delete(listing, _ALL_ORDERS)
+        for name in listing.agent.permissions:
+            self._holders[name].remove(agent_id)
+            if not self._holders[name]:
+                del self._holders[name]
+        for skill, modes in _places(listing.agent):
+            if not self._shelves[skill][modes][Order.CLAIM]:
+                del self._shelves[skill][modes]
+            if not self._shelves[skill]:
+                del self._shelves[skill]
+
+    def revise(self, fresh: Listing) -> None:
+        """Move an agent whose record has changed, though its claims have not."""
+        listing = self.listings.get(fresh.agent_id)
+        if listing is not None:
+            self._delete(listing, _LEARNED_ORDERS)
+            for field in fields(Listing):  # in place, since the other orders hold it too
+                setattr(listing, field.name, getattr(fresh, field.name))
+            self._insert(listing, _LEARNED_ORDERS)
+
+    def _grant(self, agent: Agent) -> None:
+        for name in agent.permissions:
+            self._holders.setdefault(name, set()).add(agent.agent_id)
+
+    def _insert(self, listing: Listing, orders: Iterable[Order]) -> None:
+        for row, key in self._rows(listing, orders):
+            insort(row, listing, key=key)
+
+    def _delete(self, listing: Listing, orders: Iterable[Order]) -> None:
+        for row, key in self._rows(listing, orders):
+            del row[bisect_left(row, key(listing), key=key)]
+
+    def _rows(
+        self, listing: Listing, orders: Iterable[Order]
+    ) -> Iterator[tuple[list[Listing], Callable[[Listing], tuple[float, str]]]]:
+        for skill, modes in _places(listing.agent):
+            shelf = self._shelves[skill][modes]
+            for order in orders:
+                if order.lists(listing, skill):
+                    yield shelf[order], order.key(skill)
+
+
+def _places(agent: Agent) -> list[tuple[str, Modes]]:
+    reads, writes = agent.input_modes, agent.output_modes
+    return [(skill, (reads.get(skill, ()), writes.get(skill, ()))) for skill in agent.skills]

@@ -1,0 +1,68 @@
+"""When each step of a plan ends, and who must talk to whom."""
+
+from collections.abc import Iterable, Sequence
+
+from .checkpoint import Step
+
+Edge = tuple[str, str]
+
+
+class Schedule:
+    """Steps added in dependency order. An agent runs one at a time; agents run side by side."""
+
+    __slots__ = ("agents", "edges", "ends", "free_at", "makespan")
+
+    def __init__(self) -> None:
+        self.agents: list[str] = []
+        self.ends: list[float] = []
+        self.free_at: dict[str, float] = {}
+        self.edges: set[Edge] = set()
+        self.makespan = 0.0
+
+    def copy(self) -> "Schedule":
+        twin = Schedule.__new__(Schedule)
+        twin.agents, twin.ends, twin.free_at = self.agents[:], self.ends[:], self.free_at.copy()
+        twin.edges, twin.makespan = self.edges.copy(), self.makespan
+        return twin
+
+    def preview(self, step: Step, agent: str, duration: float) -> tuple[float, list[Edge]]:
+        """When the next step would end on this agent, and the edges that it would add."""
+        start = self.free_at.get(agent, 0.0)
+        edges: dict[Edge, None] = {}
+        for earlier in step.after:
+            if self.ends[earlier] > start:
+                start = self.ends[earlier]
+            edge = self.agents[earlier], agent
+            if edge[0] != agent and edge not in self.edges:
+                edges[edge] = None
+        return start + duration, [*edges]
+
+    def add(self, agent: str, end: float, edges: Iterable[Edge]) -> None:
+        self.agents.append(agent)
+        self.ends.append(end)
+        self.free_at[agent] = end
+        self.edges.update(edges)
+        if end > self.makespan:
+            self.makespan = end
+
+    def topology(self, steps: Sequence[Step], team: Sequence[str]) -> list[Edge]:
+        """All edges of the finished schedule, with the owner linked to any group cut off."""
+        if len(team) == 1:
+            return []
+        members, edges = set(team), set(self.edges)
+        for step, agent in zip(steps, self.agents):
+            for producer in step.producers:
+                if producer != agent and producer in members:
+                    edges.add((producer, agent))
+
+        neighbours: dict[str, list[str]] = {agent: [] for agent in team}
+        for sender, receiver in edges:
+            neighbours[sender].append(receiver)
+            neighbours[receiver].append(sender)
+        for agent in team:
+            if agent in neighbours and agent != team[0]:
+                edges.add((team[0], agent))
+            frontier = [agent]
+            while frontier:
+                frontier += neighbours.pop(frontier.pop(), ())
+        return sorted(edges)

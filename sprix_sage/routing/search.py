@@ -1,0 +1,121 @@
+"""The search for the best plan: branch and bound over teams, with a beam inside each."""
+
+import math
+from operator import attrgetter
+
+from .beam import HORIZON, WORST, assign
+from .table import Plan, Table
+from .teams import Team, everyone, list_teams
+from .utility import Prices, Rank
+
+# Partial plans ranked, for each that a full beam holds at each step: the three members of a
+# usual team, twice over. What an early cut saves goes to more teams, and then to wider beams.
+_EFFORT = 6
+# Extra effort before a task is called infeasible: enough to settle a small one exactly.
+_EFFORT_FOR_FEASIBILITY = 5_000
+# How much wider the beam is each time that it returns to a team.
+_WIDENING = 4
+# Teams that stand beside staying put and the solo plans as alternatives.
+_TEAMS_SHOWN = 3
+
+
+class Search:
+    """Runs when built. `best` is the plan found, and `gap` the most that it may be beaten by."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.effort = 0
+        self.staying_put = table.staying_put()
+        self._simple = [self.staying_put] if self.staying_put else []
+        for row in table.rows.values():
+            if len(row) == len(table.steps):
+                self._simple.append(table.plan([row[index] for index in range(len(row))]))
+        self._found = sorted(self._simple, key=attrgetter("rank"))[:1]  # each better than the last
+        self._teams, self._listed_size = list_teams(table)
+        self._unsettled = self._search_teams()
+
+    @property
+    def best(self) -> Plan:
+        return self._found[-1]
+
+    @property
+    def gap(self) -> float:
+        """Above zero whenever a better plan may exist, even one that only breaks limits less."""
+        bounds = [team.bound for team in self._unsettled if team.bound < self.best.rank]
+        return max([0.0, *(a - b for bound in bounds for a, b in zip(self.best.rank, bound))])
+
+    def insist_on_feasibility(self) -> None:
+        """If limits may yet be met, search again with no aim but to leave room under them."""
+        table, task = self._table, self._table.checkpoint.task
+        if any(team.bound[:2] < self.best.rank[:2] for team in self._unsettled):
+            thrift = Prices(
+                value=0.0,
+                cost=(task.budget < math.inf) / table.scales.cost,
+                latency=(task.deadline_ms < math.inf) / table.scales.latency,
+            )
+            search = Search(Table(table.checkpoint, table.estimates, table.settings, thrift))
+            self.effort += search.effort
+            self._consider(table.plan_for(search.best.assignees))
+
+    def alternatives(self) -> list[Plan]:
+        """The best plan, then staying put, the solo plans and the best teams, in order."""
+        plans = [self.best, *self._simple, *self._found[-_TEAMS_SHOWN:]]
+        width = self._table.settings.assignment_beam_width
+        for team in self._teams[:_TEAMS_SHOWN]:
+            for _, cells in assign(self._table, team, width, WORST).plans[:1]:
+                plans.append(self._table.plan(cells))
+        distinct = {plan.assignees: plan for plan in plans if plan.rank >= self.best.rank}
+        return sorted(distinct.values(), key=attrgetter("rank"))
+
+    def _search_teams(self) -> list[Team]:
+        """Search until every team is settled or the effort is spent. Returns those unsettled."""
+        table, settings, steps = self._table, self._table.settings, len(self._table.steps)
+        width = settings.assignment_beam_width
+        held = width * min(steps, HORIZON) + max(steps - HORIZON, 0)
+        self._allowance = _EFFORT * settings.beam_width * held
+
+        unsettled = self._visit(self._teams, width)
+        if self._larger_teams_matter():
+            cells = sum(map(len, table.columns))
+            room = max(width, min(width * settings.beam_width, self._allowance // cells))
+            unsettled += self._search(everyone(table, self._listed_size + 1), room)
+        while unsettled and self._has_effort_left() and steps <= HORIZON:
+            width *= _WIDENING
+            unsettled = self._visit(sorted(unsettled, key=attrgetter("bound")), width)
+        return unsettled
+
+    def _larger_teams_matter(self) -> bool:
+        table = self._table
+        largest = min(len(table.rows), len(table.steps) + (table.keeper is not None))
+        if self._found and self.best.feasible:
+            largest = min(largest, table.seats)
+        return self._listed_size < largest
+
+    def _has_effort_left(self) -> bool:
+        feasible = self._found and self.best.feasible
+        return self.effort < self._allowance + (0 if feasible else _EFFORT_FOR_FEASIBILITY)
+
+    def _visit(self, teams: list[Team], width: int) -> list[Team]:
+        unsettled = []
+        for team in teams:
+            if team.bound >= self._to_beat():
+                break
+            unsettled += self._search(team, width) if self._has_effort_left() else [team]
+        return unsettled
+
+    def _search(self, team: Team, width: int) -> list[Team]:
+        """Search one team, and return it with a tighter bound unless that settled it."""
+        plans, dropped, effort = assign(self._table, team, width, self._to_beat())
+        self.effort += effort
+        for bound, cells in plans:
+            if bound < self._to_beat():
+                self._consider(self._table.plan(cells))
+        bound = max(dropped, team.bound)
+        return [team._replace(bound=bound)] if bound < self._to_beat() else []
+
+    def _consider(self, plan: Plan | None) -> None:
+        if plan and plan.rank < self._to_beat():
+            self._found.append(plan)
+
+    def _to_beat(self) -> Rank:
+        return self._found[-1].rank if self._found else WORST

@@ -1,0 +1,195 @@
+"""The estimates priced into a table of steps by agents, and the exact score of any plan on it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from ..learning.success import context_log_odds, logit
+from ..model.settings import Settings
+from .checkpoint import Checkpoint, Step
+from .estimates import Estimates, Offer
+from .schedule import Edge, Schedule
+from .utility import Objective, Prices, Rank, Scales
+
+# Any miss of a minimum, however slight, must stay visible once it is rounded.
+_LEAST_SHORTFALL = 1e-9
+
+
+class Cell(NamedTuple):
+    """One agent on one step."""
+
+    agent: str
+    logit: float
+    gain: float  # its part of the terms that add up over steps
+    cost: float
+    duration: float
+    shortfall: float  # below the step's minimum
+    moved: bool  # away from its holder
+    offer: Offer
+
+
+class Plan(NamedTuple):
+    """A cell for each open step, and what follows from that."""
+
+    rank: Rank
+    cells: Sequence[Cell]
+    team: Sequence[str]  # the owner first
+    topology: Sequence[Edge]
+    log_odds: tuple[float, float, float]  # the success model's context, quality and weakest
+    cost: float
+    makespan: float
+    loss: float  # the share of the task's work thrown away
+    handed_over: bool
+    switched: bool  # a step or the task changes hands
+
+    @property
+    def feasible(self) -> bool:
+        return not (self.rank[0] or self.rank[1])
+
+    @property
+    def assignees(self) -> tuple[str, ...]:
+        return tuple([cell.agent for cell in self.cells])
+
+
+class Table:
+    """`rows[agent][position]` and `columns[position]` hold a cell wherever the filter allows."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        estimates: Estimates,
+        settings: Settings,
+        prices: Prices | None = None,
+    ) -> None:
+        self.checkpoint, self.estimates, self.settings = checkpoint, estimates, settings
+        self.steps = checkpoint.steps
+        self.shares = [step.share for step in self.steps]
+        self.scales = Scales(estimates.cost_scale, estimates.latency_scale)
+        self.prices = prices or Prices.of(settings, checkpoint.task, self.scales)
+        self.objective = Objective(self.prices, self.scales, estimates.success_model, checkpoint)
+        self.seats = settings.max_collaborators + 1
+        self.fees = {agent: each.fee for agent, each in estimates.candidates.items()}
+        self.keeper = checkpoint.owner if checkpoint.owner in self.fees else None
+        self.settled_quality = sum(s.share * logit(s.quality) for s in estimates.completed.values())
+        # Failures make replanning the expected thing, so it is charged less.
+        self.friction = checkpoint.task.replan_friction / (1 + checkpoint.state.failure_count)
+        self._synergy = {a: c.synergy for a, c in estimates.candidates.items() if c.synergy}
+
+        position = {step.name: index for index, step in enumerate(self.steps)}
+        self.rows: dict[str, dict[int, Cell]] = {}
+        self.columns: list[list[Cell]] = [[] for _ in self.steps]
+        for agent, candidate in estimates.candidates.items():
+            row = self.rows[agent] = {}
+            for name, offer in candidate.offers.items():
+                index = position[name]
+                row[index] = self._cell(agent, self.steps[index], offer)
+                self.columns[index].append(row[index])
+
+    def _cell(self, agent: str, step: Step, offer: Offer) -> Cell:
+        newly = agent != step.holder
+        moved = newly and step.holder is not None
+        risk, doubt = exposure(step, offer, self.checkpoint)
+        terms = self.prices.terms(0.0, offer.cost, 0.0, risk, step.loss * moved, 0.0, doubt)
+        short = step.requirement.minimum - offer.claim
+        shortfall = short + _LEAST_SHORTFALL if newly and short > 0.0 else 0.0
+        quality = logit(offer.quality)
+        return Cell(
+            agent, quality, sum(terms), offer.cost, offer.latency_ms, shortfall, moved, offer
+        )
+
+    def context(self, team: Collection[str]) -> float:
+        """The success model's log odds before any step is counted."""
+        model, retry = self.estimates.success_model, self.checkpoint.retry_share
+        synergy = mean_synergy(team, self._synergy) if self._synergy else 0.0
+        return context_log_odds(model, len(team) - 1, synergy, retry)
+
+    def best_context(self, smallest: int) -> float:
+        """The most that `context` gives to any team of at least this size."""
+        model, retry = self.estimates.success_model, self.checkpoint.retry_share
+        synergy = max([0.0, *(max(pairs.values()) for pairs in self._synergy.values())])
+        sizes = smallest, max(smallest, len(self.rows))
+        return max(context_log_odds(model, size - 1, synergy, retry) for size in sizes)
+
+    def staying_put(self) -> Plan | None:
+        """Assigned steps stay and the owner takes the rest, if the filter allows it."""
+        if self.keeper is None:
+            return None
+        return self.plan_for([step.holder or self.keeper for step in self.steps])
+
+    def plan_for(self, agents: Sequence[str]) -> Plan | None:
+        try:
+            cells = [self.rows[agent][index] for index, agent in enumerate(agents)]
+        except KeyError:
+            return None
+        return self.plan(cells)
+
+    def plan(self, cells: Sequence[Cell]) -> Plan:
+        schedule = Schedule()
+        quality, gain, cost, shortfall, loss, moved = (
+            self.settled_quality,
+            0.0,
+            0.0,
+            0.0,
+            0.0,
+            False,
+        )
+        weakest = cells[0].logit
+        for step, cell in zip(self.steps, cells):
+            schedule.add(cell.agent, *schedule.preview(step, cell.agent, cell.duration))
+            quality += step.share * cell.logit
+            gain, cost, shortfall = gain + cell.gain, cost + cell.cost, shortfall + cell.shortfall
+            if cell.logit < weakest:
+                weakest = cell.logit
+            if cell.moved:
+                moved, loss = True, loss + step.loss
+
+        team = self._team(cells, list(schedule.free_at), moved)
+        handed_over = self.checkpoint.owner not in (None, team[0])
+        handover_loss = self.checkpoint.handover_loss if handed_over else 0.0
+        switched = moved or handed_over
+        fee = sum([self.fees[agent] for agent in team])
+        gain += sum(self.prices.terms(cost=fee, handoff=handover_loss + self.friction * switched))
+        topology = schedule.topology(self.steps, team)
+        log_odds = self.context(team), quality, weakest
+        shortfall += max(len(team) - self.seats, 0)
+        rank = self.objective.rank(
+            *log_odds, gain, cost + fee, schedule.makespan, len(topology), shortfall
+        )
+        return Plan(
+            rank,
+            cells,
+            team,
+            topology,
+            log_odds,
+            cost + fee,
+            schedule.makespan,
+            loss + handover_loss,
+            handed_over,
+            switched,
+        )
+
+    def _team(self, cells: Sequence[Cell], workers: list[str], moved: bool) -> list[str]:
+        """The owner after this plan, then the other workers in the order that they start."""
+        owner = self.keeper
+        if len(workers) == 1:
+            stays_put = not moved and all(step.holder for step in self.steps)
+            if owner is None or not stays_put:
+                return workers
+        elif owner is None:
+            work = dict.fromkeys(workers, 0.0)
+            for step, cell in zip(self.steps, cells):
+                work[cell.agent] += step.share
+            owner = max(workers, key=work.__getitem__)
+        return [owner, *[agent for agent in workers if agent != owner]]
+
+
+def exposure(step: Step, offer: Offer, checkpoint: Checkpoint) -> tuple[float, float]:
+    """The step's part of a plan's risk, and of the doubt about its agents."""
+    part = step.share / checkpoint.open_share
+    return part * (1.0 - offer.quality), part * offer.uncertainty
+
+
+def mean_synergy(team: Collection[str], synergy: Mapping[str, Mapping[str, float]]) -> float:
+    """The mean over the team's pairs, where a pair that was never scored counts as 0."""
+    members = set(team)
+    total = sum([v for a in team for b, v in synergy.get(a, {}).items() if b in members])
+    return total / (len(team) * (len(team) - 1)) if total else 0.0

@@ -1,0 +1,106 @@
+"""The whole record of one decision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from ..model import checks
+from ..model.agent import Agent
+from ..model.decision import RouteDecision
+from ..model.frozen import FrozenMap
+from ..model.settings import Settings
+from ..model.state import ExecutionState
+from ..model.stored import Format
+from ..model.task import Task
+from ..model.value import Value, nested
+from .checkpoint import Checkpoint
+from .drawing import as_mermaid, as_table
+from .eligibility import listed_steps, may_join, may_take, reasons
+from .estimates import Estimates
+
+_FORMAT = Format("sprix-sage-router/trace", schema_version=1)
+
+Reasons = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True, slots=True)
+class RoutingTrace(Value):
+    """A decision, what it was compared with, who was left out, and all that the search read.
+
+    `str(trace)` is a table for people. The three groups of agents make up the whole roster.
+    """
+
+    selected: RouteDecision
+    alternatives: tuple[RouteDecision, ...]  # best first, the selected one among them
+    eligible_agents: tuple[str, ...]  # searched
+    prefiltered_agents: tuple[str, ...]  # allowed, but cut from the shortlist
+    excluded_agents: Reasons  # allowed no open step
+    barred_steps: Mapping[str, Reasons]  # eligible agent -> step whose skill it lists -> reasons
+    task: Task
+    state: ExecutionState
+    settings: Settings
+    estimates: Estimates
+
+    _checks: ClassVar = {
+        "selected": nested(RouteDecision),
+        "alternatives": checks.each(nested(RouteDecision)),
+        "eligible_agents": checks.distinct,
+        "prefiltered_agents": checks.distinct,
+        "excluded_agents": checks.mapping(checks.identifiers),
+        "barred_steps": checks.mapping(checks.mapping(checks.identifiers)),
+        "task": nested(Task),
+        "state": nested(ExecutionState),
+        "settings": nested(Settings),
+        "estimates": nested(Estimates),
+    }
+
+    @property
+    def policy_version(self) -> str:
+        """A digest of the router's settings."""
+        return self.settings.digest()
+
+    def __str__(self) -> str:
+        return as_table(self)
+
+    def to_mermaid(self) -> str:
+        """The selected plan as a Mermaid flowchart, with a box for each agent."""
+        return as_mermaid(self.task, self.selected)
+
+    def to_dict(self) -> dict[str, Any]:
+        return _FORMAT.stamp({"policy_version": self.policy_version, **Value.to_dict(self)})
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "RoutingTrace":
+        body = _FORMAT.open(data, "trace")
+        body.pop("policy_version", None)  # written for readers of the log; it follows from settings
+        return super(RoutingTrace, cls).from_dict(body)
+
+
+class Census(NamedTuple):
+    """The fields of a trace that account for every agent."""
+
+    eligible_agents: tuple[str, ...]
+    prefiltered_agents: tuple[str, ...]
+    excluded_agents: Reasons
+    barred_steps: Mapping[str, Reasons]
+
+
+def take_census(
+    roster: Mapping[str, Agent], checkpoint: Checkpoint, estimates: Estimates, team: tuple[str, ...]
+) -> Census:
+    eligible, prefiltered, excluded, barred = [], [], {}, {}
+    for agent_id in sorted(roster):
+        agent, candidate = roster[agent_id], estimates.candidates.get(agent_id)
+        listed = listed_steps(agent, checkpoint)
+        # An owner with no step to offer is excluded, unless it stays on to lead the team.
+        if candidate and (candidate.offers or agent_id in team):
+            eligible.append(agent_id)
+            if closed := [step for step in listed if step.name not in candidate.offers]:
+                barred[agent_id] = FrozenMap(
+                    {s.name: reasons(agent, checkpoint, [s]) for s in closed}
+                )
+        elif may_join(agent, checkpoint) and any(may_take(agent, step) for step in listed):
+            prefiltered.append(agent_id)
+        else:
+            excluded[agent_id] = reasons(agent, checkpoint, listed)
+    return Census(tuple(eligible), tuple(prefiltered), FrozenMap(excluded), FrozenMap(barred))

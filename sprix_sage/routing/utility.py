@@ -1,0 +1,135 @@
+"""The utility, defined once. Plans, and the bounds that prune them, are ranked by the same code.
+
+U = V·p - λc·cost - λl·latency - λr·risk - λh·handoff - λo·coordination - λu·doubt + β·doubt
+"""
+
+from typing import NamedTuple
+
+from ..learning.success import OnlineSuccessModel, success_chance
+from ..model.settings import Settings
+from ..model.task import Task
+from .checkpoint import Checkpoint
+
+_MS_PER_HOUR = 3_600_000.0
+# Adding this rounds a figure near 1 to about 3e-11, so float noise never breaks a tie.
+_GRID = 2.0**17
+
+# Lower is better: how far over budget and deadline, how far short of minimums and over the
+# team size, and then minus the utility (on the grid).
+Rank = tuple[float, float, float]
+
+
+class Scales(NamedTuple):
+    """The cost and the time that count as 1."""
+
+    cost: float
+    latency: float
+
+
+class Prices(NamedTuple):
+    """What one unit of each amount is worth. The names are those of a decision's terms."""
+
+    value: float
+    cost: float
+    latency: float
+    risk: float = 0.0
+    handoff: float = 0.0
+    coordination: float = 0.0
+    uncertainty: float = 0.0
+    exploration: float = 0.0
+    unit: float = 1.0  # the size of a whole success, for judging what is a small difference
+
+    @classmethod
+    def of(cls, settings: Settings, task: Task, scales: Scales) -> "Prices":
+        weights = settings.weights
+        if weights.monetary:
+            per_share, cost, latency = task.value, weights.cost, weights.latency / _MS_PER_HOUR
+        else:
+            per_share = 1.0
+            cost, latency = weights.cost / scales.cost, weights.latency / scales.latency
+        return cls(
+            task.value,
+            cost,
+            latency,
+            per_share * weights.risk * (1.0 - task.risk_tolerance),
+            per_share * weights.handoff,
+            per_share * weights.coordination * task.coordination_overhead,
+            per_share * weights.uncertainty,
+            per_share * weights.exploration if settings.exploration else 0.0,
+            max(task.value, per_share) or 1.0,
+        )
+
+    @property
+    def grid(self) -> float:
+        return _GRID * self.unit
+
+    def terms(
+        self,
+        chance: float = 0.0,
+        cost: float = 0.0,
+        latency: float = 0.0,
+        risk: float = 0.0,
+        handoff: float = 0.0,
+        edges: float = 0.0,
+        doubt: float = 0.0,
+    ) -> tuple[float, ...]:
+        """The signed terms for these amounts. Each is linear, so parts can be priced apart."""
+        return (
+            self.value * chance,
+            0.0 - self.cost * cost,
+            0.0 - self.latency * latency,
+            0.0 - self.risk * risk,
+            0.0 - self.handoff * handoff,
+            0.0 - self.coordination * edges,
+            0.0 - self.uncertainty * doubt,
+            self.exploration * doubt,
+        )
+
+
+TERMS = Prices._fields[:-1]
+
+
+class Objective:
+    """Ranks totals, whether those of a plan or the most that a partial plan can hope for."""
+
+    def __init__(
+        self, prices: Prices, scales: Scales, model: OnlineSuccessModel, checkpoint: Checkpoint
+    ) -> None:
+        task, state = checkpoint.task, checkpoint.state
+        self._prices, self._scales, self._model, self._grid = prices, scales, model, prices.grid
+        self._overhead = task.coordination_overhead
+        self._budget = task.budget - state.spent
+        self._deadline = task.deadline_ms - state.elapsed_ms
+
+    def latency(self, makespan: float, edges: int) -> float:
+        return makespan * (1.0 + self._overhead * edges)
+
+    def over_budget(self, cost: float) -> float:
+        return _excess(cost - self._budget, self._scales.cost)
+
+    def over_deadline(self, latency: float) -> float:
+        return _excess(latency - self._deadline, self._scales.latency)
+
+    def rank(
+        self,
+        context: float,
+        quality: float,
+        weakest: float,
+        gain: float,
+        cost: float,
+        makespan: float,
+        edges: int,
+        shortfall: float,
+    ) -> Rank:
+        """`gain` is the sum of the terms that are priced step by step or agent by agent."""
+        prices, latency = self._prices, self.latency(makespan, edges)
+        gain += prices.value * success_chance(self._model, context, quality, weakest)
+        gain -= prices.latency * latency + prices.coordination * edges
+        overrun = 0.0
+        if cost > self._budget or latency > self._deadline:
+            overrun = self.over_budget(cost) + self.over_deadline(latency)
+        return overrun, shortfall and _GRID + shortfall - _GRID, self._grid - gain
+
+
+def _excess(over: float, scale: float) -> float:
+    return _GRID + over / scale - _GRID if over > 0.0 else 0.0

@@ -1,0 +1,1 @@
+"""What every study shares: its command line, statistics, tables and charts."""

@@ -17,7 +17,7 @@ class RouterWeights(Value):
     """The price of each term of the utility, against a success that is worth the task's value."""
 
     cost: float = 0.18  # for spending the whole budget
-    latency: float = 0.10  # for using the whole deadline
+    latency: float = 0.2  # for using the whole deadline
     risk: float = 0.05  # small, since the chance of success already counts it
     handoff: float = 0.5  # for throwing the whole task's work away
     coordination: float = 0.08  # for each unit of coordination overhead

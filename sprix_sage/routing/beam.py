@@ -1,4 +1,8 @@
-"""A beam over the steps in dependency order, which gives each to one of a team."""
+"""A beam over the steps in dependency order, which gives each to one of a team.
+
+A partial plan carries the totals that it can still hope for. They start as the team's, and each
+assignment gives up the difference between its cell and the best cell for that step.
+"""
 
 import math
 from operator import itemgetter
@@ -6,7 +10,7 @@ from typing import NamedTuple
 
 from .schedule import Edge, Schedule
 from .table import Cell, Table
-from .teams import Team, figures
+from .teams import FIGURES, Team, Totals, least_durations
 from .utility import Rank
 
 # Branching copies a partial plan, so past this many steps only the best one goes on. That keeps
@@ -15,22 +19,11 @@ HORIZON = 128
 
 WORST: Rank = (math.inf, math.inf, math.inf)
 
+# Plain tuples, since thousands are made for one decision.
+_Partial = tuple[Totals, int, bool, list[Cell], Schedule]  # with its size, and if it has switched
+_Child = tuple[Rank, _Partial, Cell, Totals, int, float, list[Edge]]  # a partial and its next step
 
-# Over some of the steps: weighted logit, lowest logit, gain, cost, duration and shortfall.
-_Totals = tuple[float, float, float, float, float, float]
-
-
-class _Partial(NamedTuple):
-    """The first few steps, assigned."""
-
-    totals: _Totals
-    size: int
-    switched: bool
-    cells: list[Cell]
-    schedule: Schedule
-
-
-_Child = tuple[Rank, _Partial, Cell, float, list[Edge], _Totals, int]
+_bound = itemgetter(0)
 
 
 class Result(NamedTuple):
@@ -42,31 +35,30 @@ class Result(NamedTuple):
 def assign(table: Table, team: Team, width: int, to_beat: Rank) -> Result:
     """The team's best plans, leaving out any that cannot beat the given rank."""
     search = _Beam(table, team, to_beat)
-    totals = table.settled_quality, math.inf, team.gain, team.fee, 0.0, 0.0
-    beam = [_Partial(totals, len(team.members), team.switched, [], Schedule())]
-    children: list[_Child] = []
+    children = search.children([(team.totals, len(team.members), team.switched, [], Schedule())], 0)
     dropped = WORST
-    for index in range(len(table.steps)):
-        children = search.children(beam, index)
-        children.sort(key=itemgetter(0))
-        room = width if index < HORIZON else 1
+    for index in range(1, len(table.steps)):
+        room = width if index <= HORIZON else 1
         if len(children) > room:
             dropped = min(dropped, children[room][0])
-            del children[room:]
-        beam = [_extended(child, in_place=len(children) == 1) for child in children]
-        if not beam:
+        elif not children:
             break
-    plans = [(child[0], partial.cells) for child, partial in zip(children, beam)]
+        children = search.children(_extended(children[:room]), index)
+    if len(children) > width:
+        dropped = min(dropped, children[width][0])
+    plans = [(bound, [*partial[3], cell]) for bound, partial, cell, *_ in children[:width]]
     return Result(plans, dropped, search.effort)
 
 
-def _extended(child: _Child, in_place: bool) -> _Partial:
-    _, (_, _, switched, cells, schedule), cell, end, edges, totals, size = child
-    if not in_place:
-        cells, schedule = cells[:], schedule.copy()
-    cells.append(cell)
-    schedule.add(cell.agent, end, edges)
-    return _Partial(totals, size, switched or cell.moved, cells, schedule)
+def _extended(children: list[_Child]) -> list[_Partial]:
+    beam = []
+    for _, (_, _, switched, cells, schedule), cell, totals, size, end, edges in children:
+        if len(children) > 1:
+            cells, schedule = cells[:], schedule.copy()
+        cells.append(cell)
+        schedule.add(cell.agent, end, edges)
+        beam.append((totals, size, switched or cell.moved, cells, schedule))
+    return beam
 
 
 class _Beam:
@@ -74,73 +66,69 @@ class _Beam:
         self.effort = len(table.steps)
         self._table, self._team, self._to_beat = table, team, to_beat
         self._rows = [table.rows[agent] for agent in team.members]
-        self._rest, self._tails = _look_ahead(table, team)
+        self._tails = _tails(table, least_durations(team.hopes))
         # Nobody joins without a step. An owner may idle, but not beside just one peer.
         idler = table.keeper if len(team.members) > 2 or team.open else None
-        self._workers = [agent for agent in team.members if agent != idler]
+        self._workers = {agent for agent in team.members if agent != idler}
 
     def children(self, beam: list[_Partial], index: int) -> list[_Child]:
-        """Each way to add the next step to each partial plan, with a bound on how it can end."""
-        table, team, to_beat = self._table, self._team, self._to_beat
+        """Each way to add this step to each partial plan, best bound first."""
+        table, team, to_beat, workers = self._table, self._team, self._to_beat, self._workers
         step, tail, rank = table.steps[index], self._tails[index], table.objective.rank
-        more_quality, more_weakest, more_gain, more_cost, more_work, more_short = self._rest[index]
-        is_open, steps_left = team.open, len(table.steps) - index
+        hope = team.hopes[index * FIGURES : (index + 1) * FIGURES]
+        best_logit, best_gain, minus_cost, minus_duration, minus_shortfall = hope
+        is_open, context, smallest = team.open, team.context, team.smallest
         column = table.columns[index] if is_open else [r[index] for r in self._rows if index in r]
-        hands = len(table.rows) if is_open else len(team.members)
+        hands = len(table.rows) if is_open else smallest
+        steps_left = len(table.steps) - index
 
         children: list[_Child] = []
         for partial in beam:
             totals, old_size, switched, _, schedule = partial
             cells = column
-            if steps_left <= len(self._workers):
-                idle = [agent for agent in self._workers if agent not in schedule.free_at]
+            if steps_left <= len(workers):
+                idle = workers.difference(schedule.free_at)
                 if len(idle) >= steps_left:
                     cells = [cell for cell in column if cell.agent in idle]
             self.effort += len(cells)
             for cell in cells:
-                agent, logit, own_gain, own_cost, duration, own_short, moved, _ = cell
-                quality, weakest, gain, cost, work, short = totals
-                quality, gain, cost = quality + step.share * logit, gain + own_gain, cost + own_cost
-                work, short, size = work + duration, short + own_short, old_size
+                agent, logit, own_gain, own_cost, duration, own_shortfall, moved, _ = cell
+                quality, weakest, gain, cost, work, shortfall = totals
+                quality += step.share * (logit - best_logit)
+                gain += own_gain - best_gain
+                cost += own_cost + minus_cost
+                work += duration + minus_duration
+                shortfall += own_shortfall + minus_shortfall
                 if logit < weakest:
                     weakest = logit
                 if moved and not switched:
-                    gain -= table.prices.handoff * table.friction
-                if is_open and agent not in schedule.free_at and agent != table.keeper:
-                    fee = table.fees[agent]
-                    size, cost, gain = size + 1, cost + fee, gain - table.prices.cost * fee
+                    gain += table.prices.gain(0.0, table.friction)
+                size, agents = old_size, smallest
+                if is_open:
+                    if agent not in schedule.free_at and agent != table.keeper:
+                        size, fee = size + 1, table.fees[agent]
+                        cost, gain = cost + fee, gain + table.prices.gain(fee, 0.0)
+                        if size > smallest:
+                            shortfall += table.crowding(size) - table.crowding(old_size)
+                    agents = max(size, smallest)
 
                 end, new_edges = schedule.preview(step, agent, duration)
-                agents = size if size > team.smallest else team.smallest
+                makespan = max(schedule.makespan, end + tail, work / hands)
                 edges = len(schedule.edges) + len(new_edges)
-                bound = rank(
-                    team.context,
-                    quality + more_quality,
-                    weakest if weakest < more_weakest else more_weakest,
-                    gain + more_gain,
-                    cost + more_cost,
-                    max(schedule.makespan, end + tail, (work + more_work) / hands),
-                    edges if edges >= agents else agents - 1,  # a team is always connected
-                    short + more_short + (agents - table.seats if agents > table.seats else 0),
-                )
+                if edges < agents:
+                    edges = agents - 1  # a team is always connected
+                bound = rank(context, quality, weakest, gain, cost, makespan, edges, shortfall)
                 if bound < to_beat:
-                    sums = quality, weakest, gain, cost, work, short
-                    children.append((bound, partial, cell, end, new_edges, sums, size))
+                    hoped = quality, weakest, gain, cost, work, shortfall
+                    children.append((bound, partial, cell, hoped, size, end, new_edges))
+        children.sort(key=_bound)
         return children
 
 
-def _look_ahead(table: Table, team: Team) -> tuple[list[_Totals], list[float]]:
-    """For each step, the best totals of all later steps, and the least time that must follow it."""
-    logits, gains, costs, durations, shortfalls = figures(team.hopes)
-    rest: list[_Totals] = []
-    tails = [0.0] * len(table.steps)
-    quality, weakest, gain, cost, work, short = 0.0, math.inf, 0.0, 0.0, 0.0, 0.0
-    for index in reversed(range(len(table.steps))):
-        rest.append((quality, weakest, gain, cost, work, short))
-        step = table.steps[index]
-        quality, weakest = quality + step.share * logits[index], min(weakest, logits[index])
-        gain, cost = gain + gains[index], cost - costs[index]
-        work, short = work - durations[index], short - shortfalls[index]
-        for earlier in step.after:
-            tails[earlier] = max(tails[earlier], tails[index] - durations[index])
-    return rest[::-1], tails
+def _tails(table: Table, durations: list[float]) -> list[float]:
+    """For each step, the least time that the steps which wait on it will take."""
+    tails = [0.0] * len(durations)
+    for index in reversed(range(len(durations))):
+        for earlier in table.steps[index].after:
+            tails[earlier] = max(tails[earlier], tails[index] + durations[index])
+    return tails

@@ -9,7 +9,6 @@ from ..model.state import Mode
 from ..model.text import printable, some
 from ..model.value import unchecked
 from .table import Plan, Table, exposure
-from .utility import TERMS
 
 
 def describe(
@@ -34,7 +33,7 @@ def describe(
         agents=tuple(plan.team),
         assignments=FrozenMap({s.name: cell.agent for s, cell in zip(table.steps, plan.cells)}),
         topology=tuple(plan.topology),
-        utility=sum(terms),
+        utility=sum(terms.values()),
         success_probability=chance,
         coverage=1.0 - risk,
         cost=plan.cost,
@@ -46,13 +45,13 @@ def describe(
         constraint_violations=tuple(violations),
         diagnostics=FrozenMap({"discarded_work": plan.loss, **diagnostics}),
         task_id=task.task_id,
-        terms=FrozenMap(zip(TERMS, terms)),
+        terms=FrozenMap(terms),
         propensity=propensity,
         steps=_steps(plan, table),
     )
 
 
-def _itemise(plan: Plan, table: Table) -> tuple[float, float, float, tuple[float, ...]]:
+def _itemise(plan: Plan, table: Table) -> tuple[float, float, float, Mapping[str, float]]:
     """The plan's chance of success, latency and risk, and the terms of its utility."""
     risk = doubt = 0.0
     for step, cell in zip(table.steps, plan.cells):
@@ -62,7 +61,7 @@ def _itemise(plan: Plan, table: Table) -> tuple[float, float, float, tuple[float
     edges = len(plan.topology)
     latency = table.objective.latency(plan.makespan, edges)
     handoff = plan.loss + table.friction * plan.switched
-    terms = table.prices.terms(chance, plan.cost, latency, risk, handoff, edges, doubt)
+    terms = table.prices.itemised(chance, plan.cost, latency, risk, handoff, edges, doubt)
     return chance, latency, min(risk, 1.0), terms
 
 
@@ -135,7 +134,7 @@ def _who(plan: Plan, table: Table) -> str:
 
 
 def _comparison(
-    plan: Plan, terms: tuple[float, ...], staying_put: Plan | None, table: Table
+    plan: Plan, terms: Mapping[str, float], staying_put: Plan | None, table: Table
 ) -> str:
     if staying_put is None:
         return "" if table.checkpoint.owner is None else "Staying put is not allowed."
@@ -144,9 +143,7 @@ def _comparison(
     _, latency, _, theirs = _itemise(staying_put, table)
     if plan.rank[:2] < staying_put.rank[:2]:
         return f"Staying put would break {some(_violations(staying_put, table, latency))}."
-    return (
-        f"Against staying put: {deciding_terms(dict(zip(TERMS, terms)), dict(zip(TERMS, theirs)))}."
-    )
+    return f"Against staying put: {deciding_terms(terms, theirs)}."
 
 
 def deciding_terms(ours: Mapping[str, float], theirs: Mapping[str, float]) -> str:

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from .beam import HORIZON, WORST, assign
 from .table import Plan, Table
-from .teams import Team, everyone, list_teams
+from .teams import Team, Teams
 from .utility import Prices, Rank
 
 # Partial plans ranked, for each that a full beam holds at each step: the three members of a
@@ -18,6 +18,8 @@ _WIDENING = 4
 # Teams that stand beside staying put and the solo plans as alternatives.
 _TEAMS_SHOWN = 3
 
+_logit = attrgetter("logit")
+
 
 class Search:
     """Runs when built. `best` is the plan found, and `gap` the most that it may be beaten by."""
@@ -26,12 +28,12 @@ class Search:
         self._table = table
         self.effort = 0
         self.staying_put = table.staying_put()
-        self._simple = [self.staying_put] if self.staying_put else []
-        for row in table.rows.values():
-            if len(row) == len(table.steps):
-                self._simple.append(table.plan([row[index] for index in range(len(row))]))
-        self._found = sorted(self._simple, key=attrgetter("rank"))[:1]  # each better than the last
-        self._teams, self._listed_size = list_teams(table)
+        self._found = [self.staying_put] if self.staying_put else []  # each better than the last
+        self._teams = Teams(table)
+        # A good plan early lets the bounds cut most of the rest.
+        for team in (*self._teams.listed[:1], *self._teams.solos):
+            if team.bound < self._to_beat():
+                self._consider(self._ablest(team))
         self._unsettled = self._search_teams()
 
     @property
@@ -59,13 +61,20 @@ class Search:
 
     def alternatives(self) -> list[Plan]:
         """The best plan, then staying put, the solo plans and the best teams, in order."""
-        plans = [self.best, *self._simple, *self._found[-_TEAMS_SHOWN:]]
+        plans = [self.best, *filter(None, [self.staying_put]), *self._found[-_TEAMS_SHOWN:]]
+        plans += map(self._ablest, self._teams.solos)
         width = self._table.settings.assignment_beam_width
-        for team in self._teams[:_TEAMS_SHOWN]:
+        for team in self._teams.listed[:_TEAMS_SHOWN]:
             for _, cells in assign(self._table, team, width, WORST).plans[:1]:
                 plans.append(self._table.plan(cells))
         distinct = {plan.assignees: plan for plan in plans if plan.rank >= self.best.rank}
         return sorted(distinct.values(), key=attrgetter("rank"))
+
+    def _ablest(self, team: Team) -> Plan:
+        """The plan that gives each step to the member who would do it best."""
+        rows, steps = [self._table.rows[agent] for agent in team.members], len(self._table.steps)
+        columns = ([row[index] for row in rows if index in row] for index in range(steps))
+        return self._table.plan([max(cells, key=_logit) for cells in columns])
 
     def _search_teams(self) -> list[Team]:
         """Search until every team is settled or the effort is spent. Returns those unsettled."""
@@ -74,11 +83,11 @@ class Search:
         held = width * min(steps, HORIZON) + max(steps - HORIZON, 0)
         self._allowance = _EFFORT * settings.beam_width * held
 
-        unsettled = self._visit(self._teams, width)
+        unsettled = self._visit(self._teams.listed, width)
         if self._larger_teams_matter():
             cells = sum(map(len, table.columns))
             room = max(width, min(width * settings.beam_width, self._allowance // cells))
-            unsettled += self._search(everyone(table, self._listed_size + 1), room)
+            unsettled += self._search(self._teams.everyone(), room)
         while unsettled and self._has_effort_left() and steps <= HORIZON:
             width *= _WIDENING
             unsettled = self._visit(sorted(unsettled, key=attrgetter("bound")), width)
@@ -89,7 +98,7 @@ class Search:
         largest = min(len(table.rows), len(table.steps) + (table.keeper is not None))
         if self._found and self.best.feasible:
             largest = min(largest, table.seats)
-        return self._listed_size < largest
+        return self._teams.listed_size < largest
 
     def _has_effort_left(self) -> bool:
         feasible = self._found and self.best.feasible

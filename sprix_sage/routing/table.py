@@ -10,9 +10,6 @@ from .estimates import Estimates, Offer
 from .schedule import Edge, Schedule
 from .utility import Objective, Prices, Rank, Scales
 
-# Any miss of a minimum, however slight, must stay visible once it is rounded.
-_LEAST_SHORTFALL = 1e-9
-
 
 class Cell(NamedTuple):
     """One agent on one step."""
@@ -22,7 +19,7 @@ class Cell(NamedTuple):
     gain: float  # its part of the terms that add up over steps
     cost: float
     duration: float
-    shortfall: float  # below the step's minimum
+    shortfall: float  # 1 if it misses the step's minimum
     moved: bool  # away from its holder
     offer: Offer
 
@@ -88,12 +85,10 @@ class Table:
         newly = agent != step.holder
         moved = newly and step.holder is not None
         risk, doubt = exposure(step, offer, self.checkpoint)
-        terms = self.prices.terms(0.0, offer.cost, 0.0, risk, step.loss * moved, 0.0, doubt)
-        short = step.requirement.minimum - offer.claim
-        shortfall = short + _LEAST_SHORTFALL if newly and short > 0.0 else 0.0
-        quality = logit(offer.quality)
+        gain = self.prices.gain(offer.cost, step.loss * moved, risk, doubt)
+        short = 1.0 if newly and offer.claim < step.requirement.minimum else 0.0
         return Cell(
-            agent, quality, sum(terms), offer.cost, offer.latency_ms, shortfall, moved, offer
+            agent, logit(offer.quality), gain, offer.cost, offer.latency_ms, short, moved, offer
         )
 
     def context(self, team: Collection[str]) -> float:
@@ -108,6 +103,10 @@ class Table:
         synergy = max([0.0, *(max(pairs.values()) for pairs in self._synergy.values())])
         sizes = smallest, max(smallest, len(self.rows))
         return max(context_log_odds(model, size - 1, synergy, retry) for size in sizes)
+
+    def crowding(self, size: int) -> int:
+        """A team's shortfall for its size. One agent too many outweighs every missed minimum."""
+        return (size - self.seats) * (len(self.steps) + 1) if size > self.seats else 0
 
     def staying_put(self) -> Plan | None:
         """Assigned steps stay and the owner takes the rest, if the filter allows it."""
@@ -124,15 +123,8 @@ class Table:
 
     def plan(self, cells: Sequence[Cell]) -> Plan:
         schedule = Schedule()
-        quality, gain, cost, shortfall, loss, moved = (
-            self.settled_quality,
-            0.0,
-            0.0,
-            0.0,
-            0.0,
-            False,
-        )
-        weakest = cells[0].logit
+        quality, weakest, moved = self.settled_quality, cells[0].logit, False
+        gain = cost = shortfall = loss = 0.0
         for step, cell in zip(self.steps, cells):
             schedule.add(cell.agent, *schedule.preview(step, cell.agent, cell.duration))
             quality += step.share * cell.logit
@@ -147,10 +139,10 @@ class Table:
         handover_loss = self.checkpoint.handover_loss if handed_over else 0.0
         switched = moved or handed_over
         fee = sum([self.fees[agent] for agent in team])
-        gain += sum(self.prices.terms(cost=fee, handoff=handover_loss + self.friction * switched))
+        gain += self.prices.gain(fee, handover_loss + self.friction * switched)
         topology = schedule.topology(self.steps, team)
         log_odds = self.context(team), quality, weakest
-        shortfall += max(len(team) - self.seats, 0)
+        shortfall += self.crowding(len(team))
         rank = self.objective.rank(
             *log_odds, gain, cost + fee, schedule.makespan, len(topology), shortfall
         )

@@ -14,8 +14,8 @@ _MS_PER_HOUR = 3_600_000.0
 # Adding this rounds a figure near 1 to about 3e-11, so float noise never breaks a tie.
 _GRID = 2.0**17
 
-# Lower is better: how far over budget and deadline, how far short of minimums and over the
-# team size, and then minus the utility (on the grid).
+# Lower is better: how far over budget and deadline, then the shortfall in team size and
+# minimums, and then minus the utility (on the grid).
 Rank = tuple[float, float, float]
 
 
@@ -63,30 +63,24 @@ class Prices(NamedTuple):
     def grid(self) -> float:
         return _GRID * self.unit
 
-    def terms(
+    def gain(self, cost: float, handoff: float, risk: float = 0.0, doubt: float = 0.0) -> float:
+        """The terms that add up over steps and agents, so that each part is priced once."""
+        doubt_price = self.uncertainty - self.exploration
+        return -(self.cost * cost + self.handoff * handoff + self.risk * risk + doubt_price * doubt)
+
+    def itemised(
         self,
-        chance: float = 0.0,
-        cost: float = 0.0,
-        latency: float = 0.0,
-        risk: float = 0.0,
-        handoff: float = 0.0,
-        edges: float = 0.0,
-        doubt: float = 0.0,
-    ) -> tuple[float, ...]:
-        """The signed terms for these amounts. Each is linear, so parts can be priced apart."""
-        return (
-            self.value * chance,
-            0.0 - self.cost * cost,
-            0.0 - self.latency * latency,
-            0.0 - self.risk * risk,
-            0.0 - self.handoff * handoff,
-            0.0 - self.coordination * edges,
-            0.0 - self.uncertainty * doubt,
-            self.exploration * doubt,
-        )
-
-
-TERMS = Prices._fields[:-1]
+        chance: float,
+        cost: float,
+        latency: float,
+        risk: float,
+        handoff: float,
+        edges: int,
+        doubt: float,
+    ) -> dict[str, float]:
+        """Each price times its amount, signed."""
+        amounts = chance, -cost, -latency, -risk, -handoff, -edges, -doubt, doubt
+        return {term: price * x + 0.0 for term, price, x in zip(self._fields, self, amounts)}
 
 
 class Objective:
@@ -128,7 +122,7 @@ class Objective:
         overrun = 0.0
         if cost > self._budget or latency > self._deadline:
             overrun = self.over_budget(cost) + self.over_deadline(latency)
-        return overrun, shortfall and _GRID + shortfall - _GRID, self._grid - gain
+        return overrun, shortfall, self._grid - gain
 
 
 def _excess(over: float, scale: float) -> float:

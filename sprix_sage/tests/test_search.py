@@ -53,7 +53,7 @@ class AgainstExhaustiveSearch(unittest.TestCase):
             router = case.router(candidate_limit=4)
             for plan in router.route_with_trace(*case.inputs).alternatives:
                 again = router.evaluate(case.task, plan.assignments, case.bids, case.state)
-                self.assertEqual(replace(again, diagnostics=plan.diagnostics), plan)
+                self.assertEqual(replace(plan, diagnostics=again.diagnostics, propensity=1), again)
 
 
 class Limits(unittest.TestCase):

@@ -16,15 +16,12 @@ from ..model.task import skill_of
 from ..model.value import Value, nested, unchecked
 from .checkpoint import Bids, Checkpoint, Step
 from .eligibility import allowed_steps, may_join
+from .reuse import Trust, WorkSoFar
 from .utility import Scales
 
-# Work judged on this task moves its agent's quality halfway once this much of the step is done.
-_HALFWAY = 1 / 3
-# The part of that move which others share, since the step itself may be hard.
-_SHARED = 0.15
 # An agent that is already at work has paid most of its start-up.
 _ACTIVE_FEE = 0.25
-# For a completed step with no score and no known producer: ordinary, acceptable work.
+# For unjudged work by an agent that is not known: ordinary, acceptable work.
 _UNKNOWN_QUALITY = 0.7
 
 
@@ -113,12 +110,20 @@ def estimate(
     if owner and owner.agent_id not in allowed and may_join(owner, checkpoint):
         allowed[owner.agent_id] = allowed_steps(owner, checkpoint)
 
-    hardness = {s.name: _hardness(s, roster, learner) for s in checkpoint.steps if _verdicts(s)}
+    def usual(agent_id: str | None, skill: str) -> float:
+        agent = roster.get(agent_id or "")
+        if agent is None or skill not in agent.skills:
+            return _UNKNOWN_QUALITY
+        return learner.outlook(agent, [skill]).beliefs[0][0]
+
+    begun = {
+        s.name: WorkSoFar(s, usual) for s in checkpoint.steps if s.attempts or s.progress.fraction
+    }
     candidates = {}
     for agent_id in sorted(allowed):
         agent, own_bids = roster[agent_id], bids.get(agent_id, EMPTY)
         fee = settings.cost_activation_fraction
-        offers, quote, ratio = _offers(agent, allowed[agent_id], own_bids, hardness, learner, fee)
+        offers, quote, ratio = _offers(agent, allowed[agent_id], own_bids, begun, learner, fee)
         if agent_id in checkpoint.active:
             fee *= _ACTIVE_FEE
         candidates[agent_id] = unchecked(
@@ -132,7 +137,7 @@ def estimate(
         Estimates,
         owner_id=checkpoint.owner,
         candidates=FrozenMap(candidates),
-        completed=_completed(checkpoint, roster, learner),
+        completed=_completed(checkpoint, usual),
         cost_scale=scales.cost,
         latency_scale=scales.latency,
         success_model=learner.success_model,
@@ -144,7 +149,7 @@ def _offers(
     agent: Agent,
     steps: list[Step],
     bids: Mapping[str | None, Bid],
-    hardness: Mapping[str, Mapping[str, float]],
+    begun: Mapping[str, WorkSoFar],
     learner: Learner,
     fee: float,
 ) -> tuple[Mapping[str, Offer], float, float]:
@@ -168,11 +173,9 @@ def _offers(
         quoted, expected = quoted + cost, expected + cost * cost_ratio
 
         quality = trust + fidelity * (bid.confidence - trust) if bid else trust
-        if step.name in hardness:
-            quality = _after_verdicts(quality, agent_id, step, hardness[step.name])
-        reused = step.progress.fraction * (1.0 if agent_id == step.holder else step.transferability)
-        if reused and step.progress.quality is not None:
-            quality += reused * (step.progress.quality - quality)
+        reused = 0.0
+        if step.name in begun:
+            quality, reused = begun[step.name].continued_by(agent_id, quality)
         cost *= (1.0 - reused) * (1.0 - fee)
         latency *= (1.0 - reused) * slow
         offers[step.name] = Offer(
@@ -190,52 +193,12 @@ def _offers(
     return FrozenMap(offers), quoted if by_step else whole_cost, ratio
 
 
-def _verdicts(step: Step) -> list[tuple[str, float, float]]:
-    """Who has been judged on this step, at what quality, and how far that moves belief in them."""
-    # An attempt that ended with no score at all crashed or stalled.
-    verdicts = [(who, quality or 0.0, _pull(1.0)) for who, quality in sorted(step.attempts.items())]
-    if step.holder is not None and step.progress.quality is not None:
-        verdicts.append((step.holder, step.progress.quality, _pull(step.progress.fraction)))
-    return verdicts
-
-
-def _pull(fraction: float) -> float:
-    return fraction / (fraction + _HALFWAY)
-
-
-def _hardness(step: Step, roster: Mapping[str, Agent], learner: Learner) -> dict[str, float]:
-    """For each agent judged on this step, how far that moved it from its usual quality."""
-    moves = {}
-    for who, _, _ in _verdicts(step):
-        usual = _trust(roster.get(who), step.skill, learner)
-        moves[who] = _after_verdicts(usual, who, step, {}) - usual
-    return moves
-
-
-def _after_verdicts(quality: float, agent_id: str, step: Step, moves: Mapping[str, float]) -> float:
-    others = [move for who, move in moves.items() if who != agent_id]
-    if others:
-        quality = min(max(quality + _SHARED * sum(others) / len(others), 0.0), 1.0)
-    for who, judged, pull in _verdicts(step):
-        if who == agent_id:
-            quality += pull * (judged - quality)
-    return quality
-
-
-def _trust(agent: Agent | None, skill: str, learner: Learner) -> float:
-    if agent is None or skill not in agent.skills:
-        return _UNKNOWN_QUALITY
-    return learner.outlook(agent, [skill]).beliefs[0][0]
-
-
-def _completed(
-    checkpoint: Checkpoint, roster: Mapping[str, Agent], learner: Learner
-) -> Mapping[str, StepEstimate]:
+def _completed(checkpoint: Checkpoint, usual: Trust) -> Mapping[str, StepEstimate]:
     state, completed = checkpoint.state, {}
     for name in sorted(state.completed_requirements):
         requirement = checkpoint.requirements[name]
         skill, score = skill_of(requirement), state.scores.get(name)
-        trust = _trust(roster.get(checkpoint.worker(name) or ""), skill, learner)
+        trust = usual(checkpoint.worker(name), skill)
         completed[name] = unchecked(
             StepEstimate,
             agent_id=state.active_assignments.get(name),

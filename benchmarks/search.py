@@ -2,6 +2,7 @@
 
 Every plan within the team limit is scored by `SAGERouter.evaluate`. That takes seconds a case,
 so the default is a spot check: `--cases 20` or more is needed to tell 99% from 90%.
+A case with no feasible plan is drawn again, since utility alone does not rank broken limits.
 """
 
 import math
@@ -36,7 +37,7 @@ def run(seeds: range, cases: int) -> Report:
         tabulate(f"Limits just above each Pareto-optimal plan, {total:,} cases in all", tight),
         tabulate(f"Against no prefilter, {narrow_total:,} cases in all", narrow),
     ]
-    note = "A feasible plan beats any other. Shortfall is the mean utility given up."
+    note = "An infeasible plan is never as good. Shortfall is the mean utility given up."
     return Report(tables, [note])
 
 
@@ -53,9 +54,12 @@ def _search(seed: int, cases: int) -> tuple[Figures, Figures, Figures]:
 
 
 def _against_exhaustive(rng: Random, agent_count: int, step_count: int, tally: Tally) -> None:
-    agents, task = draw_crowd(rng, agent_count), draw_task(rng, step_count, CROWD_SKILLS)
-    usual, unfiltered = _routers(agents)
-    best = max(_every_decision(unfiltered, agents, task), key=lambda d: (d.feasible, d.utility))
+    feasible: list[RouteDecision] = []
+    while not feasible:
+        agents, task = draw_crowd(rng, agent_count), draw_task(rng, step_count, CROWD_SKILLS)
+        usual, unfiltered = _routers(agents)
+        feasible = [plan for plan in _every_decision(unfiltered, agents, task) if plan.feasible]
+    best = max(feasible, key=lambda decision: decision.utility)
     row = f"{agent_count} agents, {step_count} steps"
     tally.add(row, _compare(usual.route(task), best))
     if (agent_count, step_count) == _WIDE:
@@ -79,10 +83,13 @@ def _under_tight_limits(rng: Random, agent_count: int, step_count: int, tally: T
 
 
 def _against_no_prefilter(rng: Random, agent_count: int, step_count: int, tally: Tally) -> None:
-    usual, unfiltered = _routers(draw_narrow_specialists(rng, agent_count))
-    task = draw_task(rng, step_count, CROWD_SKILLS)
+    best = None
+    while best is None or not best.feasible:
+        usual, unfiltered = _routers(draw_narrow_specialists(rng, agent_count))
+        task = draw_task(rng, step_count, CROWD_SKILLS)
+        best = unfiltered.route(task)
     row = f"{agent_count} narrow specialists, {step_count} steps"
-    tally.add(row, _compare(usual.route(task), unfiltered.route(task)))
+    tally.add(row, _compare(usual.route(task), best))
 
 
 def pareto_front(decisions: Iterable[RouteDecision]) -> Iterator[RouteDecision]:
@@ -109,7 +116,7 @@ def _every_decision(
 
 
 def _compare(found: RouteDecision, best: RouteDecision) -> dict[str, float]:
-    matched = (found.feasible, found.utility + _TOLERANCE) >= (best.feasible, best.utility)
+    matched = found.feasible and found.utility + _TOLERANCE >= best.utility
     shortfall = 0.0 if matched else max(0.0, best.utility - found.utility)
     return {"As good %": percent(matched), "Shortfall": shortfall}
 

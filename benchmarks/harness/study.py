@@ -77,7 +77,7 @@ def seeds_of(options: Namespace) -> range:
 def legend(seeds: range) -> str:
     if len(seeds) == 1:
         return f"Seed {seeds[0]} alone, which gives no intervals."
-    return f"Means over seeds {seeds[0]} to {seeds[-1]}, ± half of the 95% interval."
+    return f"Means over seeds {seeds[0]} to {seeds[-1]}, +/- half of the 95% interval."
 
 
 def show(report: Report, options: Namespace) -> None:

@@ -88,4 +88,4 @@ def _cell_text(cell: Estimate | None, places: int) -> str:
     if cell is None:
         return ""
     mean = f"{cell.mean:,.{places}f}"
-    return mean if cell.margin is None else f"{mean} ± {cell.margin:,.{places}f}"
+    return mean if cell.margin is None else f"{mean} +/- {cell.margin:,.{places}f}"

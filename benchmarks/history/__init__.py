@@ -1,0 +1,1 @@
+"""Real results of real agents: reading them from files, and replaying them."""

@@ -1,0 +1,61 @@
+"""Run every study at its usual size, and redraw the charts."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from . import hostile, intervention, learning, real_outcomes, replay, scaling, search, trust
+from .harness.study import Report, command_line, count, legend, seeds_of
+from .history.records import History
+
+STUDIES = (
+    replay.STUDY,
+    intervention.STUDY,
+    learning.STUDY,
+    trust.STUDY,
+    hostile.STUDY,
+    scaling.STUDY,
+    search.STUDY,
+)
+_DOCS = Path(__file__).resolve().parent.parent / "docs"
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = command_line("benchmarks", __doc__)
+    parser.add_argument(
+        "--history", type=Path, metavar="PATH", help="also run benchmarks.real_outcomes on this"
+    )
+    parser.add_argument(
+        "--shrink", type=count, default=1, metavar="N", help="make every study N times smaller"
+    )
+    parser.add_argument(
+        "--charts", type=Path, default=_DOCS, metavar="FOLDER", help="draw here (default: docs)"
+    )
+    options = parser.parse_args(arguments)
+    # A bad path should fail now, and not minutes from now.
+    history = real_outcomes.read_or_exit(options.history) if options.history else None
+    options.charts.mkdir(parents=True, exist_ok=True)
+
+    results = {}
+    for name, seeds, report in _reports(seeds_of(options), options.shrink, history):
+        for stem, chart in report.charts.items():
+            (options.charts / f"{stem}.svg").write_bytes(chart.draw().encode())
+        results[name] = {"seeds": list(seeds), **report.to_dict()}
+        if not options.json:
+            print(f"== benchmarks.{name} ==", report, legend(seeds), "", sep="\n\n", flush=True)
+    if options.json:
+        print(json.dumps(results, indent=2))
+
+
+def _reports(
+    seeds: range, shrink: int, history: History | None
+) -> Iterator[tuple[str, range, Report]]:
+    for study in STUDIES:
+        yield study.name, seeds, study.run(seeds, max(1, study.size // shrink))
+    if history:
+        shuffles, tasks = seeds[: real_outcomes.SHUFFLES], max(1, len(history.records) // shrink)
+        yield "real_outcomes", shuffles, real_outcomes.run(shuffles, history, tasks)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""A rough utility for the prefilter, which reads only each agent's own score and quote."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from ..learning.success import logit
+from ..learning.trust import discounted
+from .checkpoint import Checkpoint, Step
+from .eligibility import may_take
+from .index import Listing
+from .utility import Prices
+
+# What a unit of log odds adds to the chance of success, in the mean and in the weakest step:
+# the success model's prior weights, times the logistic's slope at ordinary odds.
+_SLOPE, _WEAKEST_SLOPE = 0.16, 0.07
+# Steps run side by side, so about this much of a step's time delays the task.
+_CRITICAL = 0.6
+# A team one part in ten over budget is as far behind as one a tenth of a success worse.
+_OVERRUN = 1.0
+# Teams are sketched for the heaviest needs and a few peers alone, so that the work is bounded.
+_NEEDS_SKETCHED, _PEERS_SKETCHED = 12, 3
+
+_Taking = tuple[float, float, float]  # the merit, cost and log odds of one agent on one need
+
+
+@dataclass(slots=True)
+class Need:
+    """Open steps that the same agents may take."""
+
+    step: Step
+    share: float
+    permissions: frozenset[str]
+
+    def is_met_by(self, listing: Listing) -> bool:
+        return listing.agent.skills[self.step.skill] >= self.step.requirement.minimum
+
+
+class Merit:
+    """Ranks agents for a need, for the whole task, and for a place in a team."""
+
+    def __init__(self, checkpoint: Checkpoint, prices: Prices, fee: float) -> None:
+        self._prices, self._fee, self._grid = prices, fee, prices.grid
+        self._worth, self._per_ms = prices.value * _SLOPE, prices.latency * _CRITICAL
+        self.budget = checkpoint.task.budget - checkpoint.state.spent
+        self.deadline = checkpoint.task.deadline_ms - checkpoint.state.elapsed_ms
+
+    def billed(self, need: Need) -> float:
+        """The part of its quote that an agent charges for joining to take this need alone."""
+        return need.share + self._fee * (1.0 - need.share)
+
+    def fits(self, listing: Listing, need: Need) -> bool:
+        return (
+            listing.cost * self.billed(need) <= self.budget
+            and listing.latency_ms * need.share <= self.deadline
+        )
+
+    def ranked_for(self, need: Need, pool: Iterable[Listing]) -> list[Listing]:
+        def demerit(x: Listing) -> tuple[bool, bool, float, str]:
+            merit = self._taking(x, need)[0] - self._prices.cost * self._fee * x.cost
+            return not need.is_met_by(x), not self.fits(x, need), self._grid - merit, x.agent_id
+
+        return sorted(pool, key=demerit)
+
+    def teammates(
+        self, needs: Sequence[Need], pool: Collection[Listing], owner: Listing | None, peers: int
+    ) -> list[list[Listing]]:
+        """The pool ranked for doing the task alone, and for each place in a likely best team."""
+        needs = needs[:_NEEDS_SKETCHED]
+        unfilled = [(-self._prices.unit, 0.0, logit(0.0))] * len(needs)
+        rows = {x.agent_id: self._row(x, needs, unfilled) for x in (*pool, *filter(None, [owner]))}
+
+        def ranked_beside(members: list[Listing]) -> list[Listing]:
+            joint = [max(column) for column in zip(unfilled, *(rows[x.agent_id] for x in members))]
+            quotes, taken = sum(x.cost for x in members), {x.agent_id for x in members}
+            return sorted(
+                (x for x in pool if x.agent_id not in taken),
+                key=lambda x: (self._demerit(joint, rows[x.agent_id], quotes + x.cost), x.agent_id),
+            )
+
+        solo = ranked_beside([])
+        founders = [owner] if owner else solo[:1]
+        team, queues = founders[:], []
+        for _ in range(min(peers, _PEERS_SKETCHED)):
+            queues = [ranked_beside(team)]
+            team += queues[0][:1]
+        for leaver in team[bool(owner) : -1]:
+            queues.append(ranked_beside([x for x in team if x is not leaver]))
+        return [solo, *queues]
+
+    def _taking(self, x: Listing, need: Need) -> _Taking:
+        log_odds = logit(discounted(x.scores[need.step.skill]))
+        cost = (1.0 - self._fee) * x.cost
+        merit = self._worth * log_odds - self._prices.cost * cost - self._per_ms * x.latency_ms
+        return need.share * merit, need.share * cost, log_odds
+
+    def _row(self, x: Listing, needs: Sequence[Need], unfilled: list[_Taking]) -> list[_Taking]:
+        return [
+            self._taking(x, need) if may_take(x.agent, need.step) and need.is_met_by(x) else nobody
+            for need, nobody in zip(needs, unfilled)
+        ]
+
+    def _demerit(self, joint: list[_Taking], row: list[_Taking], quotes: float) -> float:
+        """Of a team with one more member, where each need goes to whoever merits it most."""
+        cost, weakest = self._fee * quotes, math.inf
+        merit = -self._prices.cost * cost
+        for theirs, own in zip(joint, row):
+            part, part_cost, log_odds = own if own > theirs else theirs
+            merit, cost = merit + part, cost + part_cost
+            if log_odds < weakest:
+                weakest = log_odds
+        merit += self._prices.value * _WEAKEST_SLOPE * weakest
+        if 0.0 < self.budget < cost:
+            merit -= _OVERRUN * self._prices.unit * (1.0 - self.budget / cost)
+        return self._grid - merit

@@ -7,10 +7,14 @@ from typing import ClassVar
 from ..model import checks
 from ..model.value import Value, nested, unchecked
 
-# A change is a halving of the success rate, or of the failure rate; less is left to the mean.
-_CHANGE_SIZE = 0.5
-# Log odds at which a change is believed: about 400 to 1, so false alarms are thousands apart.
-_CHANGE_EVIDENCE = 6.0
+# A change leaves this much of the success rate, or of the failure rate; less is left to the mean.
+_CHANGE_SIZE = 0.4
+# Log odds at which a change is believed. A false alarm exiles a good agent, so they are 8,000 to 1.
+_CHANGE_EVIDENCE = 9.0
+# Scores steadier than pass or fail say more, up to this many times, so one outlier is no change.
+_MOST_STEADINESS = 2.5
+# The squared deviations of a few passes and fails, so that a short record proves no steadiness.
+_STEADINESS_PRIOR = 0.5
 # Results that a pair must share before half of its measured synergy is believed.
 _SYNERGY_PRIOR = 2.0
 # As much as ten bids that each stood 0.2 from trust and foretold nothing.
@@ -131,14 +135,22 @@ class Results(Value):
 
     def add(self, score: float, weight: float) -> "Results":
         rate = (self.mean * self.tally.weight + 1.0) / (self.tally.weight + 2.0)  # Laplace's rule
-        capped = min(score, 1.0)
-        fall = self.fall.add(_log_odds_of_fall(rate, capped), score, weight)
-        rise = self.rise.add(_log_odds_of_fall(1.0 - rate, 1.0 - capped), score, weight)
+        capped, steadiness = min(score, 1.0), self._steadiness()
+        fall = self.fall.add(steadiness * _log_odds_of_fall(rate, capped), score, weight)
+        rise = self.rise.add(
+            steadiness * _log_odds_of_fall(1.0 - rate, 1.0 - capped), score, weight
+        )
         for drift in (fall, rise):
             if drift.evidence > _CHANGE_EVIDENCE:
                 return Results(drift.scores, changed=True)
         tally = self.tally.add(score, weight)
         return unchecked(Results, tally=tally, fall=fall, rise=rise, changed=self.changed)
+
+    def _steadiness(self) -> float:
+        """How much more pass or fail would vary around this mean than the scores did."""
+        coin_squares = self.tally.weight * self.mean * (1.0 - self.mean)
+        ratio = (coin_squares + _STEADINESS_PRIOR) / (self.tally.squares + _STEADINESS_PRIOR)
+        return min(ratio, _MOST_STEADINESS)
 
 
 NO_RESULTS = Results()

@@ -13,7 +13,7 @@ from .credit import Lesson
 from .records import NO_SKILL_RECORD, AgentRecord, SkillRecord, is_dear, is_poor
 from .snapshot import Snapshot
 from .success import Features, OnlineSuccessModel, logistic, logit, trained
-from .trust import Fleet, own_score
+from .trust import Fleet, own_scores
 
 T = TypeVar("T")
 
@@ -84,10 +84,9 @@ class Learner:
         own = self._dossiers.get(agent.agent_id)
         if own is None:
             return Standing(agent.skills, (), quotes.UNPROVEN, quotes.UNPROVEN)
-        proven = {s: own_score(agent.skills[s], results) for s, results in own.results.items()}
         return Standing(
-            {**agent.skills, **proven},
-            proven,
+            own_scores(agent.skills, own.results) if own.results else agent.skills,
+            frozenset(own.results),
             quotes.overall_ratio(own.costs.values()),
             quotes.overall_ratio(own.latencies.values()),
         )

@@ -12,7 +12,7 @@ from .quotes import NO_BILLS, Bills
 # Results on a skill that an idle agent sits out before its bad record first fades.
 _PATIENCE = 60
 # In a large fleet, wait this many results for each agent tried, to bound the cost of retrials.
-_PATIENCE_PER_AGENT = 5
+_PATIENCE_PER_AGENT = 10
 # Each relapse doubles the wait, up to about a thousandfold, so nobody is barred for good.
 _MOST_RELAPSES = 10
 # What a fade leaves. One bad result is gone after two fades, and a hundred after five.

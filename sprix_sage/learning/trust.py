@@ -6,6 +6,7 @@ one result over the variance of that guess, both estimated from the whole fleet.
 """
 
 from collections.abc import Iterable, Mapping
+from operator import mul
 from typing import NamedTuple
 
 from .beliefs import NO_RESULTS, Results
@@ -16,14 +17,14 @@ _CLAIM_KEPT = 0.8
 _FLEET_PULL = 0.5
 # Results that give an agent half of its one vote on what the fleet scores.
 _HALF_VOTE = 2.0
-# How far an agent's general level tends to be from its claims, as a variance (0.14 squared).
-_LEVEL_VARIANCE = 0.02
-# Until measured: how far one skill strays from that level (0.12 squared), worth three skills.
-_SPECIALISATION, _SPECIALISATION_WEIGHT = 0.015, 3.0
-# Until measured: the variance of one result, near that of pass or fail, worth ten results.
-_NOISE, _NOISE_WEIGHT = 0.15, 10.0
-# A prior counts for this many results: never so few that one decides, nor too many to overrule.
-_WEAKEST, _STRONGEST = 2.0, 30.0
+# When an agent is judged by its own record alone, its claims have a quarter of one skill's vote.
+_CLAIMS_VOTE = 0.25
+# Three variances until they are measured, each with the number of samples that it is worth.
+_NOISE = 0.15, 10.0  # of one result: near that of pass or fail
+_SPECIALISATION = 0.015, 3.0  # of one skill around its agent's level: 0.12 squared
+_BLUFF = 0.02, 3.0  # of an agent's level around its claims: 0.14 squared
+# A prior counts for this many results: at least one, and never too many to overrule.
+_WEAKEST, _STRONGEST = 1.0, 30.0
 # No prior is certain.
 _LOWEST, _HIGHEST = 0.01, 0.99
 # Fleet sums are whole numbers of this unit, so they do not depend on the order of updates.
@@ -34,18 +35,31 @@ def discounted(claim: float) -> float:
     return 0.5 + _CLAIM_KEPT * (claim - 0.5) if claim > 0.5 else claim
 
 
-def own_score(claim: float, results: Results) -> float:
-    """A claim corrected by the agent's own results alone, and left on the scale of claims."""
-    weight = results.tally.weight
-    mean = (_WEAKEST * discounted(claim) + weight * results.mean) / (_WEAKEST + weight)
-    return 0.5 + (mean - 0.5) / _CLAIM_KEPT if mean > 0.5 else mean
+def own_scores(claims: Mapping[str, float], results: Mapping[str, Results]) -> dict[str, float]:
+    """Claims corrected by the agent's own results alone, and left on the scale of claims."""
+    votes = {skill: _vote(own.tally.weight) for skill, own in results.items()}
+    surprise = sum(votes[s] * (own.mean - discounted(claims[s])) for s, own in results.items())
+    level = surprise / (sum(votes.values()) + _CLAIMS_VOTE)
+    scores = {}
+    for skill, claim in claims.items():
+        mean = discounted(claim) + level
+        if skill in results:
+            mean += votes[skill] * (results[skill].mean - mean)
+        scores[skill] = 0.5 + (mean - 0.5) / _CLAIM_KEPT if mean > 0.5 else mean
+    return scores
+
+
+def _vote(weight: float) -> float:
+    return weight / (weight + _HALF_VOTE)
 
 
 class _Share(NamedTuple):
     """One agent's part of the fleet's sums."""
 
     votes: dict[str, tuple[int, int]]  # skill -> its vote, and that times its mean score
-    moments: tuple[int, ...]
+    moments: list[
+        int
+    ]  # the sums that `_variance` reads for noise, specialisation and bluff in turn
 
 
 class Fleet:
@@ -54,8 +68,8 @@ class Fleet:
     def __init__(self) -> None:
         self._shares: dict[str, _Share] = {}
         self._votes: dict[str, tuple[int, int, int]] = {}  # skill -> agents, and their two sums
-        self._moments = [0] * 5
-        self._noise, self._specialisation = _NOISE, _SPECIALISATION
+        self._moments = [0] * 8
+        self._noise, self._specialisation, self._bluff = _NOISE[0], _SPECIALISATION[0], _BLUFF[0]
 
     def agents_tried(self, skill: str) -> int:
         return self._votes[skill][0] if skill in self._votes else 0
@@ -69,12 +83,10 @@ class Fleet:
         if results:
             self._shares[agent_id] = _share_of(claims, results)
             self._count(self._shares[agent_id], +1)
-        squares, repeats, spread, freedom, sampling = (m * _UNIT for m in self._moments)
-        self._noise = (squares + _NOISE * _NOISE_WEIGHT) / (repeats + _NOISE_WEIGHT)
-        real_spread = max(spread - self._noise * sampling, 0.0)
-        self._specialisation = (real_spread + _SPECIALISATION * _SPECIALISATION_WEIGHT) / (
-            freedom + _SPECIALISATION_WEIGHT
-        )
+        sums = [moment * _UNIT for moment in self._moments]
+        self._noise = _variance(_NOISE, sums[0], sums[1])
+        self._specialisation = _variance(_SPECIALISATION, sums[2], sums[3], sums[4] * self._noise)
+        self._bluff = _variance(_BLUFF, sums[5], sums[6], sums[7] * self._noise)
 
     def _count(self, share: _Share, sign: int) -> None:
         self._moments = [total + sign * own for total, own in zip(self._moments, share.moments)]
@@ -104,7 +116,7 @@ class Fleet:
         """The mean and strength of the belief in each of these skills."""
         noise, specialisation = self._noise, self._specialisation
         hints = {}  # skill -> the precision of its hint at the agent's level, and the hint
-        precision, level = 1.0 / _LEVEL_VARIANCE, 0.0
+        precision, level = 1.0 / self._bluff, 0.0
         for skill, own in results.items():
             certainty = 1.0 / (specialisation + noise / own.tally.weight)
             hint = certainty * (own.mean - self.pulled_claim(agent_id, skill, claims[skill]))
@@ -129,21 +141,36 @@ class Fleet:
         return beliefs
 
 
+def _variance(
+    prior: tuple[float, float],
+    squares: float,
+    samples: float,
+    chance: float = 0.0,
+) -> float:
+    """By the method of moments. `chance` is the part of `squares` that noise alone explains."""
+    guess, worth = prior
+    return (max(squares - chance, 0.0) + guess * worth) / (samples + worth)
+
+
 def _share_of(claims: Mapping[str, float], results: Mapping[str, Results]) -> _Share:
-    """The agent's votes, and its terms in a method-of-moments estimate of the two variances."""
-    votes = {s: own.tally.weight / (own.tally.weight + _HALF_VOTE) for s, own in results.items()}
-    surprise = {skill: own.mean - discounted(claims[skill]) for skill, own in results.items()}
-    all_votes = sum(votes.values())
-    level = sum(votes[skill] * surprise[skill] for skill in votes) / all_votes
-    squares = repeats = spread = freedom = sampling = 0.0
-    for skill, own in results.items():
-        free = votes[skill] * (1.0 - votes[skill] / all_votes)
-        squares += own.tally.squares
-        repeats += max(own.tally.weight - 1.0, 0.0)
-        spread += votes[skill] * (surprise[skill] - level) ** 2
-        freedom += free
-        sampling += free / own.tally.weight
-    return _Share(
-        {s: (round(v / _UNIT), round(v * results[s].mean / _UNIT)) for s, v in votes.items()},
-        tuple(round(m / _UNIT) for m in (squares, repeats, spread, freedom, sampling)),
+    tallies = [own.tally for own in results.values()]
+    votes = [_vote(tally.weight) for tally in tallies]
+    surprises = [own.mean - discounted(claims[skill]) for skill, own in results.items()]
+    all_votes, weight = sum(votes), sum(tally.weight for tally in tallies)
+    level = sum(map(mul, votes, surprises)) / all_votes
+    freedoms = [vote * (1.0 - vote / all_votes) for vote in votes]
+    moments = (
+        sum(tally.squares for tally in tallies),
+        sum(max(tally.weight - 1.0, 0.0) for tally in tallies),
+        sum(vote * (surprise - level) ** 2 for vote, surprise in zip(votes, surprises)),
+        sum(freedoms),
+        sum(freedom / tally.weight for freedom, tally in zip(freedoms, tallies)),
+        _vote(weight) * level**2,
+        _vote(weight),
+        _vote(weight) / weight,
     )
+    by_skill = {
+        skill: (round(vote / _UNIT), round(vote * own.mean / _UNIT))
+        for vote, (skill, own) in zip(votes, results.items())
+    }
+    return _Share(by_skill, [round(moment / _UNIT) for moment in moments])

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+from ..learning.success import logistic, logit
 from .checkpoint import Step
 
 # Work judged on this task moves its agent's quality halfway once this much of the step is done.
 _HALFWAY = 1 / 3
-# The part of that move which others share, since the step itself may be hard.
-_SHARED = 0.15
+# Others share about a seventh of that move, since the step itself may be hard. It is applied in
+# log odds, so that a hard step does not hide how far the best agents stand above the good.
+_SHARED = 0.6
 
 Trust = Callable[[str | None, str], float]  # in an agent, for a skill
 
@@ -40,7 +42,7 @@ class WorkSoFar:
         """An agent's usual quality, moved a little by others' verdicts and much by its own."""
         if others := len(self._moves) - (agent_id in self._moves):
             their_moves = self._all_moves - self._moves.get(agent_id or "", 0.0)
-            quality = min(max(quality + _SHARED * their_moves / others, 0.0), 1.0)
+            quality = logistic(logit(quality) + _SHARED * their_moves / others)
         return self._judged(agent_id or "", quality)
 
     def _judged(self, agent_id: str, quality: float) -> float:

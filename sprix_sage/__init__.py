@@ -11,25 +11,33 @@ from .model.state import ExecutionState, Mode, StepProgress
 from .model.task import Requirement, Task
 from .router import SAGERouter
 from .routing.trace import RoutingTrace
+from .running.actions import Cancel, Start
+from .running.events import Completed, Failed, Progress, Waiting
 
 __all__ = [
     "Agent",
     "BetaBelief",
     "Bid",
+    "Cancel",
+    "Completed",
     "ExecutionOutcome",
     "ExecutionState",
+    "Failed",
     "InputError",
     "Mode",
     "NoRouteError",
     "Observation",
     "OnlineSuccessModel",
+    "Progress",
     "Requirement",
     "RouteDecision",
     "RouterWeights",
     "RoutingTrace",
     "SAGERouter",
     "SageError",
+    "Start",
     "StepEstimate",
     "StepProgress",
     "Task",
+    "Waiting",
 ]

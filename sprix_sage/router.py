@@ -5,10 +5,11 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from .learning.beliefs import BetaBelief
-from .learning.credit import Lesson, features_of, lesson_from, lessons_from
+from .learning.credit import update_from_observations, update_from_outcome
 from .learning.learner import Learner
 from .learning.snapshot import read_snapshot, write_snapshot
 from .learning.success import OnlineSuccessModel
+from .learning.update import Update
 from .model import checks
 from .model.agent import Agent, Bid
 from .model.decision import RouteDecision
@@ -26,11 +27,13 @@ from .routing.estimates import estimate
 from .routing.explanation import describe
 from .routing.index import Index, Listing
 from .routing.prefilter import Prefilter
-from .routing.table import Table, mean_synergy
+from .routing.table import Table
 from .routing.trace import RoutingTrace, take_census
 from .routing.utility import Prices
 
 _check_task, _check_state, _check_agent = nested(Task), nested(ExecutionState), nested(Agent)
+_check_decision, _check_outcome = nested(RouteDecision), nested(ExecutionOutcome)
+_check_key = checks.optional(checks.identifier)
 _check_bids = checks.each(nested(Bid))
 _check_observations = checks.each(nested(Observation))
 
@@ -181,26 +184,28 @@ class SAGERouter:
 
     # Learning
 
-    def record_outcome(self, decision: RouteDecision, outcome: ExecutionOutcome | float) -> None:
-        """Learn from how a decision turned out. Agents that have since left learn nothing."""
-        decision = nested(RouteDecision)(decision, "decision")
+    def record_outcome(
+        self, decision: RouteDecision, outcome: ExecutionOutcome | float, *, key: str | None = None
+    ) -> None:
+        """Learn from how a decision turned out. Only a `JournaledRouter` remembers a `key`."""
         if not isinstance(outcome, (ExecutionOutcome, Mapping)):
             outcome = ExecutionOutcome(checks.score(outcome, "outcome"))
-        outcome = nested(ExecutionOutcome)(outcome, "outcome")
-        lessons, team = lessons_from(decision, outcome), dict.fromkeys(decision.agents)
-        with self._lock:
-            synergy = mean_synergy(team, {a: self._learner.synergies(a, team) for a in team})
-            self._learner.learn_success(features_of(decision, synergy), outcome.success)
-            self._learner.learn_pairs(outcome.pair_scores)
-            self._learn(lessons)
+        decision, outcome = (
+            _check_decision(decision, "decision"),
+            _check_outcome(outcome, "outcome"),
+        )
+        self._teach(update_from_outcome(decision, outcome), _check_key(key, "key"))
 
-    def observe(self, observations: Iterable[Observation] | Observation) -> None:
+    def observe(
+        self, observations: Iterable[Observation] | Observation, *, key: str | None = None
+    ) -> None:
         """Learn from results that came with no decision: a history, or one step's result."""
         if isinstance(observations, Observation):
             observations = [observations]
         observations = _check_observations(observations, "observations")
         with self._lock:
-            self._learn([lesson_from(observation, self._roster) for observation in observations])
+            update = update_from_observations(observations, self._roster)
+        self._teach(update, _check_key(key, "key"))
 
     def trust(self, agent_id: str, skill: str | None = None) -> BetaBelief:
         """The belief in an agent's success on one skill, or on all that it lists."""
@@ -212,9 +217,11 @@ class SAGERouter:
             checks.known(skills, agent.skills, f"the call for trust in {agent_id!r}", "skill")
             return self._learner.trust(agent, skills)
 
-    def _learn(self, lessons: Iterable[Lesson]) -> None:
-        for agent_id in self._learner.learn(lessons):
-            self._index.revise(self._listing(self._roster[agent_id]))
+    def _teach(self, update: Update, key: str | None) -> None:
+        """All learning comes through here, so that a subclass can journal it first."""
+        with self._lock:
+            for agent_id in self._learner.learn(update) & self._roster.keys():
+                self._index.revise(self._listing(self._roster[agent_id]))
 
     # The roster
 

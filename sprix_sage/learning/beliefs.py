@@ -1,6 +1,7 @@
 """The smallest learners: each is an immutable value whose `add` returns the next one."""
 
 import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -87,6 +88,13 @@ def synergy(pair_scores: Tally) -> float:
     return (
         (2.0 * pair_scores.mean - 1.0) * pair_scores.weight / (pair_scores.weight + _SYNERGY_PRIOR)
     )
+
+
+def mean_synergy(team: Collection[str], synergies: Mapping[str, Mapping[str, float]]) -> float:
+    """The mean over the team's pairs, where a pair that was never scored counts as 0."""
+    members = set(team)
+    total = sum([v for a in team for b, v in synergies.get(a, {}).items() if b in members])
+    return total / (len(team) * (len(team) - 1)) if total else 0.0
 
 
 @dataclass(frozen=True, slots=True)

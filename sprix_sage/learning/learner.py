@@ -8,12 +8,21 @@ from typing import NamedTuple, TypeVar
 from ..model.agent import Agent
 from ..model.frozen import EMPTY, FrozenMap
 from . import quotes
-from .beliefs import NO_FIDELITY, NO_TALLY, BetaBelief, Fidelity, Results, Tally, synergy
-from .credit import Lesson
-from .records import NO_SKILL_RECORD, AgentRecord, SkillRecord, is_dear, is_poor
+from .beliefs import (
+    NO_FIDELITY,
+    NO_TALLY,
+    BetaBelief,
+    Fidelity,
+    Results,
+    Tally,
+    mean_synergy,
+    synergy,
+)
+from .records import AgentRecord, SkillRecord, is_dear, is_poor
 from .snapshot import Snapshot
 from .success import Features, OnlineSuccessModel, logistic, logit, trained
 from .trust import Fleet, own_scores
+from .update import Example, Lesson, Update
 
 T = TypeVar("T")
 
@@ -57,9 +66,12 @@ _BLANK = _Dossier()
 
 
 class Learner:
-    """Not thread-safe, and trusts its input: the router checks first, and holds a lock."""
+    """Records follow from the updates alone; the roster only says whose may be forgotten.
 
-    def __init__(self, roster: Mapping[str, Agent], success_model: OnlineSuccessModel) -> None:
+    It is not thread-safe: the router holds a lock.
+    """
+
+    def __init__(self, roster: Collection[str], success_model: OnlineSuccessModel) -> None:
         self.success_model = success_model
         self._roster = roster  # the router's own, which it keeps current
         self._dossiers: dict[str, _Dossier] = {}
@@ -115,74 +127,78 @@ class Learner:
 
     # Learning
 
-    def learn(self, lessons: Iterable[Lesson]) -> set[str]:
-        """Learn a batch of results, and return the agents whose records changed."""
-        worked: dict[tuple[str, str], None] = {}
+    def learn(self, update: Update) -> set[str]:
+        """Apply an update, and return the agents whose records by skill have changed."""
+        if update.example:
+            self._learn_success(update.example)
+        for pair, score in update.pair_scores.items():
+            for agent_id, partner in (pair, pair[::-1]):
+                partners = self._dossier(agent_id).partners
+                partners[partner] = partners.get(partner, NO_TALLY).add(score, 1.0)
+
         due = []
-        for lesson in lessons:
-            agent = self._roster.get(lesson.agent_id)
-            if agent is None or lesson.skill not in agent.skills:
-                continue  # it left, or dropped the skill, while the work was under way
-            self._add(agent, lesson)
-            worked[lesson.agent_id, lesson.skill] = None
+        for lesson in update.lessons:
+            self._add(lesson)
             self._results_seen[lesson.skill] += 1
             due.append((lesson.skill, self._results_seen[lesson.skill]))
-        changed = {agent_id for agent_id, _ in worked}
+        changed = {lesson.agent_id for lesson in update.lessons}
         for agent_id in changed:
             self._recount(agent_id)
-        # Idleness counts from the end of the batch, so that the order of a history is harmless.
-        for agent_id, skill in worked:
+        # Idleness counts from the end of the update, so that the order of a history is harmless.
+        for agent_id, skill in {(lesson.agent_id, lesson.skill) for lesson in update.lessons}:
             self._set_fade(agent_id, skill, self._results_seen[skill])
         for skill, now in due:
             changed.update(self._fade(skill, now))
+        self._forget_the_long_departed()
         return changed
 
-    def learn_pairs(self, pair_scores: Mapping[tuple[str, str], float]) -> None:
-        for pair, score in pair_scores.items():
-            if all(agent_id in self._roster for agent_id in pair):
-                for agent_id, partner in (pair, pair[::-1]):
-                    partners = self._dossiers.setdefault(agent_id, _Dossier()).partners
-                    partners[partner] = partners.get(partner, NO_TALLY).add(score, 1.0)
+    def _learn_success(self, seen: Example) -> None:
+        team = dict.fromkeys(seen.team)
+        together = mean_synergy(team, {agent: self.synergies(agent, team) for agent in team})
+        features = Features(1.0, seen.quality, seen.weakest, len(team) - 1.0, together, seen.retry)
+        self.success_model = trained(self.success_model, features, seen.success)
 
-    def learn_success(self, features: Features, success: float) -> None:
-        self.success_model = trained(self.success_model, features, success)
+    def _dossier(self, agent_id: str) -> _Dossier:
+        if agent_id not in self._dossiers:
+            self._dossiers[agent_id] = _Dossier()
+            if agent_id not in self._roster:
+                self._departed[agent_id] = None
+        return self._dossiers[agent_id]
 
-    def _add(self, agent: Agent, lesson: Lesson) -> None:
-        if agent.agent_id not in self._dossiers:
-            self._dossiers[agent.agent_id] = _Dossier()
-        own = self._dossiers[agent.agent_id]
-        record = own.skills.get(lesson.skill, NO_SKILL_RECORD)
-        results, cost, latency = record.results, record.cost, record.latency
-        expected = self._expected(agent, lesson.skill)
-        if lesson.score is not None:
-            score, weight = lesson.score, lesson.weight
-            if lesson.retry:
-                score, weight = score + self._handicap(expected, results), weight * _RETRY_WEIGHT
+    def _add(self, lesson: Lesson) -> None:
+        own = self._dossier(lesson.agent_id)
+        record = own.skills.get(lesson.skill) or SkillRecord(lesson.claim)
+        expected = self._fleet.pulled_claim(lesson.agent_id, lesson.skill, lesson.claim)
+        results, score, weight = record.results, lesson.score, lesson.weight
+        if score is not None:
+            usual = (expected + results.tally.weight * results.mean) / (1.0 + results.tally.weight)
+            if lesson.retry:  # give back what the success model says that a retry takes away
+                score += max(usual - logistic(logit(usual) + self.success_model.retry), 0.0)
+                weight *= _RETRY_WEIGHT
             results = results.add(score, weight)
-            if lesson.bid:
-                confidence, trust = lesson.bid
-                own.fidelity = own.fidelity.add(confidence - trust, score - trust, weight)
-        cost = cost.add(*lesson.cost) if lesson.cost else cost
-        latency = latency.add(*lesson.latency) if lesson.latency else latency
+            if lesson.confidence is not None:
+                own.fidelity = own.fidelity.add(lesson.confidence - usual, score - usual, weight)
+        bills = lesson.cost, lesson.latency
         relapsed = record.on_probation and (
-            is_poor(lesson.score, expected)
-            or any(bill and is_dear(bill.ratio) for bill in (lesson.cost, lesson.latency))
+            is_poor(score, expected) or any(bill and is_dear(bill.ratio) for bill in bills)
         )
-        relapses = record.relapses + relapsed
-        own.skills[lesson.skill] = SkillRecord(results, cost, latency, relapses=relapses)
+        cost, latency = (
+            known.add(bill.ratio, bill.weight) if bill else known
+            for known, bill in zip((record.cost, record.latency), bills)
+        )
+        own.skills[lesson.skill] = SkillRecord(
+            lesson.claim, results, cost, latency, relapses=record.relapses + relapsed
+        )
 
-    def _handicap(self, expected: float, results: Results) -> float:
-        """How much less this agent should score on a retry than on ordinary work."""
-        usual = (expected + results.tally.weight * results.mean) / (1.0 + results.tally.weight)
-        return max(usual - logistic(logit(usual) + self.success_model.retry), 0.0)
-
-    def _expected(self, agent: Agent, skill: str) -> float:
-        return self._fleet.pulled_claim(agent.agent_id, skill, agent.skills.get(skill, 0.0))
+    def _expected(self, agent_id: str, skill: str) -> float:
+        return self._fleet.pulled_claim(
+            agent_id, skill, self._dossiers[agent_id].skills[skill].claim
+        )
 
     def _set_fade(self, agent_id: str, skill: str, now: int) -> None:
         skills = self._dossiers[agent_id].skills
         fades_at = None
-        if skills[skill].is_bad(self._expected(self._roster[agent_id], skill)):
+        if skills[skill].is_bad(self._expected(agent_id, skill)):
             fades_at = now + skills[skill].patience(self._fleet.agents_tried(skill))
             self._fading[skill, fades_at].add(agent_id)
         if fades_at != skills[skill].fades_at:
@@ -191,8 +207,8 @@ class Learner:
     def _fade(self, skill: str, now: int) -> Iterable[str]:
         for agent_id in sorted(self._fading.pop((skill, now), ())):
             skills = self._dossiers.get(agent_id, _BLANK).skills
-            if agent_id in self._roster and skills.get(skill, NO_SKILL_RECORD).fades_at == now:
-                skills[skill] = skills[skill].faded(self._expected(self._roster[agent_id], skill))
+            if skill in skills and skills[skill].fades_at == now:
+                skills[skill] = skills[skill].faded(self._expected(agent_id, skill))
                 self._recount(agent_id)
                 self._set_fade(agent_id, skill, now)
                 yield agent_id
@@ -200,30 +216,27 @@ class Learner:
     def _recount(self, agent_id: str) -> None:
         """Refresh the views and the fleet's sums. Sorted, so sums never depend on history."""
         own = self._dossiers[agent_id]
-        claims = self._roster[agent_id].skills if agent_id in self._roster else {}
-        listed = [(skill, own.skills[skill]) for skill in sorted(own.skills) if skill in claims]
-        own.results = {skill: r.results for skill, r in listed if r.results.tally.weight}
-        own.costs = {skill: r.cost for skill, r in listed if r.cost.weight}
-        own.latencies = {skill: r.latency for skill, r in listed if r.latency.weight}
-        self._fleet.enter(agent_id, claims, own.results)
+        records = _sorted(own.skills).items()
+        own.results = {skill: r.results for skill, r in records if r.results.tally.weight}
+        own.costs = {skill: r.cost for skill, r in records if r.cost.weight}
+        own.latencies = {skill: r.latency for skill, r in records if r.latency.weight}
+        self._fleet.enter(agent_id, {skill: r.claim for skill, r in records}, own.results)
 
     # The roster, and snapshots
 
     def roster_changed(self, agent_id: str) -> None:
-        """Take note that this agent has joined, changed or left."""
-        if agent_id not in self._dossiers:
-            return
-        self._recount(agent_id)
+        """Take note that this agent has joined or left."""
         if agent_id in self._roster:
             self._departed.pop(agent_id, None)
-            for skill, record in self._dossiers[agent_id].skills.items():
-                if record.fades_at is not None and record.fades_at <= self._results_seen[skill]:
-                    self._set_fade(agent_id, skill, self._results_seen[skill])  # missed while away
-            return
-        self._departed[agent_id] = None
-        if len(self._departed) > _DEPARTED_KEPT:
+        elif agent_id in self._dossiers:
+            self._departed[agent_id] = None
+            self._forget_the_long_departed()
+
+    def _forget_the_long_departed(self) -> None:
+        while len(self._departed) > _DEPARTED_KEPT:
             oldest = next(iter(self._departed))
             del self._departed[oldest]
+            self._fleet.enter(oldest, {}, {})
             for partner in self._dossiers.pop(oldest).partners:
                 del self._dossiers[partner].partners[oldest]
 
@@ -236,7 +249,7 @@ class Learner:
         return Snapshot(roster, departed, records, _sorted(self._results_seen), self.success_model)
 
     @classmethod
-    def restored(cls, roster: Mapping[str, Agent], snapshot: Snapshot) -> "Learner":
+    def restored(cls, roster: Collection[str], snapshot: Snapshot) -> "Learner":
         learner = cls(roster, snapshot.success_model)
         learner._results_seen.update(snapshot.results_seen)
         for agent_id, record in snapshot.records.items():

@@ -22,7 +22,7 @@ UNPROVEN = 1.0 + _MARGIN
 
 # The largest amount over the smallest: no real ratio is capped.
 _LARGEST_RATIO = checks.MAX_AMOUNT / checks.MIN_AMOUNT
-_check_ratio = checks.number(0.0, 2 * _LARGEST_RATIO, "a ratio of at least 0")
+check_ratio = checks.number(0.0, 2 * _LARGEST_RATIO, "a ratio of at least 0")
 
 
 def billed_ratio(billed: float | None, quoted: float) -> float | None:
@@ -40,7 +40,7 @@ class Bills(Value):
     mean: float = 1.0
     last: float = 1.0
 
-    _checks: ClassVar = {"weight": checks.amount, "mean": _check_ratio, "last": _check_ratio}
+    _checks: ClassVar = {"weight": checks.amount, "mean": check_ratio, "last": check_ratio}
 
     def add(self, ratio: float, weight: float) -> "Bills":
         mean, believed = self.mean, ratio

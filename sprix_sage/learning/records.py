@@ -33,6 +33,7 @@ def is_dear(ratio: float | None) -> bool:
 class SkillRecord(Value):
     """One agent's evidence on one skill. `fades_at` is a count of everyone's results on it."""
 
+    claim: float  # when it last did such work
     results: Results = NO_RESULTS
     cost: Bills = NO_BILLS
     latency: Bills = NO_BILLS
@@ -41,6 +42,7 @@ class SkillRecord(Value):
     relapses: int = 0
 
     _checks: ClassVar = {
+        "claim": checks.fraction,
         "results": nested(Results),
         "cost": nested(Bills),
         "latency": nested(Bills),
@@ -77,9 +79,6 @@ def _faded(bills: Bills) -> Bills:
         return bills
     weight = bills.weight * _FADE
     return replace(bills, weight=weight) if weight >= _FORGOTTEN else NO_BILLS
-
-
-NO_SKILL_RECORD = SkillRecord()
 
 
 @dataclass(frozen=True, slots=True)

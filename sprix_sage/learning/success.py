@@ -30,7 +30,7 @@ class Features(NamedTuple):
 
 # One over the variance of each prior weight. How much harder a retry is, is the least known.
 _PRIOR_INFORMATION = Features(
-    bias=20.0, quality=60.0, weakest=60.0, team_size=200.0, synergy=10.0, retry=1.5
+    bias=20.0, quality=60.0, weakest=60.0, team_size=200.0, synergy=10.0, retry=0.5
 )
 
 _any_weight = checks.number(-_LARGEST_WEIGHT, _LARGEST_WEIGHT, "a number from -100 to 100")

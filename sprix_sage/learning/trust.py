@@ -37,8 +37,8 @@ def discounted(claim: float) -> float:
 
 def own_scores(claims: Mapping[str, float], results: Mapping[str, Results]) -> dict[str, float]:
     """Claims corrected by the agent's own results alone, and left on the scale of claims."""
-    votes = {skill: _vote(own.tally.weight) for skill, own in results.items()}
-    surprise = sum(votes[s] * (own.mean - discounted(claims[s])) for s, own in results.items())
+    votes = {skill: _vote(own.tally.weight) for skill, own in results.items() if skill in claims}
+    surprise = sum(vote * (results[s].mean - discounted(claims[s])) for s, vote in votes.items())
     level = surprise / (sum(votes.values()) + _CLAIMS_VOTE)
     scores = {}
     for skill, claim in claims.items():
@@ -118,6 +118,8 @@ class Fleet:
         hints = {}  # skill -> the precision of its hint at the agent's level, and the hint
         precision, level = 1.0 / self._bluff, 0.0
         for skill, own in results.items():
+            if skill not in claims:
+                continue
             certainty = 1.0 / (specialisation + noise / own.tally.weight)
             hint = certainty * (own.mean - self.pulled_claim(agent_id, skill, claims[skill]))
             hints[skill] = certainty, hint

@@ -21,6 +21,9 @@ MAX_AMOUNT = 1e30
 # Below this an amount counts as zero, so that dividing by an amount stays finite.
 MIN_AMOUNT = 1 / MAX_AMOUNT
 
+# Deeper than any real document, and well inside the recursion limit of whatever reads it next.
+_DEEPEST_JSON = 100
+
 _NO_NAMES: frozenset[str] = frozenset()
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 80  # a whole id or URL, but never a whole document
@@ -92,6 +95,22 @@ def identifier(value: Any, field: str) -> str:
     if isinstance(value, str) and value.strip():
         return value
     refuse(field, "a non-empty string", value)
+
+
+def json_value(value: Any, field: str, depth: int = 0) -> Any:
+    """A deep copy of strict JSON data."""
+    if value is None or isinstance(value, (str, int)):
+        return value
+    if isinstance(value, float):
+        return finite(value, field)
+    if depth >= _DEEPEST_JSON:
+        raise InputError(f"{field} is nested more than {_DEEPEST_JSON} deep, which is the limit")
+    if isinstance(value, (list, tuple)):
+        return [json_value(item, field, depth + 1) for item in value]
+    if isinstance(value, Mapping):
+        keys = f"each key in {field}"
+        return {text(key, keys): json_value(item, field, depth + 1) for key, item in value.items()}
+    refuse(field, "JSON data", value)
 
 
 def optional(check: Check[T]) -> Check[T | None]:

@@ -20,6 +20,7 @@ class StepEstimate(Value):
     completed: bool
     retry: bool
     score: float | None  # as judged, for a completed step
+    claim: float  # as the agent declared it
     trust: float  # in the agent for this skill, before anything seen on this task
     confidence: float | None  # from the agent's bid
     quality: float  # expected of the finished step
@@ -35,6 +36,7 @@ class StepEstimate(Value):
         "completed": checks.flag,
         "retry": checks.flag,
         "score": checks.optional(checks.fraction),
+        "claim": checks.fraction,
         "trust": checks.fraction,
         "confidence": checks.optional(checks.fraction),
         "quality": checks.fraction,

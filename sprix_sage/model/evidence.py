@@ -12,7 +12,7 @@ _scores_by_pair = checks.mapping(checks.score, key=checks.pair)
 _rows = checks.each(checks.each(lambda value, _: value))
 
 
-def _pair_scores(value: Any, field: str) -> Mapping[tuple[str, str], float]:
+def check_pair_scores(value: Any, field: str) -> Mapping[tuple[str, str], float]:
     """JSON has no tuple keys, so rows of `[agent, agent, score]` are accepted too."""
     if isinstance(value, list):
         rows = _rows(value, field)
@@ -22,6 +22,10 @@ def _pair_scores(value: Any, field: str) -> Mapping[tuple[str, str], float]:
         if (second, first) in scores:
             raise InputError(f"{field} scores {first!r} with {second!r} twice")
     return scores
+
+
+def pair_rows(scores: Mapping[tuple[str, str], float]) -> list[list[object]]:
+    return [[*pair, score] for pair, score in scores.items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +46,13 @@ class ExecutionOutcome(Value):
         "success": checks.score,
         "agent_scores": checks.mapping(checks.score),
         "requirement_scores": checks.mapping(checks.score),
-        "pair_scores": _pair_scores,
+        "pair_scores": check_pair_scores,
         "actual_cost": checks.optional(checks.amount),
         "actual_latency_ms": checks.optional(checks.amount),
     }
 
     def to_dict(self) -> dict[str, Any]:
-        rows = [[*pair, score] for pair, score in self.pair_scores.items()]
-        return Value.to_dict(self) | {"pair_scores": rows}
+        return Value.to_dict(self) | {"pair_scores": pair_rows(self.pair_scores)}
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,8 @@ class ExecutionState(Value):
     """What has happened to a task so far. It may name agents that have left the roster.
 
     `active_assignments` says who holds each open step and who produced each completed one.
-    The three `inflight_*` fields are shorthand for one entry of `inflight`.
+    The three `inflight_*` fields are shorthand for one entry of `inflight`. `failed_agents` are
+    kept from the whole task, and `barred_agents` from the step that they are listed under.
     """
 
     active_agents: Collection[str] = ()
@@ -63,6 +64,7 @@ class ExecutionState(Value):
     inflight: Mapping[str, StepProgress] = field(default_factory=dict)
     scores: Mapping[str, float] = field(default_factory=dict)
     past_attempts: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
+    barred_agents: Mapping[str, Collection[str]] = field(default_factory=dict)
     spent: float = 0.0
     elapsed_ms: float = 0.0
 
@@ -83,6 +85,7 @@ class ExecutionState(Value):
         "inflight": checks.mapping(nested(StepProgress)),
         "scores": checks.mapping(checks.score),
         "past_attempts": checks.mapping(checks.mapping(checks.optional(checks.score))),
+        "barred_agents": checks.mapping(checks.name_set),
         "spent": checks.amount,
         "elapsed_ms": checks.amount,
     }

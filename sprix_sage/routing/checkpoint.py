@@ -32,6 +32,7 @@ class Step:
     loss: float  # the share of the task's work thrown away if it leaves its holder
     attempts: Mapping[str, float | None]
     retry: bool
+    barred: Collection[str]
 
 
 class Checkpoint:
@@ -72,6 +73,7 @@ class Checkpoint:
             "inflight_requirement": in_flight,
             "artifact_transferability": state.artifact_transferability,
             "past_attempts": state.past_attempts,
+            "barred_agents": state.barred_agents,
         }.items():
             checks.known(names, self.requirements, f"ExecutionState.{field}", "step")
         if len(state.completed_requirements) == len(self.requirements):
@@ -112,6 +114,7 @@ class Checkpoint:
                     share * progress.fraction * (1.0 - transferability),
                     attempts,
                     bool(attempts or state.failed_agents),
+                    state.barred_agents.get(name, ()),
                 )
             )
         return steps

@@ -29,7 +29,7 @@ def as_table(trace: "RoutingTrace") -> str:
         lines.append(f"drawn to explore, with chance {selected.propensity:.2g}")
 
     left_out = [
-        f"barred: {agent} from {step} ({', '.join(reasons)})"
+        f"excluded: {agent} from {step} ({', '.join(reasons)})"
         for agent, steps in trace.barred_steps.items()
         for step, reasons in steps.items()
     ]

@@ -24,6 +24,7 @@ def may_take(agent: Agent, step: Step) -> bool:
     needs = step.requirement
     return (
         step.skill in agent.skills
+        and agent.agent_id not in step.barred
         and (not needs.permissions or _holds(agent, needs.permissions))
         and (not (needs.input_modes or needs.output_modes) or _suits(agent, step))
     )
@@ -66,6 +67,7 @@ def reasons(agent: Agent, checkpoint: Checkpoint, steps: Iterable[Step]) -> tupl
         "failed": agent.agent_id in checkpoint.state.failed_agents,
         "unavailable": agent.availability == 0.0,
         f"missing_permissions:{','.join(missing)}": bool(missing),
+        "barred": any(agent.agent_id in step.barred for step in listed),
         "missing_skills": not listed,
         "incompatible_modes": not all(_suits(agent, step) for step in listed),
     }

@@ -137,7 +137,7 @@ def estimate(
         Estimates,
         owner_id=checkpoint.owner,
         candidates=FrozenMap(candidates),
-        completed=_completed(checkpoint, usual),
+        completed=_completed(checkpoint, roster, usual),
         cost_scale=scales.cost,
         latency_scale=scales.latency,
         success_model=learner.success_model,
@@ -193,12 +193,15 @@ def _offers(
     return FrozenMap(offers), quoted if by_step else whole_cost, ratio
 
 
-def _completed(checkpoint: Checkpoint, usual: Trust) -> Mapping[str, StepEstimate]:
+def _completed(
+    checkpoint: Checkpoint, roster: Mapping[str, Agent], usual: Trust
+) -> Mapping[str, StepEstimate]:
     state, completed = checkpoint.state, {}
     for name in sorted(state.completed_requirements):
         requirement = checkpoint.requirements[name]
         skill, score = skill_of(requirement), state.scores.get(name)
         trust = usual(checkpoint.worker(name), skill)
+        producer = roster.get(checkpoint.worker(name) or "")
         completed[name] = unchecked(
             StepEstimate,
             agent_id=state.active_assignments.get(name),
@@ -207,6 +210,7 @@ def _completed(checkpoint: Checkpoint, usual: Trust) -> Mapping[str, StepEstimat
             completed=True,
             retry=bool(state.past_attempts.get(name)),
             score=score,
+            claim=producer.skills.get(skill, trust) if producer else trust,
             trust=trust,
             confidence=None,
             quality=trust if score is None else score,

@@ -112,6 +112,7 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
             completed=False,
             retry=step.retry,
             score=None,
+            claim=offer.claim,
             trust=offer.trust,
             confidence=offer.confidence,
             quality=offer.quality,

@@ -87,7 +87,8 @@ class Prefilter:
         needs: dict[object, Need] = {}
         for step in self._checkpoint.steps:
             asks = step.requirement
-            kind = step.skill, asks.minimum, asks.permissions, asks.input_modes, asks.output_modes
+            modes = asks.input_modes, asks.output_modes
+            kind = step.skill, asks.minimum, asks.permissions, modes, step.barred
             if kind not in needs:
                 permissions = {*asks.permissions, *self._checkpoint.task.required_permissions}
                 needs[kind] = Need(step, 0.0, frozenset(permissions))
@@ -97,7 +98,7 @@ class Prefilter:
     def _permitted(self, need: Need, order: Order) -> Iterator[Listing]:
         ranked = self._index.ranked(need.step, need.permissions, order)
         checkpoint, step = self._checkpoint, need.step
-        if not need.permissions and not checkpoint.state.failed_agents:
+        if not (need.permissions or checkpoint.state.failed_agents or step.barred):
             return ranked
         return (x for x in ranked if may_join(x.agent, checkpoint) and may_take(x.agent, step))
 

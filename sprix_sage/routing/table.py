@@ -1,8 +1,9 @@
 """The estimates priced into a table of steps by agents, and the exact score of any plan on it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ..learning.beliefs import mean_synergy
 from ..learning.success import context_log_odds, logit
 from ..model.settings import Settings
 from .checkpoint import Checkpoint, Step
@@ -178,10 +179,3 @@ def exposure(step: Step, offer: Offer, checkpoint: Checkpoint) -> tuple[float, f
     """The step's part of a plan's risk, and of the doubt about its agents."""
     part = step.share / checkpoint.open_share
     return part * (1.0 - offer.quality), part * offer.uncertainty
-
-
-def mean_synergy(team: Collection[str], synergy: Mapping[str, Mapping[str, float]]) -> float:
-    """The mean over the team's pairs, where a pair that was never scored counts as 0."""
-    members = set(team)
-    total = sum([v for a in team for b, v in synergy.get(a, {}).items() if b in members])
-    return total / (len(team) * (len(team) - 1)) if total else 0.0

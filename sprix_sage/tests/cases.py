@@ -57,6 +57,7 @@ class Case:
             for agent in self.agents
             if agent.availability > 0
             and agent.agent_id not in self.state.failed_agents
+            and agent.agent_id not in self.state.barred_agents.get(step.name, ())
             and step.skill in agent.skills
             and step.permissions | self.task.required_permissions <= agent.permissions
             and step.input_modes <= agent.input_modes.get(step.skill, step.input_modes)
@@ -153,6 +154,7 @@ def random_state(rng, task, ids):
             name: {rng.choice(anyone): rng.choice([None, 0.3])} for name in some_of(rng, rest, 0.1)
         },
         failed_agents=some_of(rng, ids, 0.1),
+        barred_agents={name: some_of(rng, ids, 0.3) for name in some_of(rng, rest, 0.1)},
         spent=rng.choice([0, 0.02]),
         elapsed_ms=rng.choice([0, 200]),
     )

@@ -65,12 +65,15 @@ class Credit(unittest.TestCase):
         # The larger part of a bill says more about its agent, and so takes more of the overrun.
         self.assertTrue(3 < decision.steps["y"].cost / decision.steps["x"].cost < 4)
 
-    def test_an_agent_that_has_left_does_not_stop_the_rest_from_learning(self):
+    def test_an_agent_cannot_dodge_an_outcome_by_leaving(self):
         router = pair()
         decision = router.route(TASK)
         router.remove_agent("b")
-        router.record_outcome(decision, ExecutionOutcome(1, pair_scores={("a", "b"): 1}))
-        self.assertGreater(router.trust("a").mean, 0.5)
+        router.record_outcome(decision, ExecutionOutcome(0, pair_scores={("a", "b"): 0}))
+        router.restore_state(router.export_state())
+        router.upsert_agent(Agent("b", {"y": 0.5}, 3, 100))
+        self.assertLess(router.trust("a").mean, 0.5)
+        self.assertEqual(router.trust("b"), router.trust("a"))
 
     def test_a_decision_read_back_from_json_teaches_the_same(self):
         for case in routable_cases(20):

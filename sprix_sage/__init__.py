@@ -1,5 +1,8 @@
 """Decides whether a task in flight stays with its owner, gains peers or is handed over."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from .learning.beliefs import BetaBelief
 from .learning.success import OnlineSuccessModel
 from .model.agent import Agent, Bid
@@ -13,6 +16,28 @@ from .router import SAGERouter
 from .routing.trace import RoutingTrace
 from .running.actions import Cancel, Start
 from .running.events import Completed, Failed, Progress, Waiting
+from .running.run import TaskRun
+
+if TYPE_CHECKING:
+    from .audit.journal import Journal, JournalError
+    from .audit.journaled import JournaledRouter
+    from .audit.replay import replay
+    from .running.driver import drive
+else:
+    # Loaded on first use, so that a program which only routes imports no asyncio or sqlite3.
+    _LAZY = {
+        "Journal": ".audit.journal",
+        "JournalError": ".audit.journal",
+        "JournaledRouter": ".audit.journaled",
+        "replay": ".audit.replay",
+        "drive": ".running.driver",
+    }
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name], __name__), name)
+
 
 __all__ = [
     "Agent",
@@ -24,6 +49,9 @@ __all__ = [
     "ExecutionState",
     "Failed",
     "InputError",
+    "Journal",
+    "JournalError",
+    "JournaledRouter",
     "Mode",
     "NoRouteError",
     "Observation",
@@ -39,5 +67,8 @@ __all__ = [
     "StepEstimate",
     "StepProgress",
     "Task",
+    "TaskRun",
     "Waiting",
+    "drive",
+    "replay",
 ]

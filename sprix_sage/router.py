@@ -19,7 +19,7 @@ from .model.settings import RouterWeights, Settings
 from .model.state import ExecutionState
 from .model.task import Task
 from .model.text import some
-from .model.value import nested, unchecked
+from .model.value import digest, nested, unchecked
 from .routing.checkpoint import FRESH, Checkpoint
 from .routing.choice import choose, no_feasible_plan
 from .routing.eligibility import check_plan, no_route
@@ -94,6 +94,7 @@ class SAGERouter:
         if incumbent_id is not None:
             checks.known([incumbent_id], self._roster, "incumbent_id", "agent")
         model = checks.optional(nested(OnlineSuccessModel))(success_model, "success_model")
+        self._digest: int | None = None
         self._lock = _Lock()  # over the roster, the learner and the index
         self._adopt(Learner(self._roster, model or OnlineSuccessModel()))
 
@@ -230,6 +231,7 @@ class SAGERouter:
         agent = _check_agent(agent, "agent")
         with self._lock:
             self._index.remove(agent.agent_id)
+            self._redigest(self._roster.get(agent.agent_id), agent)
             self._roster[agent.agent_id] = agent
             self._learner.roster_changed(agent.agent_id)
             self._index.add(self._listing(agent))
@@ -237,9 +239,23 @@ class SAGERouter:
     def remove_agent(self, agent_id: str) -> None:
         """Stop routing to an agent. Its record is kept in case it returns."""
         with self._lock:
-            del self._roster[self._agent(agent_id).agent_id]
+            self._redigest(self._agent(agent_id))
+            del self._roster[agent_id]
             self._index.remove(agent_id)
             self._learner.roster_changed(agent_id)
+
+    def _roster_digest(self) -> str:
+        """The same for equal rosters, in any process. It tells a run when to look again."""
+        with self._lock:
+            if self._digest is None:  # not before a run asks, since a large roster takes a while
+                self._digest = 0
+                self._redigest(*self._roster.values())
+            return f"{self._digest:x}"
+
+    def _redigest(self, *coming_or_going: Agent | None) -> None:
+        if self._digest is not None:
+            for agent in filter(None, coming_or_going):
+                self._digest ^= int(digest(agent), 16)
 
     def _agent(self, agent_id: str) -> Agent:
         checks.known([checks.identifier(agent_id, "agent_id")], self._roster, "agent_id", "agent")

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from ..model import checks
 from ..model.errors import InputError
-from ..model.stored import Format
+from ..model.stored import Format, whole
 from ..model.value import Value, nested
 from .records import AgentRecord
 from .success import OnlineSuccessModel
@@ -49,16 +49,4 @@ def write_snapshot(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def read_snapshot(data: Any) -> Snapshot:
-    body = _FORMAT.open(data, "snapshot")
-    snapshot = Snapshot.from_dict(body)
-    _require_whole(body, snapshot.to_dict(), "snapshot")
-    return snapshot
-
-
-def _require_whole(given: Any, whole: Any, field: str) -> None:
-    """A field that fell back to its default was lost, which in a snapshot means corruption."""
-    if isinstance(whole, dict) and isinstance(given, Mapping):
-        for name, value in whole.items():
-            if name not in given:
-                raise InputError(f"{field} lacks the field {name!r}")
-            _require_whole(given[name], value, f"{field}[{name!r}]")
+    return whole(Snapshot, _FORMAT.open(data, "snapshot"), "snapshot")

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
+from enum import Enum
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeVar
@@ -14,6 +15,7 @@ from .errors import InputError
 from .frozen import EMPTY, FrozenMap
 
 T = TypeVar("T")
+E = TypeVar("E", bound=Enum)
 Check = Callable[[Any, str], T]
 
 # Room for any unit of money or time, while products of several amounts stay finite.
@@ -111,6 +113,20 @@ def json_value(value: Any, field: str, depth: int = 0) -> Any:
         keys = f"each key in {field}"
         return {text(key, keys): json_value(item, field, depth + 1) for key, item in value.items()}
     refuse(field, "JSON data", value)
+
+
+def function(value: Any, field: str) -> Any:
+    return value if callable(value) else refuse(field, "a function", value)
+
+
+def one_of(kind: type[E]) -> Check[E]:
+    def check(value: Any, field: str) -> E:
+        try:
+            return kind(value)
+        except ValueError:
+            refuse(field, f"one of {[member.value for member in kind]}", value)
+
+    return check
 
 
 def optional(check: Check[T]) -> Check[T | None]:

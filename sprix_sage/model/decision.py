@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from . import checks
 from .errors import InputError
-from .state import Mode, check_mode
+from .state import Mode
 from .value import Value, nested
 
 
@@ -77,7 +77,7 @@ class RouteDecision(Value):
 
     _named_by = "task_id"
     _checks: ClassVar = {
-        "mode": check_mode,
+        "mode": checks.one_of(Mode),
         "agents": checks.distinct,
         "assignments": checks.mapping(checks.identifier),
         "topology": checks.each(checks.pair),

@@ -1,15 +1,10 @@
 """The policy: what the router values, and how hard it looks."""
 
-import hashlib
-import json
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
 from . import checks
 from .value import Value, nested
-
-# 48 bits: short enough for a log line, and two policies will not collide.
-_DIGEST_LENGTH = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +61,3 @@ class Settings(Value):
         "exploration": checks.flag,
         "seed": checks.integer(),
     }
-
-    def digest(self) -> str:
-        canonical = json.dumps(self.to_dict(), sort_keys=True)
-        return hashlib.sha256(canonical.encode()).hexdigest()[:_DIGEST_LENGTH]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from . import checks
 from .errors import InputError
@@ -19,13 +19,6 @@ class Mode(str, Enum):
 
     def __str__(self) -> str:
         return self.value
-
-
-def check_mode(value: Any, field: str) -> Mode:
-    try:
-        return Mode(value)
-    except ValueError:
-        checks.refuse(field, "'self', 'collaborate' or 'handoff'", value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +63,7 @@ class ExecutionState(Value):
 
     _checks: ClassVar = {
         "active_agents": checks.distinct,
-        "active_mode": check_mode,
+        "active_mode": checks.one_of(Mode),
         "completed_requirements": checks.name_set,
         "progress": checks.optional(checks.fraction),
         "transferable_context": checks.optional(checks.fraction),

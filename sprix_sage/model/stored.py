@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from . import checks
 from .errors import InputError
+from .value import V
 
 
 class Format(NamedTuple):
@@ -28,3 +29,21 @@ class Format(NamedTuple):
                 f"{self.schema_version} that this release reads; upgrade sprix-sage-router"
             )
         return body
+
+
+def whole(kind: type[V], body: Mapping[str, Any], field: str) -> V:
+    """Read stored data, in which a field that fell back to its default would mean corruption."""
+    value = kind.from_dict(body)
+    _require_every_field(body, value.to_dict(), field)
+    return value
+
+
+def _require_every_field(given: Any, expected: Any, field: str) -> None:
+    if isinstance(expected, list) and isinstance(given, list):
+        for index, (item, full) in enumerate(zip(given, expected)):
+            _require_every_field(item, full, f"{field}[{index}]")
+    elif isinstance(expected, dict) and isinstance(given, Mapping):
+        for name, full in expected.items():
+            if name not in given:
+                raise InputError(f"{field} lacks the field {name!r}")
+            _require_every_field(given[name], full, f"{field}[{name!r}]")

@@ -1,5 +1,7 @@
 """The base of every value: checked when built, and convertible to and from strict JSON."""
 
+import hashlib
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import MISSING, fields
@@ -10,6 +12,9 @@ from .checks import Check, refuse
 from .errors import InputError
 
 V = TypeVar("V", bound="Value")
+
+# 64 bits: short enough for a log line, and two values will not collide.
+_DIGEST_LENGTH = 16
 
 _set_field = object.__setattr__
 
@@ -72,6 +77,11 @@ def nested(kind: type[V]) -> Check[V]:
         refuse(field, f"of type {kind.__name__}", value)
 
     return check
+
+
+def digest(value: Value) -> str:
+    canonical = json.dumps(value.to_dict(), sort_keys=True)
+    return hashlib.sha256(canonical.encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 def to_json(value: object) -> Any:

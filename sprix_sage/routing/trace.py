@@ -12,7 +12,7 @@ from ..model.settings import Settings
 from ..model.state import ExecutionState
 from ..model.stored import Format
 from ..model.task import Task
-from ..model.value import Value, nested
+from ..model.value import Value, digest, nested
 from .checkpoint import Checkpoint
 from .drawing import as_mermaid, as_table
 from .eligibility import listed_steps, may_join, may_take, reasons
@@ -57,7 +57,7 @@ class RoutingTrace(Value):
     @property
     def policy_version(self) -> str:
         """A digest of the router's settings."""
-        return self.settings.digest()
+        return digest(self.settings)
 
     def __str__(self) -> str:
         return as_table(self)

@@ -1,0 +1,178 @@
+"""`drive`: a run's loop on asyncio, with one task for each live attempt."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ..model import checks
+from .actions import Start
+from .events import Completed, Event, Failed, Progress, Waiting
+from .run import TaskRun
+
+Execute = Callable[[Start], AsyncIterator[Event]]
+Judge = Callable[[Start, Any], float | Awaitable[float | None] | None]
+
+# Time for a canceled generator to tell its agent: one slow network call, and no more.
+_CLEAN_UP_S = 5.0
+
+
+async def drive(
+    run: TaskRun, execute: Execute, judge: Judge | None = None, *, resume: Execute | None = None
+) -> None:
+    """Run until the task is done or only a person can help. `run.status` says which.
+
+    `execute(start)` is an async generator of that attempt's events. `judge(start, output)` scores
+    partial and final outputs, or returns None; an error in it is the caller's, and is raised.
+    `resume(start)` follows an attempt that was open before this call. Without it, such an attempt
+    is begun afresh under a new id, unless it is waiting for a person.
+    """
+    checks.function(execute, "execute")
+    checks.optional(checks.function)(judge, "judge")
+    checks.optional(checks.function)(resume, "resume")
+    driver = _Driver(run, judge)
+    try:
+        for start, is_waiting in run._unattended():
+            if resume:
+                driver.follow(start, resume, is_waiting)
+            elif not is_waiting:
+                run._lose(start.attempt_id)
+        await driver.loop(execute)
+    finally:
+        await driver.close()
+
+
+def _now_ms() -> float:
+    return time.time() * 1000.0
+
+
+class _Driver:
+    def __init__(self, run: TaskRun, judge: Judge | None) -> None:
+        self._run, self._judge = run, judge
+        self._followed: dict[str, asyncio.Task[None]] = {}
+        self._stopping: set[asyncio.Task[None]] = set()
+        self._errors: list[BaseException] = []
+        self._news = asyncio.Event()
+
+    async def loop(self, execute: Execute) -> None:
+        while not self._errors:
+            self._news.clear()
+            for action in self._run.advance(_now_ms()):
+                if isinstance(action, Start):
+                    self.follow(action, execute)
+                else:
+                    self._stop(action.attempt_id)
+            if not self._followed:
+                return
+            wake_at_ms = self._run.wake_at_ms
+            alarm = None
+            if wake_at_ms is not None:
+                delay = (wake_at_ms - _now_ms()) / 1000.0
+                alarm = asyncio.get_running_loop().call_later(delay, self._news.set)
+            try:
+                await self._news.wait()
+            finally:
+                if alarm:
+                    alarm.cancel()
+
+    async def close(self) -> None:
+        for attempt_id in list(self._followed):
+            self._stop(attempt_id)
+        if self._stopping:
+            await asyncio.wait(self._stopping)
+        if self._errors:
+            raise self._errors[0]
+
+    def follow(self, start: Start, execute: Execute, is_waiting: bool = False) -> None:
+        task = asyncio.create_task(self._relay(start, execute, is_waiting))
+        task.add_done_callback(self._ended)
+        self._followed[start.attempt_id] = task
+
+    def _ended(self, task: "asyncio.Task[None]") -> None:
+        self._followed = {key: other for key, other in self._followed.items() if other is not task}
+        if not task.cancelled() and (error := task.exception()):
+            self._errors.append(error)
+        self._news.set()
+
+    def _stop(self, attempt_id: str) -> None:
+        if task := self._followed.pop(attempt_id, None):
+            task.cancel()
+            self._allow_clean_up(task)
+
+    def _allow_clean_up(self, task: "asyncio.Task[None]") -> None:
+        async def bounded() -> None:
+            await asyncio.wait([task], timeout=_CLEAN_UP_S)
+            task.cancel()
+
+        watch = asyncio.create_task(bounded())
+        self._stopping.add(watch)
+        watch.add_done_callback(self._stopping.discard)
+
+    async def _relay(self, start: Start, execute: Execute, is_waiting: bool) -> None:
+        """Pass one attempt's events to the run. Once it is canceled, stop at the next of them."""
+        events = _guarded(start, execute)
+        try:
+            async for event in events:
+                is_wanted = start.attempt_id in self._followed
+                self._report(await self._judged(start, event) if is_wanted else event)
+                if not is_wanted:
+                    return
+                if isinstance(event, (Completed, Failed)):
+                    if task := self._followed.pop(start.attempt_id, None):
+                        self._allow_clean_up(task)
+                    return
+                is_waiting = isinstance(event, Waiting)
+                await asyncio.sleep(0)  # so that the run decides between one event and the next
+            if not is_waiting and start.attempt_id in self._followed:
+                self._report(Failed(start.attempt_id, "ended with no result"))
+        except asyncio.CancelledError:
+            if start.attempt_id not in self._followed:
+                raise
+            self._report(Failed(start.attempt_id, "canceled from within"))
+        finally:
+            await events.aclose()
+
+    def _report(self, event: Event) -> None:
+        self._run.report(event, _now_ms())
+        self._news.set()
+
+    async def _judged(self, start: Start, event: Event) -> Event:
+        if self._judge is None or isinstance(event, (Waiting, Failed)):
+            return event
+        if isinstance(event, Progress) and event.output is None:
+            return event
+        try:
+            verdict = self._judge(start, event.output)
+            score = await verdict if inspect.isawaitable(verdict) else verdict
+            score = checks.optional(checks.score)(score, "the judge's score")
+        except BaseException:
+            # The work is paid for, so it is kept for whoever takes the step next.
+            self._report(Progress(start.attempt_id, cost=event.cost, output=event.output))
+            raise
+        return (
+            replace(event, quality=score)
+            if isinstance(event, Progress)
+            else replace(event, score=score)
+        )
+
+
+async def _guarded(start: Start, execute: Execute) -> AsyncGenerator[Event, None]:
+    """The caller's events, with any fault of its generator turned into this attempt's failure."""
+    try:
+        events = execute(start)
+        try:
+            async for event in events:
+                if not isinstance(event, Event):
+                    checks.refuse("what execute yields", "an event", type(event))
+                if event.attempt_id != start.attempt_id:
+                    checks.refuse("attempt_id", repr(start.attempt_id), event.attempt_id)
+                yield event
+        finally:
+            if isinstance(events, AsyncGenerator):
+                with suppress(Exception):  # the attempt is already settled
+                    await events.aclose()
+    except Exception as error:
+        yield Failed(start.attempt_id, f"{type(error).__name__}: {error}")

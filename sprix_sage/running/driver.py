@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..model import checks
@@ -54,7 +55,7 @@ class _Driver:
         self._run, self._judge = run, judge
         self._followed: dict[str, asyncio.Task[None]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
-        self._errors: list[BaseException] = []
+        self._errors: list[Exception] = []
         self._news = asyncio.Event()
 
     async def loop(self, execute: Execute) -> None:
@@ -88,12 +89,17 @@ class _Driver:
 
     def follow(self, start: Start, execute: Execute, is_waiting: bool = False) -> None:
         task = asyncio.create_task(self._relay(start, execute, is_waiting))
-        task.add_done_callback(self._ended)
+        task.add_done_callback(partial(self._ended, start.attempt_id))
         self._followed[start.attempt_id] = task
 
-    def _ended(self, task: "asyncio.Task[None]") -> None:
-        self._followed = {key: other for key, other in self._followed.items() if other is not task}
-        if not task.cancelled() and (error := task.exception()):
+    def _ended(self, attempt_id: str, task: "asyncio.Task[None]") -> None:
+        was_followed = self._followed.pop(attempt_id, None)
+        try:
+            if not task.cancelled():
+                task.result()
+            elif was_followed:
+                self._report(Failed(attempt_id, "canceled from within"))
+        except Exception as error:
             self._errors.append(error)
         self._news.set()
 
@@ -112,28 +118,27 @@ class _Driver:
         watch.add_done_callback(self._stopping.discard)
 
     async def _relay(self, start: Start, execute: Execute, is_waiting: bool) -> None:
-        """Pass one attempt's events to the run. Once it is canceled, stop at the next of them."""
-        events = _guarded(start, execute)
+        """Pass one attempt's events to the run, until it ends or is canceled."""
+        attempt_id, source = start.attempt_id, _Source(start, execute)
         try:
-            async for event in events:
-                is_wanted = start.attempt_id in self._followed
-                self._report(await self._judged(start, event) if is_wanted else event)
-                if not is_wanted:
-                    return
+            while event := await source.next():
+                if attempt_id not in self._followed:
+                    return self._report(event)  # its last word, on being canceled
+                self._report(await self._judged(start, event))
                 if isinstance(event, (Completed, Failed)):
-                    if task := self._followed.pop(start.attempt_id, None):
+                    if task := self._followed.pop(attempt_id, None):
                         self._allow_clean_up(task)
                     return
                 is_waiting = isinstance(event, Waiting)
                 await asyncio.sleep(0)  # so that the run decides between one event and the next
-            if not is_waiting and start.attempt_id in self._followed:
-                self._report(Failed(start.attempt_id, "ended with no result"))
+            if not is_waiting:
+                self._report(Failed(attempt_id, "ended with no result"))
         except asyncio.CancelledError:
-            if start.attempt_id not in self._followed:
-                raise
-            self._report(Failed(start.attempt_id, "canceled from within"))
+            if event := await source.interrupt():
+                self._report(event)
+            raise
         finally:
-            await events.aclose()
+            await source.close()
 
     def _report(self, event: Event) -> None:
         self._run.report(event, _now_ms())
@@ -159,20 +164,38 @@ class _Driver:
         )
 
 
-async def _guarded(start: Start, execute: Execute) -> AsyncGenerator[Event, None]:
-    """The caller's events, with any fault of its generator turned into this attempt's failure."""
-    try:
-        events = execute(start)
+class _Source:
+    """The caller's generator, with any fault of its own turned into its attempt's failure."""
+
+    def __init__(self, start: Start, execute: Execute) -> None:
+        self._start, self._execute = start, execute
+        self._events: AsyncIterator[Event] | None = None
+
+    async def next(self) -> Event | None:
         try:
-            async for event in events:
-                if not isinstance(event, Event):
-                    checks.refuse("what execute yields", "an event", type(event))
-                if event.attempt_id != start.attempt_id:
-                    checks.refuse("attempt_id", repr(start.attempt_id), event.attempt_id)
-                yield event
-        finally:
-            if isinstance(events, AsyncGenerator):
-                with suppress(Exception):  # the attempt is already settled
-                    await events.aclose()
-    except Exception as error:
-        yield Failed(start.attempt_id, f"{type(error).__name__}: {error}")
+            if self._events is None:
+                self._events = self._execute(self._start)
+            return self._checked(await anext(self._events))
+        except StopAsyncIteration:
+            return None
+        except Exception as error:
+            return Failed(self._start.attempt_id, f"{type(error).__name__}: {error}")
+
+    async def interrupt(self) -> Event | None:
+        """Cancel a generator that was resting at a `yield`, just as if it had been awaiting."""
+        if isinstance(self._events, AsyncGenerator):
+            with suppress(Exception):
+                return self._checked(await self._events.athrow(asyncio.CancelledError()))
+        return None
+
+    async def close(self) -> None:
+        if isinstance(self._events, AsyncGenerator):
+            with suppress(Exception):  # the attempt is already settled
+                await self._events.aclose()
+
+    def _checked(self, event: object) -> Event:
+        if not isinstance(event, Event):
+            checks.refuse("what execute yields", "an event", type(event))
+        if event.attempt_id != self._start.attempt_id:
+            checks.refuse("attempt_id", repr(self._start.attempt_id), event.attempt_id)
+        return event

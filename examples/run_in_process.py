@@ -1,0 +1,71 @@
+"""A whole task with `drive`, on agents that are plain async generators. It needs no install.
+
+Two branches sum squares and cubes. One agent gets its sums wrong and is canceled mid-stream, and
+another crashes. The third picks up what each left, and the task still ends with the right total.
+"""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare clone runs it
+
+from sprix_sage import (
+    Agent,
+    Completed,
+    Progress,
+    Requirement,
+    SAGERouter,
+    Start,
+    Task,
+    TaskRun,
+    drive,
+)
+
+TERMS = 8  # few enough to read the timeline
+POWERS = {"squares": 2, "cubes": 3}
+AGENTS = [
+    Agent("sloppy", {"squares": 0.99}, cost=0.10, latency_ms=100),
+    Agent("flaky", {"cubes": 0.99}, cost=0.10, latency_ms=100),
+    Agent("steady", {"squares": 0.7, "cubes": 0.7, "total": 0.9}, cost=0.12, latency_ms=100),
+]
+STEPS = [*map(Requirement, POWERS), Requirement("total", 0.2, depends_on=[*POWERS])]
+
+
+def right_answer(start: Start) -> list[int]:
+    if start.requirement == "total":
+        return [sum(map(sum, start.inputs.values()))]
+    return [n ** POWERS[start.requirement] for n in range(1, TERMS + 1)]
+
+
+def judge(start: Start, output: list[int]) -> float:
+    return sum(made == right for made, right in zip(output, right_answer(start))) / len(output)
+
+
+async def execute(start: Start) -> AsyncIterator[Progress | Completed]:
+    """All three agents. Each keeps the part of an earlier attempt's work that is right."""
+    answer, made = right_answer(start), list(start.partial or ())
+    while made != answer[: len(made)]:
+        made.pop()
+    while len(made) < len(answer):
+        await asyncio.sleep(0.01)
+        if start.agent_id == "flaky" and len(made) == TERMS // 2:
+            raise ConnectionError("the agent went away")
+        made.append(answer[len(made)] + (start.agent_id == "sloppy"))
+        yield Progress(start.attempt_id, len(made) / len(answer), output=made)
+    yield Completed(start.attempt_id, output=made)
+
+
+def show(record: dict[str, Any]) -> None:
+    if record["kind"] in ("start", "cancel", "failed", "completed"):
+        fields = ("requirement", "agent_id", "reason", "score")
+        details = "  ".join(str(record[field]) for field in fields if field in record)
+        print(f"{record['attempt_id']}  {record['kind']:<9}  {details}")
+
+
+if __name__ == "__main__":
+    run = TaskRun(SAGERouter(AGENTS, "steady"), Task("sums", STEPS, budget=1.0), log=show)
+    asyncio.run(drive(run, execute, judge))
+    print(f"{run.status}: the total is {run.outputs['total'][0]}")

@@ -1,0 +1,154 @@
+import asyncio
+import unittest
+from unittest import mock
+
+from sprix_sage import (
+    Agent,
+    Completed,
+    InputError,
+    Progress,
+    Requirement,
+    SAGERouter,
+    Task,
+    TaskRun,
+    Waiting,
+    drive,
+)
+
+from .cases import coder, one_step
+
+
+def new_run(**options):
+    return TaskRun(SAGERouter([coder("a", 0.95), coder("b", 0.7)], "a"), one_step(), **options)
+
+
+async def succeed(start):
+    yield Completed(start.attempt_id, output=start.agent_id)
+
+
+def only_a_does(behaviour):
+    return lambda start: behaviour(start) if start.agent_id == "a" else succeed(start)
+
+
+async def forever():
+    await asyncio.Event().wait()
+
+
+class Drive(unittest.IsolatedAsyncioTestCase):
+    async def test_branches_run_side_by_side_and_an_async_judge_scores_them(self):
+        router = SAGERouter([Agent(name, {name: 0.9}, 1, 1) for name in "xy"])
+        run = TaskRun(router, Task("t", [Requirement("x"), Requirement("y")]))
+        begun = {name: asyncio.Event() for name in "xy"}
+
+        async def execute(start):
+            begun[start.requirement].set()
+            await asyncio.gather(*(event.wait() for event in begun.values()))
+            yield Completed(start.attempt_id, score=1.0, output=start.requirement)
+
+        async def judge(start, output):
+            return {"x": 0.25, "y": 0.5}[output]
+
+        await drive(run, execute, judge)
+        self.assertEqual((run.status, run.state.scores), ("done", {"x": 0.25, "y": 0.5}))
+
+    async def test_poor_partial_work_is_canceled_and_its_last_bill_counts(self):
+        async def poor(start):
+            try:
+                yield Progress(start.attempt_id, 0.2, output="nonsense")
+                await forever()
+            except asyncio.CancelledError:
+                yield Completed(start.attempt_id, cost=50)
+
+        run = new_run()
+        await drive(run, only_a_does(poor), lambda start, output: output != "nonsense")
+        self.assertEqual(run.outputs, {"code": "b"})
+        self.assertGreater(run.state.spent, 50)
+
+    async def test_any_fault_of_a_generator_fails_its_attempt_alone(self):
+        def yielding(*items):
+            async def execute(start):
+                for item in items:
+                    if isinstance(item, BaseException):
+                        raise item
+                    yield item
+
+            return execute
+
+        for behaviour, reason in [
+            (yielding(OSError("reset")), "OSError: reset"),
+            (yielding(asyncio.CancelledError()), "canceled from within"),
+            (yielding(Progress("t#1")), "ended with no result"),
+            (yielding("done"), "must be an event"),
+            (yielding(Completed("t#2")), "attempt_id must be 't#1'"),
+            (lambda start: None, "TypeError"),
+        ]:
+            records = []
+            run = new_run(log=records.append)
+            await drive(run, only_a_does(behaviour))
+            self.assertEqual(run.outputs, {"code": "b"})
+            self.assertIn(reason, next(r["reason"] for r in records if r["kind"] == "failed"))
+
+    async def test_a_stall_is_canceled_and_endless_clean_up_is_cut_short(self):
+        steps = []
+
+        async def stuck(start):
+            try:
+                yield Progress(start.attempt_id)
+                await forever()
+            finally:
+                steps.append("cleaning")
+                await forever()
+
+        run = TaskRun(SAGERouter([coder("a", 0.9)]), one_step(), stall_after_ms=100, max_attempts=1)
+        with mock.patch("sprix_sage.running.driver._CLEAN_UP_S", 0.01):
+            await drive(run, stuck)
+        self.assertEqual((run.status, steps), ("blocked", ["cleaning"]))
+
+    async def test_it_returns_for_a_person_and_resumes_the_same_attempt(self):
+        async def ask(start):
+            yield Waiting(start.attempt_id, "which region?")
+
+        run = new_run()
+        for _ in range(2):
+            await drive(run, ask)
+            self.assertEqual((run.status, len(run.open_attempts)), ("waiting", 1))
+        await drive(run, ask, resume=succeed)
+        self.assertEqual((run.outputs, run.state.failure_count), ({"code": "a"}, 0))
+
+    async def test_it_returns_for_approval(self):
+        run = new_run(needs_approval=lambda decision: True)
+        await drive(run, succeed)
+        run.approve()
+        await drive(run, succeed)
+        self.assertEqual(run.status, "done")
+
+    async def test_an_attempt_that_nobody_follows_is_begun_afresh_under_a_new_id(self):
+        run, ids = new_run(), []
+        run.advance(0)
+        await drive(run, lambda start: ids.append(start.attempt_id) or succeed(start))
+        self.assertEqual((ids, run.outputs, run.state.failure_count), (["t#2"], {"code": "a"}, 0))
+
+    async def test_a_faulty_judge_is_raised_and_the_work_is_kept(self):
+        run, partials = new_run(), []
+        with self.assertRaisesRegex(InputError, "the judge's score .* 7"):
+            await drive(run, succeed, lambda start, output: 7)
+        await drive(run, lambda start: partials.append(start.partial) or succeed(start))
+        self.assertEqual(partials, ["a"])
+
+    async def test_canceling_it_cancels_every_attempt(self):
+        begun, ended = asyncio.Event(), []
+
+        async def execute(start):
+            try:
+                begun.set()
+                await forever()
+                yield
+            finally:
+                ended.append(start.attempt_id)
+
+        driving = asyncio.create_task(drive(new_run(), execute))
+        await begun.wait()
+        driving.cancel()
+        with self.assertRaises(asyncio.CancelledError):
+            await driving
+        self.assertEqual(ended, ["t#1"])

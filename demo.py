@@ -8,6 +8,7 @@ from sprix_sage import (
     Completed,
     ExecutionState,
     Failed,
+    Observation,
     Requirement,
     RouteDecision,
     SAGERouter,
@@ -76,13 +77,14 @@ def a_failure_is_survived() -> None:
 
 
 def trust_overrules_a_claim() -> None:
-    print("\n4. The coder claims 0.96, but one piece of its work is judged at 0.2")
+    print("\n4. The coder claims 0.96, but its work keeps being judged at 0.2")
     router = new_router()
-    for moment in ("before", "after"):
-        decision = router.route(TASK, state=PLANNED)
+    for results in (0, 2, 4):
         trust = router.trust("coder", "coding").mean
-        print(f"   {moment:>6}, trust {trust:.2f}: {brief(decision)}")
-        router.record_outcome(decision, 0.2)
+        print(
+            f"   {results} results, trust {trust:.2f}: {brief(router.route(TASK, state=PLANNED))}"
+        )
+        router.observe([Observation("coder", "coding", 0.2)] * 2)
 
 
 def a_whole_run() -> None:

@@ -5,6 +5,7 @@ from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from enum import Enum
+from itertools import islice
 from math import fsum
 from operator import attrgetter
 
@@ -13,8 +14,8 @@ from ..model.agent import Agent, slowdown
 from .checkpoint import Step
 from .eligibility import modes_suit
 
-# About how many permitted agents the prefilter reads from one order.
-_TYPICAL_READ = 32
+# Sorting one agent takes about as long as stepping past this many.
+_STEPS_PER_SORTED = 8
 
 Modes = tuple[Collection[str], Collection[str]]
 
@@ -108,14 +109,25 @@ class Index:
         skill = step.skill
         shelves = self._shelves.get(skill, {})
         rows = [shelf[order] for modes, shelf in shelves.items() if modes_suit(*modes, step)]
-        if permissions:
-            holders = min((self._holders.get(name, ()) for name in permissions), key=len)
-            # Sorting the few holders of a rare permission beats walking past everyone else.
-            if len(holders) ** 2 < _TYPICAL_READ * sum(map(len, rows)):
-                few = [self.listings[agent_id] for agent_id in holders]
-                few = [x for x in few if skill in x.scores and order.lists(x, skill)]
-                return iter(sorted(few, key=order.key(skill)))
-        return iter(rows[0] if len(rows) == 1 else heapq.merge(*rows, key=order.key(skill)))
+        everyone = iter(rows[0] if len(rows) == 1 else heapq.merge(*rows, key=order.key(skill)))
+        if not permissions:
+            return everyone
+        holders = min((self._holders.get(name, ()) for name in permissions), key=len)
+        return self._among(holders, everyone, skill, order)
+
+    def _among(
+        self, holders: Collection[str], everyone: Iterator[Listing], skill: str, order: Order
+    ) -> Iterator[Listing]:
+        """Walk past those who lack a permission, until sorting its holders would be quicker."""
+        seen = set()
+        for listing in islice(everyone, _STEPS_PER_SORTED * len(holders)):
+            if listing.agent_id in holders:
+                seen.add(listing.agent_id)
+                yield listing
+        if next(everyone, None):
+            rest = (self.listings[agent_id] for agent_id in holders if agent_id not in seen)
+            listed = [x for x in rest if skill in x.scores and order.lists(x, skill)]
+            yield from sorted(listed, key=order.key(skill))
 
     def add(self, listing: Listing) -> None:
         if listing.agent.availability:

@@ -28,6 +28,8 @@ class Schedule:
     def preview(self, step: Step, agent: str, duration: float) -> tuple[float, list[Edge]]:
         """When the next step would end on this agent, and the edges that it would add."""
         start = self.free_at.get(agent, 0.0)
+        if not step.after:
+            return start + duration, []
         edges: dict[Edge, None] = {}
         for earlier in step.after:
             if self.ends[earlier] > start:

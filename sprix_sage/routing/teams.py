@@ -90,11 +90,14 @@ class Teams:
 
     def _team(self, members: _Members, hopes: Hopes, size: int, is_open: bool = False) -> Team:
         table, checkpoint = self._table, self._table.checkpoint
-        handed_over = checkpoint.owner is not None and checkpoint.owner not in members
-        switched = handed_over or not (is_open or checkpoint.holders.issubset(members))
         context = table.best_context(size) if is_open else table.context(members)
-        fee = sum(map(table.fees.__getitem__, members))
-        handoff = checkpoint.handover_loss * handed_over + table.friction * switched
+        switched, handoff, fee = False, 0.0, 0.0
+        if checkpoint.owner is not None and checkpoint.owner not in members:
+            switched, handoff = True, table.friction + checkpoint.handover_loss
+        elif not (is_open or checkpoint.holders.issubset(members)):
+            switched, handoff = True, table.friction
+        for agent in members:
+            fee += table.fees[agent]
 
         logits = hopes[::FIGURES]
         quality, weakest = table.settled_quality + sum(map(mul, table.shares, logits)), min(logits)

@@ -84,6 +84,15 @@ class TheIndex(unittest.TestCase):
                 fresh.route_with_trace(*case.inputs), router.route_with_trace(*case.inputs)
             )
 
+    def test_a_permission_is_found_whether_its_holders_rank_high_or_low(self):
+        for seed in range(20):
+            rng = random.Random(seed)
+            holders = [coder(f"h{i}", rng.random(), permissions=["prod"]) for i in range(15)]
+            task = one_step(required_permissions=["prod"])
+            alone = SAGERouter(holders, candidate_limit=3).route(task)
+            hidden = SAGERouter([*holders, *crowd(200, rng.random())], candidate_limit=3)
+            self.assertEqual(hidden.route(task), alone)
+
     def test_a_larger_roster_takes_no_more_work_even_when_few_are_permitted(self):
         def calls(count, step):
             rare = coder("rare", 0.1, permissions=["prod"], input_modes={"code": ["image/png"]})

@@ -110,12 +110,7 @@ def estimate(
     if owner and owner.agent_id not in allowed and may_join(owner, checkpoint):
         allowed[owner.agent_id] = allowed_steps(owner, checkpoint)
 
-    def usual(agent_id: str | None, skill: str) -> float:
-        agent = roster.get(agent_id or "")
-        if agent is None or skill not in agent.skills:
-            return _UNKNOWN_QUALITY
-        return learner.outlook(agent, [skill]).beliefs[0][0]
-
+    usual = _usual_quality(roster, learner)
     begun = {
         s.name: WorkSoFar(s, usual) for s in checkpoint.steps if s.attempts or s.progress.fraction
     }
@@ -191,6 +186,22 @@ def _offers(
         )
     ratio = expected / quoted if quoted else learner.standing(agent).cost_ratio
     return FrozenMap(offers), quoted if by_step else whole_cost, ratio
+
+
+def _usual_quality(roster: Mapping[str, Agent], learner: Learner) -> Trust:
+    """Trust in those behind earlier work, read once for each agent however many steps it did."""
+    known: dict[str, dict[str, tuple[float, float]]] = {}
+
+    def usual(agent_id: str | None, skill: str) -> float:
+        agent = roster.get(agent_id or "")
+        if agent is None or skill not in agent.skills:
+            return _UNKNOWN_QUALITY
+        if agent.agent_id not in known:
+            beliefs = learner.outlook(agent, agent.skills).beliefs
+            known[agent.agent_id] = dict(zip(agent.skills, beliefs))
+        return known[agent.agent_id][skill][0]
+
+    return usual
 
 
 def _completed(

@@ -1,0 +1,163 @@
+"""A card's declarations, joined to the caller's own evidence about the agent."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from sprix_sage.model import checks
+from sprix_sage.model.agent import Agent
+from sprix_sage.model.errors import InputError
+from sprix_sage.model.frozen import EMPTY
+from sprix_sage.model.value import Value, nested
+
+from .extensions import extension_reasons, read_extensions, uris_to_activate
+from .interfaces import Interface, read_interfaces
+from .section import Section, is_list, json_object
+from .security import check_credentials, read_demands, read_legacy_demands, security_reasons
+from .skills import read_skills
+
+
+@dataclass(frozen=True, slots=True)
+class AgentCardProfile(Value):
+    """An `agent` for the router, with what its card says about calling it."""
+
+    agent: Agent
+    card_name: str
+    declared_skills: tuple[str, ...]  # the card's skill ids, scored or not
+    card_url: str | None  # of the first interface
+    card_version: str | None  # the agent's own, not the protocol's
+    interfaces: tuple[Interface, ...]  # best first
+    unusable_skills: Mapping[str, str]  # skill id -> why this caller cannot use it
+    warnings: tuple[str, ...]
+    skill_ids: Mapping[str, str]  # each skill name of `agent` -> the card's id for it
+    extensions: tuple[str, ...]  # the URIs to activate: declared, and supported by the caller
+
+    _named_by = "card_name"
+    _checks: ClassVar = {
+        "agent": nested(Agent),
+        "card_name": checks.identifier,
+        "declared_skills": checks.distinct,
+        "card_url": checks.optional(checks.identifier),
+        "card_version": checks.optional(checks.identifier),
+        "interfaces": checks.each(nested(Interface)),
+        "unusable_skills": checks.mapping(checks.identifier),
+        "warnings": checks.identifiers,
+        "skill_ids": checks.mapping(checks.identifier),
+        "extensions": checks.distinct,
+    }
+
+    def _reconcile(self) -> None:
+        declared = dict.fromkeys(self.declared_skills)
+        checks.known(self.agent.skills, self.skill_ids, "agent", "skill")
+        checks.known(self.skill_ids.values(), declared, "skill_ids", "skill id")
+        checks.known(self.unusable_skills, declared, "unusable_skills", "skill id")
+
+
+def profile_from_agent_card(
+    card: Mapping[str, Any],
+    *,
+    agent_id: str,
+    skill_scores: Mapping[str, float],
+    cost: float,
+    latency_ms: float,
+    permissions: Collection[str] = (),
+    availability: float = 1.0,
+    load: float = 0.0,
+    skill_names: Mapping[str, str] = EMPTY,
+    credentials: Mapping[str, Collection[str]] | None = None,
+    extensions: Collection[str] = (),
+) -> AgentCardProfile:
+    """Read a card, given as parsed JSON. Every number and permission comes from the caller.
+
+    `skill_scores` is keyed by the card's skill ids, and `skill_names` then renames them. The
+    agent gets the skills that have a score and that this caller can use. `credentials` gives the
+    scopes held for each security scheme, or is None to leave security unchecked. `extensions`
+    are the URIs that the caller supports.
+
+    A card with no name or no list of skills raises `InputError`. Its other faults are warnings.
+    """
+    agent_id = checks.identifier(agent_id, "agent_id")
+    scores = checks.mapping(checks.fraction)(skill_scores, "skill_scores")
+    names = checks.mapping(checks.identifier)(skill_names, "skill_names")
+    held = checks.optional(check_credentials)(credentials, "credentials")
+    supported = checks.name_set(extensions, "extensions")
+
+    top = _open(card, agent_id)
+    version = top.text("version")
+    interfaces = read_interfaces(top)
+    declared_extensions = read_extensions(top)
+    skills = read_skills(top)
+    _require_declared(scores, skills, "skill_scores", agent_id)
+    _require_declared(names, skills, "skill_names", agent_id)
+
+    card_reasons = [
+        *extension_reasons(declared_extensions, supported),
+        *security_reasons(read_demands(top) or read_legacy_demands(top), held),
+    ]
+    unusable = {
+        skill_id: "; ".join(dict.fromkeys(reasons))  # a merged card makes each demand twice
+        for skill_id, skill in skills.items()
+        if (reasons := [*card_reasons, *security_reasons(skill.demands, held)])
+    }
+    skill_ids = {
+        name: skill_id
+        for name, skill_id in _ids_by_name(scores, names).items()
+        if skill_id in scores and skill_id not in unusable
+    }
+    agent = Agent(
+        agent_id,
+        {name: scores[skill_id] for name, skill_id in skill_ids.items()},
+        cost,
+        latency_ms,
+        permissions,
+        availability,
+        load,
+        input_modes={name: skills[skill_id].input_modes for name, skill_id in skill_ids.items()},
+        output_modes={name: skills[skill_id].output_modes for name, skill_id in skill_ids.items()},
+    )
+    return AgentCardProfile(
+        agent=agent,
+        card_name=card["name"],
+        declared_skills=tuple(skills),
+        card_url=interfaces[0].url if interfaces else None,
+        card_version=version,
+        interfaces=tuple(interfaces),
+        unusable_skills=unusable,
+        warnings=tuple(dict.fromkeys(top.warnings)),
+        skill_ids=skill_ids,
+        extensions=uris_to_activate(declared_extensions, supported),
+    )
+
+
+def _open(card: object, agent_id: str) -> Section:
+    """The top of the card, if it has the two things without which it is no card."""
+    label = f"the card of {agent_id!r}"
+    top = Section(json_object(card, label), path="", warnings=[])
+    missing = []
+    if top.text("name") is None:
+        missing.append("a name")
+    if not is_list(top.fields.get("skills")):
+        missing.append("a list of skills")
+    if missing:
+        raise InputError(f"{label} lacks {' and '.join(missing)}")
+    return top
+
+
+def _require_declared(
+    skill_ids: Iterable[str], declared: Collection[str], field: str, agent_id: str
+) -> None:
+    if undeclared := sorted(skill_id for skill_id in skill_ids if skill_id not in declared):
+        raise InputError(
+            f"{field} names the undeclared skill ids {undeclared}; "
+            f"the card of {agent_id!r} declares {list(declared)}"
+        )
+
+
+def _ids_by_name(scored: Iterable[str], names: Mapping[str, str]) -> dict[str, str]:
+    """The id behind each name in play. A skill that is not renamed goes by its id."""
+    skill_ids: dict[str, str] = {}
+    for skill_id in (*scored, *names):
+        name = names.get(skill_id, skill_id)
+        if (other := skill_ids.setdefault(name, skill_id)) != skill_id:
+            raise InputError(f"skill_names gives {other!r} and {skill_id!r} one name, {name!r}")
+    return skill_ids

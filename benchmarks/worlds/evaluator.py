@@ -14,13 +14,13 @@ from .workers import bounded
 # The customer would give a fifth of a flawless result to save the whole budget, and half as
 # much to save the whole deadline.
 COST_PRICE = 0.2
-_TIME_PRICE = 0.1
+TIME_PRICE = 0.1
 # A result that is late, or over budget, is still of some use.
-_KEPT_PER_BROKEN_LIMIT = 0.7
+KEPT_PER_BROKEN_LIMIT = 0.7
 # A step inherits this share of the flaws in its worst input.
-_CONTAGION = 0.2
+CONTAGION = 0.2
 # An agent that joins a task first reads in, for this share of its quote.
-_READING_IN = 0.06
+READING_IN = 0.06
 # The share of quality that a new owner would lose if all the task's history were lost.
 _AMNESIA = 0.2
 
@@ -90,9 +90,9 @@ def carry_out(checkpoint: Checkpoint, plan: Plan) -> Result:
     late = checkpoint.elapsed_ms + work.latency_ms > task.deadline_ms
     over_budget = checkpoint.spent + work.cost > task.budget
     utility = (
-        quality * _KEPT_PER_BROKEN_LIMIT ** (late + over_budget)
+        quality * KEPT_PER_BROKEN_LIMIT ** (late + over_budget)
         - COST_PRICE * work.cost / task.budget
-        - _TIME_PRICE * work.latency_ms / task.deadline_ms
+        - TIME_PRICE * work.latency_ms / task.deadline_ms
     )
     return Result(work, quality, utility, switched, late, over_budget)
 
@@ -108,7 +108,7 @@ def perform(checkpoint: Checkpoint, plan: Plan) -> Work:
     for agent_id in dict.fromkeys(plan.values()):
         agent = job.roster[agent_id].agent
         briefed = agent_id == checkpoint.owner or agent_id in checkpoint.held.values()
-        reading = 0.0 if briefed else _READING_IN
+        reading = 0.0 if briefed else READING_IN
         cost += reading * agent.cost
         free_at[agent_id] = reading * agent.latency_ms
     for name, step in job.steps.items():
@@ -124,7 +124,7 @@ def perform(checkpoint: Checkpoint, plan: Plan) -> Work:
             worst_input = min(worst_input, qualities[need])
             if authors[need] != agent_id:
                 clarity *= 1.0 - job.roster[authors[need]].muddle
-        qualities[name] = attempt.quality * clarity * (1.0 - _CONTAGION * (1.0 - worst_input))
+        qualities[name] = attempt.quality * clarity * (1.0 - CONTAGION * (1.0 - worst_input))
         ends[name] = free_at[agent_id] = start + attempt.latency_ms
         cost += attempt.cost
     return Work(qualities, cost, max(ends.values(), default=0.0), wasted)

@@ -31,7 +31,7 @@ _LUCK_SPREAD = 0.08
 # A run that takes longer also costs more, so one draw stretches both.
 _EFFORT_SPREAD = 0.15
 # The judge errs by as much as a worker's luck.
-_JUDGE_SPREAD = 0.08
+JUDGE_SPREAD = 0.08
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,8 @@ def draw_job(
             agent_id: _draw_attempt(rng, worker, skill_of(step), shares[name], difficulty)
             for agent_id, worker in roster.items()
         }
-    judge_errors = {name: rng.gauss(0.0, _JUDGE_SPREAD) for name in steps}
-    return Job(task, roster, steps, shares, attempts, judge_errors, rng.gauss(0.0, _JUDGE_SPREAD))
+    judge_errors = {name: rng.gauss(0.0, JUDGE_SPREAD) for name in steps}
+    return Job(task, roster, steps, shares, attempts, judge_errors, rng.gauss(0.0, JUDGE_SPREAD))
 
 
 def _draw_attempt(

@@ -7,6 +7,8 @@ another crashes. The third picks up what each left, and the task still ends with
 import asyncio
 import sys
 from collections.abc import AsyncIterator
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -34,21 +36,31 @@ AGENTS = [
 STEPS = [*map(Requirement, POWERS), Requirement("total", 0.2, depends_on=[*POWERS])]
 
 
-def right_answer(start: Start) -> list[int]:
-    if start.requirement == "total":
-        return [sum(map(sum, start.inputs.values()))]
-    return [n ** POWERS[start.requirement] for n in range(1, TERMS + 1)]
+def right_answer(skill: str, inputs: list[int]) -> list[int]:
+    return [sum(inputs)] if skill == "total" else [n ** POWERS[skill] for n in range(1, TERMS + 1)]
 
 
-def judge(start: Start, output: list[int]) -> float:
-    return sum(made == right for made, right in zip(output, right_answer(start))) / len(output)
+def share_right(made: list[int], answer: list[int]) -> float | None:
+    return sum(map(eq, made, answer)) / len(made) if made else None
+
+
+def correct_start(made: list[int], answer: list[int]) -> list[int]:
+    """The part of an earlier attempt's work that is worth keeping."""
+    return answer[: sum(takewhile(bool, map(eq, made, answer)))]
+
+
+def answer_to(start: Start) -> list[int]:
+    return right_answer(start.skill, [n for output in start.inputs.values() for n in output])
+
+
+def judge(start: Start, output: list[int]) -> float | None:
+    return share_right(output, answer_to(start))
 
 
 async def execute(start: Start) -> AsyncIterator[Progress | Completed]:
-    """All three agents. Each keeps the part of an earlier attempt's work that is right."""
-    answer, made = right_answer(start), list(start.partial or ())
-    while made != answer[: len(made)]:
-        made.pop()
+    """All three agents."""
+    answer = answer_to(start)
+    made = correct_start(start.partial or [], answer)
     while len(made) < len(answer):
         await asyncio.sleep(0.01)
         if start.agent_id == "flaky" and len(made) == TERMS // 2:
@@ -58,11 +70,19 @@ async def execute(start: Start) -> AsyncIterator[Progress | Completed]:
     yield Completed(start.attempt_id, output=made)
 
 
+def describe(record: dict[str, Any]) -> str | None:
+    """A line of the timeline, if the record is of an attempt's start or end."""
+    if record["kind"] not in ("start", "cancel", "failed", "completed"):
+        return None
+    fields = ("requirement", "agent_id", "reason", "score")
+    details = "  ".join(str(record[field]) for field in fields if field in record)
+    # A reason may be an agent's own text, which must not act on the terminal.
+    return f"{record['attempt_id']}  {record['kind']:<9}  {ascii(details)[1:-1]}"
+
+
 def show(record: dict[str, Any]) -> None:
-    if record["kind"] in ("start", "cancel", "failed", "completed"):
-        fields = ("requirement", "agent_id", "reason", "score")
-        details = "  ".join(str(record[field]) for field in fields if field in record)
-        print(f"{record['attempt_id']}  {record['kind']:<9}  {details}")
+    if line := describe(record):
+        print(line)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from sprix_sage.model import checks
 from sprix_sage.model.text import printable
 
-from .section import Section, json_object
+from ..shapes import json_object
+from .section import Section
 
 
 class Extension(NamedTuple):

@@ -19,7 +19,7 @@ _VERSION_OF_SUPPORTED_INTERFACES = "1.0"
 _MAJOR_MINOR = re.compile(r"[0-9]+\.[0-9]+")
 
 
-def _major_minor(value: Any, field: str) -> str:
+def major_minor(value: Any, field: str) -> str:
     match = _MAJOR_MINOR.match(value) if isinstance(value, str) else None
     return match[0] if match else checks.refuse(field, "a version such as '1.0'", value)
 
@@ -36,14 +36,14 @@ class Interface(Value):
     _checks: ClassVar = {
         "url": checks.identifier,
         "binding": checks.identifier,
-        "protocol_version": _major_minor,
+        "protocol_version": major_minor,
         "tenant": checks.optional(checks.identifier),
     }
 
 
 def read_interfaces(card: Section) -> list[Interface]:
     """The card's interfaces, best first and each once. A merged card lists them both ways."""
-    stated = card.read(_major_minor, "protocolVersion")
+    stated = card.read(major_minor, "protocolVersion")
     found = [
         *_listed(card, "supportedInterfaces", stated or _VERSION_OF_SUPPORTED_INTERFACES),
         _interface(card, stated or _VERSION_OF_URL),
@@ -72,5 +72,5 @@ def _interface(section: Section, assumed_version: str) -> Interface | None:
     binding = section.text("protocolBinding", "preferredTransport", "transport") or _DEFAULT_BINDING
     if "://" not in url and binding != "GRPC":  # a gRPC address may be a bare host:port
         section.warn(f"the url {url!r} is not absolute")
-    version = section.read(_major_minor, "protocolVersion") or assumed_version
+    version = section.read(major_minor, "protocolVersion") or assumed_version
     return Interface(url, binding, version, section.text("tenant"))

@@ -10,9 +10,10 @@ from sprix_sage.model.errors import InputError
 from sprix_sage.model.frozen import EMPTY
 from sprix_sage.model.value import Value, nested
 
+from ..shapes import is_list, json_object
 from .extensions import extension_reasons, read_extensions, uris_to_activate
 from .interfaces import Interface, read_interfaces
-from .section import Section, is_list, json_object
+from .section import Section
 from .security import check_credentials, read_demands, read_legacy_demands, security_reasons
 from .skills import read_skills
 

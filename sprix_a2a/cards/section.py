@@ -1,14 +1,14 @@
 """Forgiving access to a card's JSON. A stranger wrote it, so an oddity is a warning."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from sprix_sage.model import checks
 from sprix_sage.model.checks import Check, T
 from sprix_sage.model.errors import InputError
+
+from ..shapes import is_list, json_object, spellings
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,23 +59,6 @@ class Section:
 
     def _lookup(self, *keys: str) -> Iterator[tuple[Any, str]]:
         for key in keys:
-            for spelling in _spellings(key):
+            for spelling in spellings(key):
                 if (value := self.fields.get(spelling)) is not None:
                     yield value, f"{self.path}.{spelling}" if self.path else spelling
-
-
-@cache
-def _spellings(key: str) -> tuple[str, ...]:
-    """The protocol's camelCase key, and the snake_case one that the SDKs can dump instead."""
-    snake_case = re.sub("([A-Z])", r"_\1", key).lower()
-    return (key,) if snake_case == key else (key, snake_case)
-
-
-def is_list(value: object) -> bool:
-    return isinstance(value, (list, tuple))
-
-
-def json_object(value: Any, field: str) -> Mapping[str, Any]:
-    if isinstance(value, Mapping):
-        return value
-    raise InputError(f"{field} must be a JSON object, got {type(value).__name__}")

@@ -6,7 +6,8 @@ from typing import Any
 from sprix_sage.model import checks
 from sprix_sage.model.text import printable
 
-from .section import Section, json_object
+from ..shapes import json_object
+from .section import Section
 
 # Scopes by scheme: those that a caller holds, or those that are asked of it, all together.
 Credentials = Mapping[str, Collection[str]]

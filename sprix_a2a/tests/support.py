@@ -1,4 +1,4 @@
-"""Cards, and the checks that several test files share."""
+"""Cards, responses and the checks that several test files share."""
 
 import copy
 import dataclasses
@@ -6,7 +6,8 @@ import json
 import pickle
 from pathlib import Path
 
-from sprix_a2a import profile_from_agent_card
+from sprix_a2a import METADATA_KEY, Exchange, profile_from_agent_card
+from sprix_sage import Start
 
 # One agent's card as the official Python SDK serves it: in 0.3, in 1.0, and in both at once.
 SDK_FORMS = ("0.3", "1.0", "merged")
@@ -37,3 +38,46 @@ def copies(value):
         copy.deepcopy(value),
         dataclasses.replace(value),
     ]
+
+
+def recording(protocol, name):
+    """What a server of the official SDK sent, with its progress moved under our key."""
+    text = (Path(__file__).parent / "fixtures" / protocol / f"{name}.jsonl").read_text("utf-8")
+    return [json.loads(line) for line in text.replace(PROGRESS, METADATA_KEY).splitlines()]
+
+
+def start_of(inputs=(), partial=None):
+    return Start("t#1", "t", "draft", "write", "writer", dict(inputs), partial)
+
+
+def exchange_of(protocol=None, **start):
+    return Exchange(start_of(**start), profile_of(card_with()), protocol)
+
+
+def feed_all(exchange, responses):
+    return [event for response in responses for event in exchange.feed(response)]
+
+
+def status(state, text=None, report=None, task_id="remote"):
+    """A status update of protocol 1.0."""
+    message = {"message": {"parts": [{"text": text}]}} if text else {}
+    update = {"taskId": task_id, "contextId": "talk"}
+    update["status"] = {"state": f"TASK_STATE_{state}", **message}
+    return {"statusUpdate": update | ({"metadata": {METADATA_KEY: report}} if report else {})}
+
+
+def chunk(text, append=True):
+    artifact = {"artifactId": "report", "parts": [{"text": text}]}
+    return {"artifactUpdate": {"taskId": "remote", "artifact": artifact, "append": append}}
+
+
+def snapshot(state, *texts, report=None):
+    """The bare task that answers a get in protocol 1.0."""
+    task = {"id": "remote", "status": {"state": f"TASK_STATE_{state}"}}
+    if texts:
+        task["artifacts"] = [{"artifactId": "report", "parts": [{"text": t} for t in texts]}]
+    return task | ({"metadata": {METADATA_KEY: report}} if report else {})
+
+
+def text_in(event):
+    return "".join(p.get("text", "") for a in event.output["artifacts"] for p in a["parts"])

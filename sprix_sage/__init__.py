@@ -19,15 +19,16 @@ from .running.events import Completed, Failed, Progress, Waiting
 from .running.run import TaskRun
 
 if TYPE_CHECKING:
-    from .audit.journal import Journal, JournalError
+    from .audit.journal import Journal
     from .audit.journaled import JournaledRouter
     from .audit.replay import replay
+    from .audit.store import JournalError
     from .running.driver import drive
 else:
     # Loaded on first use, so that a program which only routes imports no asyncio or sqlite3.
     _LAZY = {
         "Journal": ".audit.journal",
-        "JournalError": ".audit.journal",
+        "JournalError": ".audit.store",
         "JournaledRouter": ".audit.journaled",
         "replay": ".audit.replay",
         "drive": ".running.driver",

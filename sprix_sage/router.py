@@ -1,13 +1,13 @@
 """The router. One decision is: filter and shortlist, estimate, search, explain."""
 
 import threading
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from .learning.beliefs import BetaBelief
 from .learning.credit import update_from_observations, update_from_outcome
 from .learning.learner import Learner
-from .learning.snapshot import read_snapshot, write_snapshot
+from .learning.snapshot import Snapshot, read_snapshot, write_snapshot
 from .learning.success import OnlineSuccessModel
 from .learning.update import Update
 from .model import checks
@@ -115,20 +115,8 @@ class SAGERouter:
         self, task: Task, bids: Iterable[Bid] | None = None, state: ExecutionState | None = None
     ) -> RoutingTrace:
         """The same decision as `route`, with its alternatives and a word on every agent."""
-        checkpoint, listed_bids = self._read(task, bids, state)
-        with self._lock:
-            table, roster = self._table(checkpoint, listed_bids), self._roster.copy()
-        selected, alternatives = choose(table, with_alternatives=True)
-        return unchecked(
-            RoutingTrace,
-            selected=self._within_policy(selected, table),
-            alternatives=alternatives,
-            **take_census(roster, checkpoint, table.estimates, selected.agents)._asdict(),
-            task=checkpoint.task,
-            state=checkpoint.state,
-            settings=self._settings,
-            estimates=table.estimates,
-        )
+        trace, _ = self._trace(*self._read(task, bids, state), self._everyone)
+        return trace
 
     def evaluate(
         self,
@@ -175,6 +163,33 @@ class SAGERouter:
             if blocked := [step for step, cells in zip(table.steps, table.columns) if not cells]:
                 raise no_route(blocked, checkpoint, roster)
         return table
+
+    def _trace(
+        self,
+        checkpoint: Checkpoint,
+        bids: Collection[Bid],
+        examined: Callable[[Table], Mapping[str, Agent]],
+    ) -> tuple[RoutingTrace, int]:
+        """A trace that accounts for the `examined` agents, and a count of the others."""
+        with self._lock:
+            table = self._table(checkpoint, bids)
+            agents = examined(table)
+            others = len(self._roster) - len(agents)
+        selected, alternatives = choose(table, with_alternatives=True)
+        trace = unchecked(
+            RoutingTrace,
+            selected=self._within_policy(selected, table),
+            alternatives=alternatives,
+            **take_census(agents, checkpoint, table.estimates, selected.agents)._asdict(),
+            task=checkpoint.task,
+            state=checkpoint.state,
+            settings=self._settings,
+            estimates=table.estimates,
+        )
+        return trace, others
+
+    def _everyone(self, table: Table) -> Mapping[str, Agent]:
+        return self._roster.copy()
 
     def _within_policy(self, decision: RouteDecision, table: Table) -> RouteDecision:
         if decision.feasible or self._settings.allow_degraded:
@@ -280,13 +295,17 @@ class SAGERouter:
         saved = read_snapshot(snapshot)
         with self._lock:
             differing = sorted(self._roster.keys() ^ set(saved.roster))
-            if differing and not allow_roster_change:
-                raise InputError(
-                    "the snapshot's roster differs from the router's in "
-                    f"{some([repr(agent_id) for agent_id in differing])}; "
-                    "pass allow_roster_change=True to restore it"
-                )
-            self._adopt(Learner.restored(self._roster, saved))
+        if differing and not allow_roster_change:
+            raise InputError(
+                "the snapshot's roster differs from the router's in "
+                f"{some([repr(agent_id) for agent_id in differing])}; "
+                "pass allow_roster_change=True to restore it"
+            )
+        self._restore(saved)
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        with self._lock:
+            self._adopt(Learner.restored(self._roster, snapshot))
 
     def _adopt(self, learner: Learner) -> None:
         self._learner = learner

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from ..model import checks
 from ..model.agent import Agent
 from ..model.decision import RouteDecision
+from ..model.errors import InputError
 from ..model.frozen import FrozenMap
 from ..model.settings import Settings
 from ..model.state import ExecutionState
@@ -53,6 +54,12 @@ class RoutingTrace(Value):
         "settings": nested(Settings),
         "estimates": nested(Estimates),
     }
+
+    def _reconcile(self) -> None:
+        open_steps = [s.name for s in Checkpoint(self.task, self.state, None).steps]
+        offered = {name for each in self.estimates.candidates.values() for name in each.offers}
+        if differing := offered.symmetric_difference(open_steps):
+            raise InputError(f"the estimates and the open steps differ in {min(differing)!r}")
 
     @property
     def policy_version(self) -> str:

@@ -34,9 +34,9 @@ class Outbox:
     def deliver(self) -> None:
         """If the router or the log raises, what is left is delivered by the next call."""
         ledger = self._ledger
-        for key, update in tuple(ledger.updates.items()):
-            self._router._teach(update, key)
-            ledger.updates = {other: u for other, u in ledger.updates.items() if other != key}
         while ledger.records and self._log is not None:
             self._log(ledger.records[0])
             ledger.records = ledger.records[1:]
+        for key, update in tuple(ledger.updates.items()):
+            self._router._teach(update, key)
+            ledger.updates = {other: u for other, u in ledger.updates.items() if other != key}

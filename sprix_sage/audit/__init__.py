@@ -1,0 +1,1 @@
+"""Keeping the record: the journal, replay, and what the command line makes of them."""

@@ -1,0 +1,72 @@
+"""The records that a router writes. None grows with the roster."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from ..learning.snapshot import Snapshot, write_snapshot
+from ..learning.update import Update
+from ..model.errors import NoRouteError
+from ..model.value import to_json, unchecked
+from ..routing.trace import Reasons, RoutingTrace
+
+Record = dict[str, Any]
+
+EVIDENCE, RESTORE, TRACE, NO_ROUTE = OWN_KINDS = ("evidence", "restore", "trace", "no_route")
+
+# Of the agents left out, as many as a reader would look through are named. The rest are counted.
+_NAMED = 20
+# The best plan and two rivals. A replay can find the others again.
+_PLANS_KEPT = 3
+
+
+def evidence_record(update: Update) -> Record:
+    return {"kind": EVIDENCE, **update.to_dict()}
+
+
+def restore_record(snapshot: Snapshot) -> Record:
+    return {"kind": RESTORE, "snapshot": write_snapshot(snapshot)}
+
+
+def trace_record(trace: RoutingTrace, unexamined: int) -> Record:
+    fields = {name: getattr(trace, name) for name in trace._checks} | {
+        "alternatives": tuple(
+            plan
+            for rank, plan in enumerate(trace.alternatives)
+            if rank < _PLANS_KEPT or plan is trace.selected
+        ),
+        "prefiltered_agents": trace.prefiltered_agents[:_NAMED],
+        "excluded_agents": _most_telling(trace.excluded_agents),
+    }
+    counts = {
+        "prefiltered": len(trace.prefiltered_agents),
+        **_count(trace.excluded_agents),
+        "unexamined": unexamined,
+    }
+    brief = unchecked(RoutingTrace, **fields).to_dict()
+    return {"kind": TRACE, "task_id": trace.task.task_id, "trace": brief, "counts": counts}
+
+
+def read_trace(record: Mapping[str, Any]) -> RoutingTrace:
+    return RoutingTrace.from_dict(record.get("trace", {}))
+
+
+def no_route_record(task_id: str, error: NoRouteError) -> Record:
+    return {
+        "kind": NO_ROUTE,
+        "task_id": task_id,
+        "reason": str(error),
+        "excluded_agents": to_json(_most_telling(error.excluded_agents)),
+        "counts": _count(error.excluded_agents),
+    }
+
+
+def _most_telling(excluded: Reasons) -> Reasons:
+    """An agent that has the skill is the one whose reason a reader can act on."""
+    ranked = sorted(excluded.items(), key=lambda item: "missing_skills" in item[1])
+    return dict(ranked[:_NAMED])
+
+
+def _count(excluded: Reasons) -> Mapping[str, Any]:
+    causes = Counter(reason.partition(":")[0] for each in excluded.values() for reason in each)
+    return {"excluded": len(excluded), "reasons": dict(causes.most_common())}

@@ -4,7 +4,17 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import hostile, intervention, learning, real_outcomes, replay, scaling, search, trust
+from . import (
+    end_to_end,
+    hostile,
+    intervention,
+    learning,
+    real_outcomes,
+    replay,
+    scaling,
+    search,
+    trust,
+)
 from .harness.study import Report, command_line, count, legend, seeds_of
 from .history.records import History
 
@@ -12,6 +22,7 @@ STUDIES = (
     replay.STUDY,
     intervention.STUDY,
     learning.STUDY,
+    end_to_end.STUDY,
     trust.STUDY,
     hostile.STUDY,
     scaling.STUDY,

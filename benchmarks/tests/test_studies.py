@@ -154,6 +154,6 @@ class RealOutcomesTest(unittest.TestCase):
         self.write(10, good=(1, 1), bad=(0, 1))
         options = ["--seeds", 1, "--shrink", 20_000, "--charts", self.folder]
         text = printed(everything.main, *options, "--history", self.path)
-        self.assertEqual(text.count("== benchmarks."), 8)
+        self.assertEqual(text.count("== benchmarks."), 9)
         charts = [ElementTree.parse(path).getroot() for path in self.folder.glob("*.svg")]
-        self.assertEqual([chart.get("role") for chart in charts], ["img"] * 7)
+        self.assertEqual([chart.get("role") for chart in charts], ["img"] * 8)

@@ -136,7 +136,8 @@ class RemoteTask(Value):
         answer = [{"artifactId": "message", "parts": list(response.message)}]
         output = output_of(self.artifacts.values() or (answer if response.message else ()))
         # A task keeps the last report that it got. One from midway counts, but is not the bill.
-        if response.report.cost is not None and response.report.fraction in (None, 1.0):
+        fraction, cost = response.report
+        if (cost is not None and fraction in (None, 1.0)) or self.fraction == 1.0:
             return (Completed(self.attempt_id, cost=self.cost, output=output),)
         spent = () if new_cost is None else (Progress(self.attempt_id, cost=new_cost),)
         return (*spent, Completed(self.attempt_id, output=output))

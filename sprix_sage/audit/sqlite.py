@@ -25,6 +25,11 @@ class SQLiteStore:
             )
         except sqlite3.Error as error:
             raise self._failure(error) from error
+        try:
+            self.run("PRAGMA synchronous = FULL")  # some builds would not wait for the disk
+        except StoreError:
+            self.close()
+            raise
 
     def run(self, statement: str, *values: object) -> Rows:
         give_up = time.monotonic() + self._timeout_s

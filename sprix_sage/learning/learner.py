@@ -30,6 +30,9 @@ T = TypeVar("T")
 _RETRY_WEIGHT = 0.5
 # Leaving must not wipe a record, yet churn must not fill memory: the latest leavers are kept.
 _DEPARTED_KEPT = 10_000
+# A bad record also counts against an agent's other skills, so it must fade even if its own skill
+# is never asked for again. All clocks tick once while the average skill gets this many results.
+_RESULTS_PER_TICK = 8
 
 
 class Outlook(NamedTuple):
@@ -78,6 +81,7 @@ class Learner:
         self._departed: dict[str, None] = {}
         self._fleet = Fleet()
         self._results_seen: Counter[str] = Counter()
+        self._all_results = self._ticks = 0
         self._fading: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
 
     # Reading
@@ -139,18 +143,30 @@ class Learner:
         due = []
         for lesson in update.lessons:
             self._add(lesson)
-            self._results_seen[lesson.skill] += 1
-            due.append((lesson.skill, self._results_seen[lesson.skill]))
+            due += self._count(lesson.skill)
         changed = {lesson.agent_id for lesson in update.lessons}
         for agent_id in changed:
             self._recount(agent_id)
         # Idleness counts from the end of the update, so that the order of a history is harmless.
         for agent_id, skill in {(lesson.agent_id, lesson.skill) for lesson in update.lessons}:
-            self._set_fade(agent_id, skill, self._results_seen[skill])
+            self._set_fade(agent_id, skill, self._clock(skill))
         for skill, now in due:
             changed.update(self._fade(skill, now))
         self._forget_the_long_departed()
         return changed
+
+    def _count(self, skill: str) -> list[tuple[str, int]]:
+        """Count one result, and return the new reading of each clock that it moves."""
+        self._results_seen[skill] += 1
+        self._all_results += 1
+        readings = [(skill, self._clock(skill))]
+        if self._all_results % (_RESULTS_PER_TICK * len(self._results_seen)) == 0:
+            self._ticks += 1
+            readings += [(each, self._clock(each)) for each in sorted(self._results_seen)]
+        return readings
+
+    def _clock(self, skill: str) -> int:
+        return self._results_seen[skill] + self._ticks
 
     def _learn_success(self, seen: Example) -> None:
         team = dict.fromkeys(seen.team)
@@ -246,18 +262,20 @@ class Learner:
             for agent_id, own in _sorted(self._dossiers).items()
         }
         roster, departed = tuple(sorted(self._roster)), tuple(self._departed)
-        return Snapshot(roster, departed, records, _sorted(self._results_seen), self.success_model)
+        results_seen = _sorted(self._results_seen)
+        return Snapshot(roster, departed, records, results_seen, self._ticks, self.success_model)
 
     @classmethod
     def restored(cls, roster: Collection[str], snapshot: Snapshot) -> "Learner":
         learner = cls(roster, snapshot.success_model)
         learner._results_seen.update(snapshot.results_seen)
+        learner._all_results, learner._ticks = learner._results_seen.total(), snapshot.ticks
         for agent_id, record in snapshot.records.items():
             own = _Dossier(dict(record.skills), record.fidelity, dict(record.partners))
             learner._dossiers[agent_id] = own
             learner._recount(agent_id)
             for skill, kept in own.skills.items():
-                if kept.fades_at is not None and kept.fades_at > snapshot.results_seen[skill]:
+                if kept.fades_at is not None and kept.fades_at > learner._clock(skill):
                     learner._fading[skill, kept.fades_at].add(agent_id)
         for agent_id in (*snapshot.departed, *snapshot.roster):
             learner.roster_changed(agent_id)

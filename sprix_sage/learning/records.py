@@ -31,7 +31,7 @@ def is_dear(ratio: float | None) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class SkillRecord(Value):
-    """One agent's evidence on one skill. `fades_at` is a count of everyone's results on it."""
+    """One agent's evidence on one skill. `fades_at` is a reading of that skill's clock."""
 
     claim: float  # when it last did such work
     results: Results = NO_RESULTS

@@ -16,12 +16,13 @@ _FORMAT = Format("sprix-sage-router/snapshot", schema_version=1)
 
 @dataclass(frozen=True, slots=True)
 class Snapshot(Value):
-    """Evidence alone: no task, artifact or credential, and none of the agents' claims."""
+    """Evidence alone, with no task, artifact or credential."""
 
     roster: tuple[str, ...]
     departed: tuple[str, ...]  # agents whose records are kept though they left, oldest first
     records: Mapping[str, AgentRecord]
-    results_seen: Mapping[str, int]  # by skill; the only clock there is
+    results_seen: Mapping[str, int]  # by skill
+    ticks: int  # with those counts, the only clock there is
     success_model: OnlineSuccessModel
 
     _checks: ClassVar = {
@@ -29,6 +30,7 @@ class Snapshot(Value):
         "departed": checks.distinct,
         "records": checks.mapping(nested(AgentRecord)),
         "results_seen": checks.mapping(checks.count),
+        "ticks": checks.count,
         "success_model": nested(OnlineSuccessModel),
     }
 

@@ -117,7 +117,9 @@ def estimate(
     candidates = {}
     for agent_id in sorted(allowed):
         agent, own_bids = roster[agent_id], bids.get(agent_id, EMPTY)
-        fee = settings.cost_activation_fraction
+        # A bid for one step is its whole price, so no fee is taken out of it or added to it.
+        bids_by_step = own_bids and any(step.name in own_bids for step in allowed[agent_id])
+        fee = 0.0 if bids_by_step else settings.cost_activation_fraction
         offers, quote, ratio = _offers(agent, allowed[agent_id], own_bids, begun, learner, fee)
         if agent_id in checkpoint.active:
             fee *= _ACTIVE_FEE
@@ -156,13 +158,13 @@ def _offers(
         agent, [s.skill for s in steps]
     )
 
-    offers, quoted, expected, by_step = {}, 0.0, 0.0, False
+    offers, quoted, expected = {}, 0.0, 0.0
     for step, (trust, strength), cost_ratio, latency_ratio in zip(
         steps, beliefs, cost_ratios, latency_ratios
     ):
         bid = bids.get(step.name)
         if bid:
-            cost, latency, by_step = bid.quoted_cost, bid.promised_latency_ms, True
+            cost, latency = bid.quoted_cost, bid.promised_latency_ms
         else:
             cost, latency, bid = whole_cost * step.share, whole_latency * step.share, whole
         quoted, expected = quoted + cost, expected + cost * cost_ratio
@@ -185,7 +187,7 @@ def _offers(
             latency * latency_ratio,
         )
     ratio = expected / quoted if quoted else learner.standing(agent).cost_ratio
-    return FrozenMap(offers), quoted if by_step else whole_cost, ratio
+    return FrozenMap(offers), whole_cost, ratio
 
 
 def _usual_quality(roster: Mapping[str, Agent], learner: Learner) -> Trust:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from operator import attrgetter
-from statistics import median_high
+from statistics import median_high, median_low
 
 from ..model import checks
 from ..model.agent import slowdown
@@ -113,6 +113,14 @@ class Prefilter:
         for order in (Order.PROVEN, Order.CLAIM, Order.COST, Order.LATENCY, Order.BREADTH):
             for x in islice(self._permitted(need, order), _READ_BESIDES):
                 pool[x.agent_id] = x
+
+        def is_viable(listing: Listing) -> bool:
+            return need.is_met_by(listing) and merit.fits(listing, need)
+
+        if not any(map(is_viable, pool.values())):  # then only a compromise can meet every limit
+            for order in (Order.COST, Order.LATENCY):
+                viable = filter(is_viable, islice(self._permitted(need, order), _LONGEST_WALK))
+                pool.update((x.agent_id, x) for x in islice(viable, _READ_BESIDES))
         pool.update((i, x) for i, x in self._bidders.items() if may_take(x.agent, need.step))
         return pool.values()
 
@@ -204,5 +212,6 @@ def _is_scale(limit: float) -> bool:
 
 
 def _typical(quotes: Iterable[float]) -> float:
+    """The median. Between two quotes it is geometric, so that the dearer cannot set the scale."""
     priced = [quote for quote in quotes if quote >= checks.MIN_AMOUNT]
-    return _QUOTES_IN_SCALE * median_high(priced) if priced else 1.0
+    return _QUOTES_IN_SCALE * math.sqrt(median_low(priced) * median_high(priced)) if priced else 1.0

@@ -6,6 +6,7 @@ U = V·p - λc·cost - λl·latency - λr·risk - λh·handoff - λo·coordinati
 from typing import NamedTuple
 
 from ..learning.success import OnlineSuccessModel, success_chance
+from ..model.checks import MIN_AMOUNT
 from ..model.settings import Settings
 from ..model.task import Task
 from .checkpoint import Checkpoint
@@ -56,7 +57,7 @@ class Prices(NamedTuple):
             per_share * weights.coordination * task.coordination_overhead,
             per_share * weights.uncertainty,
             per_share * weights.exploration if settings.exploration else 0.0,
-            max(task.value, per_share) or 1.0,
+            max(task.value, per_share, MIN_AMOUNT) if per_share else 1.0,
         )
 
     @property

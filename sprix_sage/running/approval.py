@@ -11,6 +11,10 @@ from .planning import assignments_in_force, stay_put
 NeedsApproval = Callable[[RouteDecision], object]
 Status = Literal["applied", "held", "unchanged", "declined"]
 
+# An approval survives this much growth in the task's total cost, which the running attempts'
+# reports can cause while a person thinks. More than that is another question.
+_COST_LEEWAY = 1.1
+
 
 class Approval:
     def __init__(
@@ -18,6 +22,11 @@ class Approval:
     ) -> None:
         self._ledger, self._router = ledger, router
         self._needs_approval = needs_approval or _is_infeasible
+
+    def hold(self, decision: RouteDecision | None) -> None:
+        ledger = self._ledger
+        ledger.held, ledger.approved = decision, None
+        ledger.held_total = ledger.spent + decision.cost if decision else 0.0
 
     def answer(self, approved: bool) -> None:
         ledger = self._ledger
@@ -39,9 +48,10 @@ class Approval:
         starts = ledger.ready_under(decision)
         if not starts and not ledger.changed_by(decision):
             return (proposed, "unchanged" if decision is proposed else "declined")
-        if ledger.approved and ledger.held and _is_covered(decision, by=ledger.held):
+        if self._was_approved(decision):
             return decision, "applied"
-        budget_is_spent = decision.cost > 0.0 and ledger.spent >= ledger.task.budget
+        is_free = ledger.spent + decision.cost == 0.0  # which even a budget of 0 allows
+        budget_is_spent = ledger.spent >= ledger.task.budget and not is_free
         if not (starts and budget_is_spent) and not self._needs_approval(decision):
             return decision, "applied"
         # A person who has just said no is not asked again until something happens.
@@ -51,6 +61,18 @@ class Approval:
     def _moves(self, decision: RouteDecision) -> list[str]:
         in_force = assignments_in_force(self._router, self._ledger)
         return [name for name, agent in decision.assignments.items() if agent != in_force.get(name)]
+
+    def _was_approved(self, decision: RouteDecision) -> bool:
+        """An approval holds after news for the same plan, at about its price and in its limits."""
+        ledger, approved = self._ledger, self._ledger.held
+        return (
+            bool(ledger.approved)
+            and approved is not None
+            and decision.agents[0] == approved.agents[0]
+            and decision.assignments.items() <= approved.assignments.items()
+            and _limits_broken(decision) <= _limits_broken(approved)
+            and ledger.spent + decision.cost <= _COST_LEEWAY * ledger.held_total
+        )
 
     def _was_rejected(self, decision: RouteDecision) -> bool:
         rejected = self._ledger.rejected
@@ -62,15 +84,6 @@ class Approval:
 
 def _is_infeasible(decision: RouteDecision) -> bool:
     return not decision.feasible
-
-
-def _is_covered(decision: RouteDecision, by: RouteDecision) -> bool:
-    """Whether an approval still holds after news: the same plan, breaking no other limit."""
-    return (
-        decision.agents[0] == by.agents[0]
-        and decision.assignments.items() <= by.assignments.items()
-        and _limits_broken(decision) <= _limits_broken(by)
-    )
 
 
 def _limits_broken(decision: RouteDecision) -> set[str]:

@@ -88,7 +88,8 @@ class Attempt(Value):
             news["cost"] = event.cost
         if self._is_past(event):
             return replace(self, **news) if news else self
-        if event.output is not None and event.output != self.output:
+        is_last = not isinstance(event, Progress)
+        if event.output is not None and (is_last or event.output != self.output):
             news["output"] = event.output
         if isinstance(event, Progress):
             for name in ("fraction", "quality"):
@@ -99,6 +100,9 @@ class Attempt(Value):
         elif isinstance(event, Completed):
             accepted = event.score is None or event.score >= accept_score
             news |= {"phase": Phase.COMPLETED if accepted else Phase.FAILED, "quality": event.score}
+            if event.cost is None and self.cost is not None and self.fraction is not None:
+                rest = (1.0 - self.fraction) * self.estimate.cost  # done since the last report
+                news["cost"] = min(self.cost + rest, checks.MAX_AMOUNT)
         else:
             news["phase"] = Phase.FAILED
         return replace(self, **news, waiting_for=None, heard_ms=now_ms)

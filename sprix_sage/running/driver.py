@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -19,6 +20,8 @@ Judge = Callable[[Start, Any], float | Awaitable[float | None] | None]
 
 # Time for a canceled generator to tell its agent: one slow network call, and no more.
 _CLEAN_UP_S = 5.0
+# An approval or a change of roster comes from outside, with no event. Looking costs microseconds.
+_LOOK_EVERY_MS = 500.0
 
 
 async def drive(
@@ -31,9 +34,11 @@ async def drive(
     `resume(start)` follows an attempt that was open before this call. Without it, such an attempt
     is begun afresh under a new id, unless it is waiting for a person.
     """
-    checks.function(execute, "execute")
+    if not isinstance(run, TaskRun):
+        checks.refuse("run", "a TaskRun", run)
+    _check_execute(execute, "execute")
     checks.optional(checks.function)(judge, "judge")
-    checks.optional(checks.function)(resume, "resume")
+    checks.optional(_check_execute)(resume, "resume")
     driver = _Driver(run, judge)
     try:
         for start, is_waiting in run._unattended():
@@ -46,6 +51,13 @@ async def drive(
         await driver.close()
 
 
+def _check_execute(value: Any, field: str) -> None:
+    """Caught here, this slip is the caller's. Caught later, it would count against every agent."""
+    function = checks.function(value, field)
+    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        checks.refuse(field, "an async generator, which yields events", value)
+
+
 def _now_ms() -> float:
     return time.time() * 1000.0
 
@@ -55,29 +67,35 @@ class _Driver:
         self._run, self._judge = run, judge
         self._followed: dict[str, asyncio.Task[None]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
+        self._being_judged: set[str] = set()
         self._errors: list[Exception] = []
         self._news = asyncio.Event()
 
     async def loop(self, execute: Execute) -> None:
         while not self._errors:
             self._news.clear()
-            for action in self._run.advance(_now_ms()):
+            now_ms = _now_ms()
+            for attempt_id in self._being_judged:
+                self._run._excuse(attempt_id, now_ms)
+            for action in self._run.advance(now_ms):
                 if isinstance(action, Start):
                     self.follow(action, execute)
                 else:
                     self._stop(action.attempt_id)
-            if not self._followed:
+            if self._followed:
+                await self._wait_for_news()
+            elif self._stopping:  # a last word may still change the run
+                await asyncio.wait(self._stopping)
+            else:
                 return
-            wake_at_ms = self._run.wake_at_ms
-            alarm = None
-            if wake_at_ms is not None:
-                delay = (wake_at_ms - _now_ms()) / 1000.0
-                alarm = asyncio.get_running_loop().call_later(delay, self._news.set)
-            try:
-                await self._news.wait()
-            finally:
-                if alarm:
-                    alarm.cancel()
+
+    async def _wait_for_news(self) -> None:
+        delay_ms = min((self._run.wake_at_ms or math.inf) - _now_ms(), _LOOK_EVERY_MS)
+        alarm = asyncio.get_running_loop().call_later(delay_ms / 1000.0, self._news.set)
+        try:
+            await self._news.wait()
+        finally:
+            alarm.cancel()
 
     async def close(self) -> None:
         for attempt_id in list(self._followed):
@@ -119,11 +137,15 @@ class _Driver:
 
     async def _relay(self, start: Start, execute: Execute, is_waiting: bool) -> None:
         """Pass one attempt's events to the run, until it ends or is canceled."""
-        attempt_id, source = start.attempt_id, _Source(start, execute)
+        attempt_id, source, output = start.attempt_id, _Source(start, execute), None
         try:
             while event := await source.next():
                 if attempt_id not in self._followed:
                     return self._report(event)  # its last word, on being canceled
+                if isinstance(event, Progress) and event.output is not None:
+                    output = event.output
+                elif isinstance(event, Completed) and event.output is None:
+                    event = replace(event, output=output)  # as the run will take it
                 self._report(await self._judged(start, event))
                 if isinstance(event, (Completed, Failed)):
                     if task := self._followed.pop(attempt_id, None):
@@ -149,6 +171,8 @@ class _Driver:
             return event
         if isinstance(event, Progress) and event.output is None:
             return event
+        began_ms = _now_ms()
+        self._being_judged.add(start.attempt_id)
         try:
             verdict = self._judge(start, event.output)
             score = await verdict if inspect.isawaitable(verdict) else verdict
@@ -157,11 +181,12 @@ class _Driver:
             # The work is paid for, so it is kept for whoever takes the step next.
             self._report(Progress(start.attempt_id, cost=event.cost, output=event.output))
             raise
-        return (
-            replace(event, quality=score)
-            if isinstance(event, Progress)
-            else replace(event, score=score)
-        )
+        finally:
+            self._being_judged.discard(start.attempt_id)
+        if isinstance(event, Progress):
+            return replace(event, quality=score)
+        self._run._excuse(start.attempt_id, _now_ms(), delay_ms=_now_ms() - began_ms)
+        return replace(event, score=score)
 
 
 class _Source:

@@ -44,10 +44,9 @@ class Ledger(Value):
 
     plan: RouteDecision | None = None  # the decision that last changed who does what
     held: RouteDecision | None = None
+    held_total: float = 0.0  # what the whole task was to cost under it
     approved: bool | None = None  # the answer to `held`, until the run has acted on it
-    rejected: Mapping[str, frozenset[str]] = field(
-        default_factory=dict
-    )  # step -> agents refused for it
+    rejected: Mapping[str, frozenset[str]] = field(default_factory=dict)  # agents, by step
     obstacle: str | None = None
 
     # What has been decided but not yet handed over, so that an error on the way loses nothing.
@@ -69,6 +68,7 @@ class Ledger(Value):
         "has_news": checks.flag,
         "plan": _maybe_decision,
         "held": _maybe_decision,
+        "held_total": checks.non_negative,
         "approved": checks.optional(checks.flag),
         "rejected": checks.mapping(checks.name_set),
         "obstacle": checks.optional(checks.text),
@@ -82,14 +82,17 @@ class Ledger(Value):
         checks.known([a.requirement for a in self.attempts], steps, "attempts", "step")
         standing = (Phase.LIVE, Phase.COMPLETED)
         checks.distinct([a.requirement for a in self.attempts if a.phase in standing], "attempts")
+        completed = self.by_step(Phase.COMPLETED).keys()
         for number, attempt in enumerate(self.attempts):
+            if missing := set(steps[attempt.requirement].depends_on) - completed:
+                raise InputError(f"{attempt.attempt_id!r} began before {min(missing)!r} was done")
             if attempt.attempt_id != self.attempt_id(number):
                 checks.refuse("attempt_id", repr(self.attempt_id(number)), attempt.attempt_id)
             if self.now_ms is None or not attempt.started_ms <= attempt.heard_ms <= self.now_ms:
                 raise InputError(f"the times of {attempt.attempt_id!r} are out of order")
         for decision in filter(None, (self.plan, self.held)):
-            if decision.steps.keys() != steps.keys():
-                raise InputError(f"a decision is not for the steps of {self.task.task_id!r}")
+            if not steps.keys() == decision.steps.keys() == completed | decision.assignments.keys():
+                raise InputError(f"a decision is not for the open steps of {self.task.task_id!r}")
 
     def attempt_id(self, position: int) -> str:
         return f"{self.task.task_id}#{position + 1}"

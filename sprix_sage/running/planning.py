@@ -24,8 +24,9 @@ def propose(router: SAGERouter, ledger: Ledger) -> RouteDecision:
         try:
             decision = router.route(ledger.task, bids, barred)
         except NoRouteError as error:
-            stuck = [name for name in error.blocked_steps if name in barred.barred_agents]
-            if not stuck or len(stuck) < len(error.blocked_steps):
+            # With no step blocked, the limits are the cause, and any bar may be what breaks them.
+            stuck = error.blocked_steps or tuple(barred.barred_agents)
+            if not stuck or not barred.barred_agents.keys() >= set(stuck):
                 raise
             leniency.update((name, leniency[name] + 1) for name in stuck)
         else:

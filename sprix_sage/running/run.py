@@ -77,6 +77,8 @@ class TaskRun:
         if not ledger.is_done:
             self._cancel_stalled(ledger.tick(now_ms))
             self._notice_roster()
+            if ledger.has_news:
+                self._withdraw_unsent()
             self._outbox.deliver()  # so that the decision knows what was just learned
             if ledger.has_news or ledger.approved is not None:
                 self._decide()
@@ -213,8 +215,14 @@ class TaskRun:
         for attempt in self._ledger.live:
             agent = self._router._roster.get(attempt.agent_id)
             needed = {*needs[attempt.requirement], *ledger.task.required_permissions}
-            if agent and not needed.issubset(agent.permissions):
+            if not needed.issubset(agent.permissions if agent else ()):
                 self._cancel(attempt, Phase.DROPPED, "permission revoked")
+
+    def _withdraw_unsent(self) -> None:
+        """A `Start` that an error held back was decided before the news, and may no longer hold."""
+        for action in self._ledger.actions:
+            if isinstance(action, Start):
+                self._cancel(self._ledger.find(action.attempt_id), Phase.DROPPED, "never sent")
 
     def _answer(self, approved: bool) -> None:
         if not self.pending:
@@ -228,6 +236,14 @@ class TaskRun:
         unsent = {action.attempt_id for action in self._ledger.actions}
         live = [attempt for attempt in self._ledger.live if attempt.attempt_id not in unsent]
         return [(s, not a.is_working) for s, a in zip(self._ledger.starts_of(live), live)]
+
+    def _excuse(self, attempt_id: str, now_ms: float, delay_ms: float = 0.0) -> None:
+        """For `drive`: this silence is the judge's, and so is the last `delay_ms` of the work."""
+        attempt = self._ledger.find(attempt_id)
+        if attempt.is_live:
+            now_ms = self._ledger.tick(now_ms)
+            started_ms = min(attempt.started_ms + max(delay_ms, 0.0), now_ms)
+            self._ledger.store(replace(attempt, started_ms=started_ms, heard_ms=now_ms))
 
     def _lose(self, attempt_id: str) -> None:
         """End an attempt that nobody is following any more, with no blame on its agent."""
@@ -247,7 +263,7 @@ class TaskRun:
         if decision and status == "declined":
             obstacle = f"rejected: {decision.explanation}"
 
-        ledger.held, ledger.approved = decision if status == "held" else None, None
+        self._approval.hold(decision if status == "held" else None)
         if decision:
             self._outbox.note("decision", decision=decision, status=status)
         if decision and status == "applied":
@@ -292,7 +308,10 @@ class TaskRun:
             attempt = replace(attempt, phase=Phase.DROPPED, cost=0.0)
             ledger.actions = tuple(action for action in ledger.actions if action not in unsent)
         else:
-            attempt = replace(attempt, phase=phase)
+            # The decision priced the work so far by this fraction, so the cancel must too.
+            done = attempt.done_by(ledger.now_ms or 0.0)
+            fraction = attempt.fraction if phase is Phase.FAILED else done
+            attempt = replace(attempt, phase=phase, fraction=fraction)
             ledger.actions = (cancel, *ledger.actions)
         ledger.store(attempt)
         ledger.has_news = True

@@ -152,3 +152,52 @@ class Drive(unittest.IsolatedAsyncioTestCase):
         with self.assertRaises(asyncio.CancelledError):
             await driving
         self.assertEqual(ended, ["t#1"])
+
+
+class TheCallersSide(unittest.IsolatedAsyncioTestCase):
+    async def test_the_time_that_the_judge_takes_is_not_held_against_the_agent(self):
+        clock = mock.Mock(return_value=0.0)
+
+        async def judge(start, output):
+            clock.return_value = 60.0
+            await asyncio.sleep(0.1)  # the alarm for a stall goes off meanwhile
+            return 1.0
+
+        router = SAGERouter([coder("a", 0.95)], "a")
+        run = TaskRun(router, one_step(), stall_after_ms=20)
+        with mock.patch("time.time", clock):
+            await drive(run, succeed, judge)
+        self.assertEqual((run.status, run.state.failure_count), ("done", 0))
+        self.assertLess(router.route(one_step()).latency_ms, 1000)
+
+    async def test_a_result_with_no_output_is_judged_by_the_last_that_was_sent(self):
+        async def execute(start):
+            yield Progress(start.attempt_id, output="good")
+            yield Completed(start.attempt_id)
+
+        run = new_run(accept_score=0.5)
+        await drive(run, execute, lambda start, output: output == "good")
+        self.assertEqual((run.outputs, run.state.scores), ({"code": "good"}, {"code": 1.0}))
+
+    async def test_a_revoked_permission_stops_an_agent_that_says_nothing(self):
+        router = SAGERouter([coder("a", 0.9, permissions=["prod"])], "a")
+
+        async def execute(start):
+            router.upsert_agent(coder("a", 0.9))
+            await forever()
+            yield
+
+        run = TaskRun(router, one_step(required_permissions=["prod"]))
+        await asyncio.wait_for(drive(run, execute), timeout=30)
+        self.assertIn("missing_permissions:prod", run.blocked_reason)
+
+    async def test_mistakes_are_refused_before_any_agent_is_blamed(self):
+        async def returns(start):
+            return Completed(start.attempt_id)
+
+        for run, execute, cause in (
+            (new_run(), returns, "async generator"),
+            (None, succeed, "run"),
+        ):
+            with self.assertRaisesRegex(InputError, cause):
+                await drive(run, execute)

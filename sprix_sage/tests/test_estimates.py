@@ -209,3 +209,21 @@ class Utility(unittest.TestCase):
         task = one_step(required_permissions=["p"])
         with_outsider = SAGERouter([*agents, Agent("z", {"code": 1}, 1e6, 1e9)]).route(task)
         self.assertEqual(with_outsider.utility, SAGERouter(agents).route(task).utility)
+
+
+class Prices(unittest.TestCase):
+    def test_with_no_limit_the_dearer_of_two_agents_does_not_set_the_scale(self):
+        for dear in (coder("dear", 0.95, cost=1e6), coder("dear", 0.95, latency_ms=1e9)):
+            self.assertEqual(
+                SAGERouter([coder("fair", 0.8), dear]).route(one_step()).agents, ("fair",)
+            )
+
+    def test_a_bid_for_one_step_is_its_whole_price_whatever_else_the_agent_lists(self):
+        router = SAGERouter([Agent("a", {"x": 0.9}, 1, 1), Agent("b", {"x": 0.9, "y": 0.9}, 99, 1)])
+        task = Task("t", [Requirement("x"), Requirement("y")])
+        decision = router.route(task, [Bid("b", "t", 0.5, 1, requirement="y")])
+        self.assertAlmostEqual(decision.steps["y"].cost, 0.5 * MARGIN)
+
+    def test_the_least_value_that_a_float_can_hold_is_still_routed(self):
+        router = trio(weights=RouterWeights.in_money(), exploration=True)
+        self.assertTrue(router.route(one_step(value=5e-324)).feasible)

@@ -113,3 +113,15 @@ class TheIndex(unittest.TestCase):
         ):
             step = Requirement("code", **needs)
             self.assertLess(calls(3000, step), 1.1 * calls(300, step))
+
+
+class Compromises(unittest.TestCase):
+    def test_the_one_agent_that_meets_every_limit_is_found_though_it_leads_in_nothing(self):
+        stars = crowd(300, 0.99, cost=10, latency_ms=10)
+        cheap = [coder(f"cheap{n}", 0.3, cost=0.1, latency_ms=9000) for n in range(5)]
+        router = SAGERouter([*stars, *cheap, coder("middling", 0.85, cost=0.5, latency_ms=500)])
+        for task in (
+            Task("t", [Requirement("code", minimum=0.8)], budget=1),
+            one_step(budget=1, deadline_ms=1000),
+        ):
+            self.assertEqual(router.route(task).agents, ("middling",))

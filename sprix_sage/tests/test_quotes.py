@@ -73,3 +73,13 @@ class Confidence(unittest.TestCase):
         self.assertGreater(self.lift(lambda confidence: confidence), 0.7)
         self.assertLess(self.lift(lambda confidence: 0.5), 0.05)
         self.assertEqual(self.lift(lambda confidence: 1 - confidence), 0)
+
+
+class WildBills(unittest.TestCase):
+    def test_one_fades_from_an_agents_other_skills_though_its_own_is_never_used_again(self):
+        router = SAGERouter([Agent("a", {"code": 0.9, "rare": 0.9}, 1, 1000), coder("b", 0.5)])
+        router.observe([Observation("a", "rare", 0.9, cost=1000)])
+        self.assertEqual(router.route(one_step(budget=5)).agents, ("b",))
+        for _ in range(2500):
+            router.observe([Observation("b", "code", 0.5)])
+        self.assertEqual(router.route(one_step(budget=5)).agents, ("a",))

@@ -1,0 +1,86 @@
+"""A fresh journal in each kind of store, so that one suite can run against both."""
+
+import importlib.util
+import os
+import sqlite3
+import tempfile
+import unittest
+import uuid
+from contextlib import closing, contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from sprix_sage import Agent, Journal, JournaledRouter
+
+DSN = os.environ.get("SPRIX_TEST_POSTGRES_DSN")
+AGENTS = [Agent(name, {"code": 0.9, "test": 0.6}, 1, 1000) for name in ("a", "b", "c")]
+
+
+def connect(where):
+    """What `Journal` takes, for a path or a URL."""
+    return importlib.import_module("psycopg").connect(where) if "://" in where else where
+
+
+class Store:
+    """`where` is the path or the URL of a journal that does not exist yet."""
+
+    def journal(self, **options):
+        journal = Journal(self.store(), **options)
+        self.addCleanup(journal.close)
+        return journal
+
+    def router(self, journal=None, **options):
+        return JournaledRouter(AGENTS, journal or self.journal(), **options)
+
+
+class OnSQLite(Store):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.where = str(Path(folder.name, "sage 100%?.db"))
+
+    def store(self):
+        return self.where
+
+    def sql(self, statement):
+        with closing(sqlite3.connect(self.where, isolation_level=None)) as connection:
+            return connection.execute(statement).fetchall()
+
+    def contents(self):
+        return Path(self.where).read_bytes()
+
+    @contextmanager
+    def locked(self):
+        with closing(sqlite3.connect(self.where, isolation_level=None)) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield
+
+
+class OnPostgres(Store):
+    def setUp(self):
+        if not (DSN and importlib.util.find_spec("psycopg")):
+            raise unittest.SkipTest("needs psycopg, and a server's URL in SPRIX_TEST_POSTGRES_DSN")
+        schema = f"test_{uuid.uuid4().hex}"
+        self.where = f"{DSN}{'&' if '?' in DSN else '?'}options={quote(f'-csearch_path={schema}')}"
+        self.sql(f"CREATE SCHEMA {schema}")
+        self.addCleanup(self.sql, f"DROP SCHEMA {schema} CASCADE")
+
+    def store(self):
+        self.connection = connect(self.where)
+        self.addCleanup(self.connection.close)
+        return self.connection
+
+    def sql(self, statement):
+        with connect(self.where) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
+    def contents(self):
+        tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
+        return {name: self.sql(f"SELECT * FROM {name}") for (name,) in tables}
+
+    @contextmanager
+    def locked(self):
+        with connect(self.where) as connection:
+            connection.execute("LOCK TABLE sprix_records")
+            yield

@@ -8,6 +8,7 @@ from . import (
     end_to_end,
     hostile,
     intervention,
+    journal,
     learning,
     real_outcomes,
     replay,
@@ -27,6 +28,7 @@ STUDIES = (
     hostile.STUDY,
     scaling.STUDY,
     search.STUDY,
+    journal.STUDY,
 )
 _DOCS = Path(__file__).resolve().parent.parent / "docs"
 

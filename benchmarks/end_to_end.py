@@ -16,14 +16,16 @@ from .harness.progress import progress
 from .harness.study import Report, Study
 from .harness.tables import Figures, Table, Tally, percent, tabulate
 from .runs import load
-from .runs.routers import NeverReroute, OnFailure, OnFailureBarring
+from .runs.routers import NeverReroute, OnFailure
 from .runs.scheduler import Policy, play
 from .worlds.accounts import Account
 from .worlds.jobs import draw_job
+from .worlds.luck import REPORTS
 from .worlds.workers import declared, draw_roster
 from .worlds.workshop import Workshop
 
 NEVER, ON_FAILURE, CHECKPOINT = "Never reroute", "On failure", "Checkpoint"
+PLAIN = "Checkpoint, untuned"
 NET = "Net value"
 
 # The judge's standard deviation on drafts. It is usually a little worse than on deliveries.
@@ -35,14 +37,20 @@ _POOR_DRAFT = 0.4
 # The usual size has the full load, and smaller ones have less.
 _MOST_RUNS, _RUNS_PER_TASK = 1_000, 25
 
+_EVERY_DRAFT = REPORTS - 1
 _POLICIES = {
-    NEVER: Policy(NeverReroute),
-    ON_FAILURE: Policy(OnFailure),
-    "On failure, agent barred": Policy(OnFailureBarring),
-    "Between steps": Policy(SAGERouter),
-    CHECKPOINT: Policy(SAGERouter, judges_drafts=True),
+    NEVER: Policy(NeverReroute, retry_in_place=True),
+    ON_FAILURE: Policy(OnFailure, retry_in_place=True),
+    "On failure, agent barred": Policy(OnFailure),
+    "Between steps": Policy(SAGERouter, retry_in_place=True),
+    PLAIN: Policy(SAGERouter, _EVERY_DRAFT),
+    # Chosen on seeds 2000 to 2031, after the untuned policy had lost. Later looks cost more in
+    # fees than they save.
+    CHECKPOINT: Policy(SAGERouter, drafts_judged=1, retry_in_place=True),
     # The control: what judged drafts are worth here with no rerouting at all.
-    "Restart poor drafts": Policy(NeverReroute, judges_drafts=True, restart_below=_POOR_DRAFT),
+    "Restart poor drafts": Policy(
+        NeverReroute, _EVERY_DRAFT, retry_in_place=True, restart_below=_POOR_DRAFT
+    ),
 }
 _LEGEND = (
     "Spend is a share of the budget, and discarded work a share of the task. Moves (a begun step\n"
@@ -69,6 +77,7 @@ def run(seeds: range, tasks: int) -> Report:
     tables = [
         table,
         table.lead_of(CHECKPOINT, NET, "Quality", "Spend", "Late %", "Over budget %"),
+        table.lead_of(PLAIN, NET),
         sweep,
         tabulate("Polling one run", [load.polling(seeds[0])]),
         tabulate(f"{runs:,} runs at once, timed with memory traced", [load.waves(seeds[0], runs)]),
@@ -96,7 +105,7 @@ def _leads(usual: Table, seeds: range, tasks: int, noise: float) -> dict[str, Es
     table, alone = usual, {CHECKPOINT: _POLICIES[CHECKPOINT]}
     if noise != _USUAL_NOISE:
         table = tabulate("", [_play(seed, tasks, alone, noise) for seed in seeds])
-    rivals = [name for name, policy in _POLICIES.items() if not policy.judges_drafts]
+    rivals = [name for name, policy in _POLICIES.items() if not policy.drafts_judged]
     return {name: difference(table.rows[CHECKPOINT][NET], usual.rows[name][NET]) for name in rivals}
 
 

@@ -23,6 +23,7 @@ from .worlds.markets import MARKETS, Round
 from .worlds.workers import Roster, declared
 
 ROUTER, CLAIMS = "Router", "Best claims"
+OVERRUNS = "Of those, over budget"
 
 
 def run(seeds: range, tasks: int) -> Report:
@@ -81,7 +82,10 @@ def _play(
         wins[turn.phase]["Out of"] += 1
         for policy, play in players.items():
             plan, result = play(Checkpoint(turn.job, owner=None))
-            wins[turn.phase][policy] += any(agent in turn.watched for agent in plan.values())
+            won = any(agent in turn.watched for agent in plan.values())
+            wins[turn.phase][policy] += won
+            if policy == ROUTER:
+                wins[turn.phase][OVERRUNS] += won and result.over_budget
             utilities.add(turn.phase, {policy: result.utility})
 
 

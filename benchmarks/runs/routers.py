@@ -39,19 +39,10 @@ class NeverReroute(SAGERouter):
         return None
 
 
-class OnFailureBarring(NeverReroute):
-    """Plans again only when an attempt fails or stalls. `TaskRun` bars that agent from the step."""
+class OnFailure(NeverReroute):
+    """Plans again only when an attempt fails or stalls."""
 
     def _after_failure(
         self, task: Task, bids: Iterable[Bid] | None, state: ExecutionState
     ) -> RouteDecision:
         return SAGERouter.route(self, task, bids, state)
-
-
-class OnFailure(OnFailureBarring):
-    """The same, but the agent that failed may be chosen again, which makes a stronger rival."""
-
-    def _after_failure(
-        self, task: Task, bids: Iterable[Bid] | None, state: ExecutionState
-    ) -> RouteDecision:
-        return super()._after_failure(task, bids, replace(state, barred_agents={}))

@@ -20,7 +20,8 @@ _PATIENCE = 2.0
 @dataclass(frozen=True)
 class Policy:
     router: type[SAGERouter]
-    judges_drafts: bool = False
+    drafts_judged: int = 0  # of each attempt, from its first on
+    retry_in_place: bool = False
     # A delivery that scores less is turned down. On seeds 1000 to 1011, each policy did best with
     # none, against marks of 0.2 to 0.5: redoing a whole step breaks a limit too often.
     pass_mark: float = 0.0
@@ -36,6 +37,7 @@ def play(policy: Policy, router: SAGERouter, shop: Workshop) -> Account:
         stall_after_ms=_stall_after_ms(shop.job),
         accept_score=policy.pass_mark,
         max_attempts=_MAX_ATTEMPTS,
+        retry_in_place=policy.retry_in_place,
         needs_approval=lambda decision: False,
     )
     while True:
@@ -59,7 +61,8 @@ def _event(policy: Policy, shop: Workshop, news: News) -> Progress | Completed |
     if news.kind == "delivery":
         score = shop.judge(attempt_id)
         return Completed(attempt_id, score, cost=shop.bill(attempt_id))
-    quality = shop.judge(attempt_id) if policy.judges_drafts else None
+    is_judged = shop.stints[attempt_id].reports <= policy.drafts_judged
+    quality = shop.judge(attempt_id) if is_judged else None
     if quality is not None and quality < policy.restart_below and _is_first(shop, attempt_id):
         shop.cancel(attempt_id)
         return Failed(attempt_id, "poor draft", cost=shop.bill(attempt_id))

@@ -7,7 +7,7 @@ from unittest.mock import patch
 from benchmarks import end_to_end
 from benchmarks.harness.estimates import Estimate
 from benchmarks.runs import load
-from benchmarks.runs.routers import NeverReroute, OnFailure, OnFailureBarring
+from benchmarks.runs.routers import NeverReroute, OnFailure
 from benchmarks.runs.scheduler import Policy, play
 from benchmarks.tests.test_studies import command, means, tables
 from benchmarks.tests.test_workshop import job_of
@@ -45,18 +45,20 @@ class PolicyTest(unittest.TestCase):
         for luck in (Luck(crash_at=0.1), Luck(stall_at=0.1)):
             with self.subTest(luck):
                 self.assertEqual(takers(Policy(NeverReroute), luck)[0], ["ada", "ada"])
+                self.assertEqual(
+                    takers(Policy(OnFailure, retry_in_place=True), luck)[0], ["ada", "bo"]
+                )
                 self.assertEqual(takers(Policy(OnFailure), luck)[0], ["ada", "bo"])
-                self.assertEqual(takers(Policy(OnFailureBarring), luck)[0], ["ada", "bo"])
 
     def test_only_a_policy_that_judges_drafts_escapes_a_botch(self):
         for router in (NeverReroute, OnFailure, SAGERouter):
             self.assertEqual(takers(Policy(router), BOTCH)[0], ["ada"])
-        who, account = takers(Policy(SAGERouter, judges_drafts=True), BOTCH)
+        who, account = takers(Policy(SAGERouter, drafts_judged=3), BOTCH)
         self.assertEqual((who, account.interruptions), (["ada", "bo"], 1))
         self.assertGreater(account.quality, 0.7)
 
     def test_a_poor_draft_is_restarted_only_once(self):
-        policy = Policy(NeverReroute, judges_drafts=True, restart_below=0.4)
+        policy = Policy(NeverReroute, drafts_judged=3, restart_below=0.4)
         self.assertEqual(takers(policy, BOTCH, BOTCH)[0], ["ada", "ada"])
 
     def test_a_delivery_below_the_pass_mark_is_a_failure(self):
@@ -93,7 +95,7 @@ class LoadTest(unittest.TestCase):
 
 class StudyTest(unittest.TestCase):
     def test_the_tables_agree_and_noise_reaches_the_judge(self):
-        rows, leads, sweep, _, _ = tables(command(end_to_end), "--seeds", 2, "--tasks", 3)
+        rows, leads, _, sweep, _, _ = tables(command(end_to_end), "--seeds", 2, "--tasks", 3)
         self.assertEqual(means(rows, "Moves")["Never reroute"], 0)
         by_noise = means(sweep, "On failure")
         self.assertEqual(by_noise["0.1"], means(leads, "Net value")["On failure"])

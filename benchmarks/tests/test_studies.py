@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tempfile
 import unittest
 from contextlib import redirect_stderr, redirect_stdout
@@ -14,6 +15,7 @@ from benchmarks import __main__ as everything
 from benchmarks import (
     hostile,
     intervention,
+    journal,
     learning,
     real_outcomes,
     replay,
@@ -103,6 +105,16 @@ class SimulatedStudyTest(unittest.TestCase):
         self.assertNotEqual(first, second)
         self.assertEqual(second, means(last, "Utility")["Progress-aware"])
 
+    def test_the_journal_is_timed_beside_bare_inserts_on_each_store_that_is_given(self):
+        url = os.environ.get("SPRIX_TEST_POSTGRES_DSN")
+        server = ["--postgres", url] if url else []
+        outcomes, decisions = tables(journal.main, "--seeds", 1, "--outcomes", 8, *server)
+        self.assertEqual(len(outcomes), 4 if url else 2)
+        for row, size in means(outcomes, "Bytes").items():
+            self.assertGreater(means(decisions, "Bytes")[row], size)
+            ours, bare = (means(outcomes, c)[row] for c in ("A second", "Bare inserts a second"))
+            self.assertAlmostEqual(means(outcomes, "Times as long")[row], bare / ours)
+
     def test_a_size_of_zero_is_refused(self):
         with redirect_stderr(io.StringIO()) as errors, self.assertRaises(SystemExit):
             printed(command(replay), "--checkpoints", 0)
@@ -154,6 +166,6 @@ class RealOutcomesTest(unittest.TestCase):
         self.write(10, good=(1, 1), bad=(0, 1))
         options = ["--seeds", 1, "--shrink", 20_000, "--charts", self.folder]
         text = printed(everything.main, *options, "--history", self.path)
-        self.assertEqual(text.count("== benchmarks."), 9)
+        self.assertEqual(text.count("== benchmarks."), 10)
         charts = [ElementTree.parse(path).getroot() for path in self.folder.glob("*.svg")]
         self.assertEqual([chart.get("role") for chart in charts], ["img"] * 8)

@@ -34,6 +34,7 @@ class Ledger(Value):
     stall_after_ms: float | None
     accept_score: float
     max_attempts: int
+    retry_in_place: bool
 
     began_ms: float | None = None
     now_ms: float | None = None
@@ -60,6 +61,7 @@ class Ledger(Value):
         "stall_after_ms": checks.optional(checks.positive),
         "accept_score": checks.fraction,
         "max_attempts": checks.integer(1),
+        "retry_in_place": checks.flag,
         "began_ms": checks.optional(checks.signed),
         "now_ms": checks.optional(checks.signed),
         "attempts": checks.each(nested(Attempt)),

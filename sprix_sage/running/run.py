@@ -43,10 +43,11 @@ class TaskRun:
         stall_after_ms: float | None = None,
         accept_score: float = 0.0,
         max_attempts: int = 3,
+        retry_in_place: bool = False,
         needs_approval: NeedsApproval | None = None,
         log: Log | None = None,
     ) -> None:
-        ledger = Ledger(task, owner_id, stall_after_ms, accept_score, max_attempts)
+        ledger = Ledger(task, owner_id, stall_after_ms, accept_score, max_attempts, retry_in_place)
         self._attach(router, ledger, needs_approval, log)
 
     def _attach(

@@ -98,3 +98,31 @@ class Access(unittest.TestCase):
         saved["attempts"][0]["phase"] = "live"
         with self.assertRaisesRegex(InputError, "'t#2' began before 'x' was done"):
             TaskRun.from_dict(router, saved)
+
+
+class ForcedMoves(unittest.TestCase):
+    def moves(self, at_ms, rival_ms):
+        """Whether good work, half done with 550 ms to go, is moved to a poor but quicker agent."""
+        router = SAGERouter([coder("a", 0.9), coder("b", 0.3, latency_ms=rival_ms)], "a")
+        run = TaskRun(router, one_step(deadline_ms=1200), needs_approval=lambda decision: False)
+        run.advance(0)
+        run.report(Progress("t#1", 0.5, quality=0.9), at_ms)
+        return bool(run.advance(at_ms))
+
+    def test_a_deadline_moves_good_work_only_if_the_miss_is_clear_and_the_move_mends_it(self):
+        self.assertTrue(self.moves(at_ms=800, rival_ms=300))
+        self.assertFalse(self.moves(at_ms=660, rival_ms=300))
+        self.assertFalse(self.moves(at_ms=1100, rival_ms=300))
+
+    def test_retrying_in_place_keeps_an_agent_whose_work_was_good_and_no_other(self):
+        for in_place, quality, next_agent in (
+            (True, 0.9, "a"),
+            (True, 0.1, "b"),
+            (False, 0.9, "b"),
+        ):
+            router = SAGERouter([coder("a", 0.95), coder("b", 0.6)], "a")
+            run = TaskRun(router, one_step(), retry_in_place=in_place)
+            run.advance(0)
+            run.report(Progress("t#1", 0.75, quality), 1)
+            run.report(Failed("t#1", "connection reset"), 2)
+            self.assertEqual([start.agent_id for start in run.advance(2)], [next_agent])

@@ -70,7 +70,8 @@ def run(seeds: range, outcomes: int, postgres: str | None = None) -> Report:
     ]
     note = (
         f"Rates are for all workers together, with {_AGENTS} agents and {_STEPS} steps a task.\n"
-        "An outcome's time includes learning it, which every worker does."
+        "An outcome's time includes learning it, which every worker does, but not the re-sorting\n"
+        "of its agents, which is left to the next decision."
     )
     return Report(tables, [note])
 

@@ -152,6 +152,7 @@ class SAGERouter:
         settings, roster = self._settings, self._roster
         with self._lock:
             by_agent = checkpoint.sort_bids(bids, roster)
+            self._revise_index()
             prefilter = Prefilter(self._index, checkpoint, by_agent)
             scales = prefilter.scales()
             prices = Prices.of(settings, checkpoint.task, scales)
@@ -236,8 +237,12 @@ class SAGERouter:
     def _teach(self, update: Update, key: str | None) -> None:
         """All learning comes through here, so that a subclass can journal it first."""
         with self._lock:
-            for agent_id in self._learner.learn(update) & self._roster.keys():
-                self._index.revise(self._listing(self._roster[agent_id]))
+            self._stale.update(filter(self._roster.__contains__, self._learner.learn(update)))
+
+    def _revise_index(self) -> None:
+        """Left until a decision needs it, so that many results re-sort an agent only once."""
+        while self._stale:
+            self._index.revise(self._listing(self._roster[self._stale.pop()]))
 
     # The roster
 
@@ -257,6 +262,7 @@ class SAGERouter:
             self._redigest(self._agent(agent_id))
             del self._roster[agent_id]
             self._index.remove(agent_id)
+            self._stale.discard(agent_id)
             self._learner.roster_changed(agent_id)
 
     def _roster_digest(self) -> str:
@@ -310,3 +316,4 @@ class SAGERouter:
     def _adopt(self, learner: Learner) -> None:
         self._learner = learner
         self._index = Index(map(self._listing, self._roster.values()))
+        self._stale: set[str] = set()  # agents whose records have changed since they were sorted

@@ -57,9 +57,7 @@ class _Share(NamedTuple):
     """One agent's part of the fleet's sums."""
 
     votes: dict[str, tuple[int, int]]  # skill -> its vote, and that times its mean score
-    moments: list[
-        int
-    ]  # the sums that `_variance` reads for noise, specialisation and bluff in turn
+    moments: list[int]  # what `_variance` reads for noise, specialisation and bluff in turn
 
 
 class Fleet:
@@ -68,7 +66,7 @@ class Fleet:
     def __init__(self) -> None:
         self._shares: dict[str, _Share] = {}
         self._votes: dict[str, tuple[int, int, int]] = {}  # skill -> agents, and their two sums
-        self._moments = [0] * 8
+        self._moments = [0] * 9
         self._noise, self._specialisation, self._bluff = _NOISE[0], _SPECIALISATION[0], _BLUFF[0]
 
     def agents_tried(self, skill: str) -> int:
@@ -84,9 +82,9 @@ class Fleet:
             self._shares[agent_id] = _share_of(claims, results)
             self._count(self._shares[agent_id], +1)
         sums = [moment * _UNIT for moment in self._moments]
-        self._noise = _variance(_NOISE, sums[0], sums[1])
-        self._specialisation = _variance(_SPECIALISATION, sums[2], sums[3], sums[4] * self._noise)
-        self._bluff = _variance(_BLUFF, sums[5], sums[6], sums[7] * self._noise)
+        self._noise = noise = _variance(_NOISE, 0.0, *sums[:3])
+        self._specialisation = _variance(_SPECIALISATION, noise, *sums[3:6])
+        self._bluff = _variance(_BLUFF, noise, *sums[6:])
 
     def _count(self, share: _Share, sign: int) -> None:
         self._moments = [total + sign * own for total, own in zip(self._moments, share.moments)]
@@ -144,14 +142,11 @@ class Fleet:
 
 
 def _variance(
-    prior: tuple[float, float],
-    squares: float,
-    samples: float,
-    chance: float = 0.0,
+    prior: tuple[float, float], noise: float, squares: float, samples: float, noisiness: float
 ) -> float:
-    """By the method of moments. `chance` is the part of `squares` that noise alone explains."""
+    """By the method of moments. Noise alone would make the squares `noise * noisiness`."""
     guess, worth = prior
-    return (max(squares - chance, 0.0) + guess * worth) / (samples + worth)
+    return (max(squares - noisiness * noise, 0.0) + guess * worth) / (samples + worth)
 
 
 def _share_of(claims: Mapping[str, float], results: Mapping[str, Results]) -> _Share:
@@ -161,16 +156,19 @@ def _share_of(claims: Mapping[str, float], results: Mapping[str, Results]) -> _S
     all_votes, weight = sum(votes), sum(tally.weight for tally in tallies)
     level = sum(map(mul, votes, surprises)) / all_votes
     freedoms = [vote * (1.0 - vote / all_votes) for vote in votes]
-    moments = (
+    # Each is a sum of squares, its samples and its noisiness.
+    between_results = (
         sum(tally.squares for tally in tallies),
         sum(max(tally.weight - 1.0, 0.0) for tally in tallies),
+        0.0,
+    )
+    between_skills = (
         sum(vote * (surprise - level) ** 2 for vote, surprise in zip(votes, surprises)),
         sum(freedoms),
         sum(freedom / tally.weight for freedom, tally in zip(freedoms, tallies)),
-        _vote(weight) * level**2,
-        _vote(weight),
-        _vote(weight) / weight,
     )
+    from_claims = _vote(weight) * level**2, _vote(weight), _vote(weight) / weight
+    moments = *between_results, *between_skills, *from_claims
     by_skill = {
         skill: (round(vote / _UNIT), round(vote * own.mean / _UNIT))
         for vote, (skill, own) in zip(votes, results.items())

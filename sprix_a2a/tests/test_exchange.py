@@ -1,5 +1,6 @@
 import json
 import unittest
+from pathlib import Path
 
 from sprix_a2a import METADATA_KEY, Exchange
 from sprix_sage import (
@@ -24,6 +25,7 @@ from .support import (
     snapshot,
     start_of,
     status,
+    text_in,
 )
 
 
@@ -143,3 +145,15 @@ class Cancels(unittest.TestCase):
             run.report(event, 10)
         self.assertEqual((run.advance(10), run.open_attempts, run.outputs), ((), (restart,), {}))
         self.assertEqual(run.state.spent, 0.5)
+
+
+class StoredForms(unittest.TestCase):
+    """What each release stored must open in every later one. Add fixtures; never edit them."""
+
+    def test_version_one_goes_on_from_its_question_to_its_end(self):
+        saved = json.loads((Path(__file__).parent / "fixtures" / "exchange-1.json").read_bytes())
+        exchange = Exchange.from_dict(saved, profile_of(card_with()))
+        self.assertEqual(exchange.to_dict(), saved)
+        self.assertEqual(exchange.reply("Ada")["message"]["taskId"], "remote")
+        done = feed_all(exchange, [chunk("Ada"), status("COMPLETED")])[-1]
+        self.assertEqual(text_in(done), "Dear Ada")

@@ -1,0 +1,83 @@
+"""What each release stored must open, whole, in every later one. Add fixtures; never edit them."""
+
+import json
+import shutil
+import unittest
+from pathlib import Path
+
+from sprix_sage import (
+    Agent,
+    Completed,
+    JournaledRouter,
+    Observation,
+    RoutingTrace,
+    SAGERouter,
+    TaskRun,
+    replay,
+)
+
+from .stores import OnPostgres, OnSQLite
+from .test_command_line import command
+
+FOLDER = Path(__file__).with_name("formats")
+AGENTS = [
+    Agent("ada", {"draft": 0.9, "edit": 0.8}, 1, 900),
+    Agent("bo", {"edit": 0.8}, 1, 900),
+    Agent("cy", {"draft": 0.99}, 1, 900, availability=0),
+]
+
+
+def stored(name):
+    return json.loads((FOLDER / name).read_bytes())
+
+
+class VersionOne(unittest.TestCase):
+    def test_a_snapshot(self):
+        router = SAGERouter(AGENTS)
+        router.restore_state(stored("snapshot-1.json"))
+        self.assertEqual(router.export_state(), stored("snapshot-1.json"))
+        self.assertLess(router.trust("ada", "edit").mean, 0.7)
+
+    def test_a_trace(self):
+        trace = RoutingTrace.from_dict(stored("trace-1.json"))
+        self.assertEqual(trace.to_dict(), stored("trace-1.json"))
+        self.assertEqual(trace.excluded_agents["cy"], ("unavailable", "missing_skills"))
+        self.assertEqual(replay(trace).assignments.keys(), {"edit", "check"})
+
+    def test_a_run_goes_on_from_its_held_decision_to_its_end(self):
+        run = TaskRun.from_dict(SAGERouter(AGENTS, "ada"), stored("run-1.json"))
+        self.assertEqual(run.to_dict(), stored("run-1.json"))
+        run.approve()
+        starts = {}
+        while actions := run.advance(500):
+            for start in actions:
+                starts[start.requirement] = start
+                run.report(Completed(start.attempt_id), 500)
+        self.assertEqual(run.status, "done")
+        self.assertEqual(starts["edit"].inputs, {"draft": {"words": 120}})
+        self.assertEqual(starts["check"].partial, "half checked")
+
+
+class VersionOneJournal:
+    def test_it_holds_its_learning_its_keys_and_its_story_and_takes_more(self):
+        journal = self.journal()
+        router, count = JournaledRouter(AGENTS, journal), len(journal.records())
+        router.observe([Observation("ada", "draft", 0.5)], key="history")
+        self.assertEqual(router.export_state()["results_seen"], {"draft": 2, "edit": 7})
+        router.observe([Observation("ada", "draft", 0.5)])
+        self.assertEqual((count, len(journal.records())), (16, 17))
+        self.assertRegex(command("explain", self.where, "memo")[1], "(?s)out of memory.*held")
+        self.assertIn("missing_skills", command("explain", self.where, "art")[1])
+        self.assertIn("Brier score", command("report", self.where)[1])
+
+
+class InSQLite(VersionOneJournal, OnSQLite, unittest.TestCase):
+    def setUp(self):
+        super().setUp()
+        shutil.copy(FOLDER / "journal-1.sqlite", self.where)
+
+
+class InPostgres(VersionOneJournal, OnPostgres, unittest.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.sql((FOLDER / "journal-1.postgres.sql").read_text("utf-8"))

@@ -1,7 +1,9 @@
 """From a client of the official `a2a-sdk` 1.x to the events that `drive` wants. Copy this file.
 
 exchange = Exchange(start, profile, protocol="1.0")  # the SDK translates for a 0.3 agent
-return follow(client, exchange, exchange.request(text))  # in `resume`: exchange.reply(text)
+return follow(client, exchange, exchange.request(text))
+
+In `resume`, pass `exchange.reply(text)` to answer a question, or None to watch work under way.
 """
 
 import asyncio
@@ -25,15 +27,22 @@ POLL_S = 0.5  # between gets, once the stream is gone
 POLL_ERRORS = 3  # this many gets in a row fail only if the agent is gone too
 
 
+async def responses(client: Client, params: Any) -> AsyncIterator[Any]:
+    if params:
+        request = ParseDict(params, SendMessageRequest())
+        async for response in client.send_message(request, context=PATIENT):
+            yield MessageToDict(response)
+
+
 async def follow(client: Client, exchange: Exchange, params: Any) -> AsyncIterator[Event]:
     """Send, and yield events until the task ends or needs a person. If interrupted, cancel it."""
-    stream = client.send_message(ParseDict(params, SendMessageRequest()), context=PATIENT)
+    stream = responses(client, params)
     # Each read is a task of its own, so that a cancel does not cut the stream.
     read, events, errors = asyncio.ensure_future(anext(stream, None)), tuple[Event, ...](), 0
     try:
         try:
             while response := await asyncio.shield(read):
-                events = exchange.feed(MessageToDict(response))
+                events = exchange.feed(response)
                 read = asyncio.ensure_future(anext(stream, None))
                 for event in events:
                     yield event
@@ -55,7 +64,7 @@ async def follow(client: Client, exchange: Exchange, params: Any) -> AsyncIterat
     except BaseException:
         with suppress(Exception):  # the agent may be gone, or may have just finished
             if not (exchange.cancel_request() or exchange.settled) and (first := await read):
-                exchange.feed(MessageToDict(first))  # it brings the id to cancel
+                exchange.feed(first)  # it brings the id to cancel
             if cancel := exchange.cancel_request():
                 await client.cancel_task(ParseDict(cancel, CancelTaskRequest()))
         raise

@@ -97,6 +97,14 @@ class TheFileThatUsersCopy(unittest.IsolatedAsyncioTestCase):
             last = (await self.follow(client))[-1]
             self.assertEqual((type(last), text_in(last), client.canceled), (Completed, "ab", []))
 
+    async def test_work_under_way_is_watched_without_sending_it_again(self):
+        follow = runpy.run_path(str(EXAMPLES / "sdk_execute.py"))["follow"]
+        exchange = exchange_of("1.0")
+        exchange.feed(chunk("a"))
+        client = ScriptedClient([AssertionError("sent again")], [snapshot("COMPLETED", "a", "b")])
+        (last,) = [event async for event in follow(client, exchange, None)]
+        self.assertEqual((type(last), text_in(last)), (Completed, "ab"))
+
     async def test_a_task_that_needs_a_person_is_left_open(self):
         client = ScriptedClient([status("INPUT_REQUIRED", "Which?")])
         self.assertEqual(await self.follow(client), [Waiting("t#1", "input-required: Which?")])

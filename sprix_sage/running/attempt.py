@@ -13,6 +13,8 @@ from .events import Completed, Event, Progress, Waiting
 
 # With no word of progress, time is the best guide, but it never says that the work is finished.
 _MOST_PRESUMED = 0.9
+# A reason is an agent's text. This keeps a sentence or two of it, never a document.
+LONGEST_REASON = 500
 
 
 class Phase(str, Enum):
@@ -33,11 +35,12 @@ class Attempt(Value):
     heard_ms: float
     phase: Phase = Phase.LIVE
     waiting_for: str | None = None
-    has_waited: bool = False
+    is_timed: bool = True  # false after a wait for a person, or a time when nobody was listening
     fraction: float | None = None
     quality: float | None = None  # as last judged
     cost: float | None = None
     output: Any = None
+    failure: str | None = None  # why it failed
 
     _named_by = "attempt_id"
     _checks: ClassVar = {
@@ -47,11 +50,12 @@ class Attempt(Value):
         "heard_ms": checks.signed,
         "phase": checks.one_of(Phase),
         "waiting_for": checks.optional(checks.text),
-        "has_waited": checks.flag,
+        "is_timed": checks.flag,
         "fraction": checks.optional(checks.fraction),
         "quality": checks.optional(checks.fraction),
         "cost": checks.optional(checks.amount),
         "output": checks.json_value,
+        "failure": checks.optional(checks.text),
     }
 
     @property
@@ -81,7 +85,7 @@ class Attempt(Value):
         if isinstance(event, Waiting):
             if not self.is_live or event.reason == self.waiting_for:
                 return self
-            return replace(self, waiting_for=event.reason, has_waited=True, heard_ms=now_ms)
+            return replace(self, waiting_for=event.reason, is_timed=False, heard_ms=now_ms)
 
         news: dict[str, Any] = {}
         if event.cost is not None and (self.cost is None or event.cost > self.cost):
@@ -98,13 +102,14 @@ class Attempt(Value):
             if not news and event != Progress(self.attempt_id):
                 return self
         elif isinstance(event, Completed):
-            accepted = event.score is None or event.score >= accept_score
-            news |= {"phase": Phase.COMPLETED if accepted else Phase.FAILED, "quality": event.score}
+            news |= {"phase": Phase.COMPLETED, "quality": event.score}
+            if event.score is not None and event.score < accept_score:
+                news |= {"phase": Phase.FAILED, "failure": f"scored {event.score:g}"}
             if event.cost is None and self.cost is not None and self.fraction is not None:
                 rest = (1.0 - self.fraction) * self.estimate.cost  # done since the last report
                 news["cost"] = min(self.cost + rest, checks.MAX_AMOUNT)
         else:
-            news["phase"] = Phase.FAILED
+            news |= {"phase": Phase.FAILED, "failure": event.reason[:LONGEST_REASON]}
         return replace(self, **news, waiting_for=None, heard_ms=now_ms)
 
     def _is_past(self, event: Event) -> bool:
@@ -117,8 +122,7 @@ class Attempt(Value):
         """What this ended attempt says about its agent, if anything."""
         step = self.estimate
         if delivery:
-            # Time spent waiting for a person is not the agent's.
-            took = None if self.has_waited else self.heard_ms - self.started_ms
+            took = self.heard_ms - self.started_ms if self.is_timed else None
             cost = bill(None if delivery.cost is None else self.cost, step.quoted_cost)
             return lesson_of(
                 self.agent_id, step, self.quality, 1.0, cost, bill(took, step.quoted_latency_ms)

@@ -22,6 +22,8 @@ Judge = Callable[[Start, Any], float | Awaitable[float | None] | None]
 _CLEAN_UP_S = 5.0
 # An approval or a change of roster comes from outside, with no event. Looking costs microseconds.
 _LOOK_EVERY_MS = 500.0
+# Before a stall is called: enough to read the events that arrived while the loop was held up.
+_LAST_LISTEN_S = 0.05
 
 
 async def drive(
@@ -43,6 +45,8 @@ async def drive(
     try:
         for start, is_waiting in run._unattended():
             if resume:
+                if not is_waiting:
+                    run._rejoin(start.attempt_id, _now_ms())
                 driver.follow(start, resume, is_waiting)
             elif not is_waiting:
                 run._lose(start.attempt_id)
@@ -72,13 +76,19 @@ class _Driver:
         self._news = asyncio.Event()
 
     async def loop(self, execute: Execute) -> None:
-        while not self._errors:
+        while True:
+            if (self._run.wake_at_ms or math.inf) <= _now_ms():
+                await asyncio.sleep(_LAST_LISTEN_S)
+            if self._errors:
+                return
             self._news.clear()
             now_ms = _now_ms()
             for attempt_id in self._being_judged:
                 self._run._excuse(attempt_id, now_ms)
             for action in self._run.advance(now_ms):
                 if isinstance(action, Start):
+                    # A slow journal held the start back.
+                    self._run._excuse(action.attempt_id, _now_ms(), delay_ms=_now_ms() - now_ms)
                     self.follow(action, execute)
                 else:
                     self._stop(action.attempt_id)

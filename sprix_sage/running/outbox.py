@@ -6,12 +6,10 @@ from typing import Any
 from ..learning.update import Update
 from ..model.value import to_json
 from ..router import SAGERouter
+from .attempt import LONGEST_REASON
 from .ledger import Ledger
 
 Log = Callable[[dict[str, Any]], object]
-
-# A reason is an agent's text. This keeps a sentence or two of it in the log, never a document.
-_LONGEST_REASON = 500
 
 
 class Outbox:
@@ -27,7 +25,7 @@ class Outbox:
             return
         fields.pop("output", None)
         if "reason" in fields:
-            fields["reason"] = fields["reason"][:_LONGEST_REASON]
+            fields["reason"] = fields["reason"][:LONGEST_REASON]
         head = {"kind": kind, "task_id": self._ledger.task.task_id, "at_ms": self._ledger.now_ms}
         self._ledger.records += (to_json(head | fields),)
 

@@ -239,12 +239,17 @@ class TaskRun:
         return [(s, not a.is_working) for s, a in zip(self._ledger.starts_of(live), live)]
 
     def _excuse(self, attempt_id: str, now_ms: float, delay_ms: float = 0.0) -> None:
-        """For `drive`: this silence is the judge's, and so is the last `delay_ms` of the work."""
+        """For `drive`: this silence is the caller's own, and so is `delay_ms` of the work."""
         attempt = self._ledger.find(attempt_id)
         if attempt.is_live:
             now_ms = self._ledger.tick(now_ms)
             started_ms = min(attempt.started_ms + max(delay_ms, 0.0), now_ms)
             self._ledger.store(replace(attempt, started_ms=started_ms, heard_ms=now_ms))
+
+    def _rejoin(self, attempt_id: str, now_ms: float) -> None:
+        """For `drive`: nobody was listening until now, so the agent's own time is unknown."""
+        self._excuse(attempt_id, now_ms)
+        self._ledger.store(replace(self._ledger.find(attempt_id), is_timed=False))
 
     def _lose(self, attempt_id: str) -> None:
         """End an attempt that nobody is following any more, with no blame on its agent."""
@@ -277,7 +282,11 @@ class TaskRun:
         completed = self._ledger.by_step(Phase.COMPLETED)
         for name, failures in self._ledger.count(Phase.FAILED).items():
             if failures >= self._ledger.max_attempts and name not in completed:
-                return f"step {name!r} has reached max_attempts ({failures} failed)"
+                last = self._ledger.by_step(Phase.FAILED)[name]
+                return (
+                    f"step {name!r} has reached max_attempts ({failures} failed), "
+                    f"last with {last.agent_id!r}: {last.failure!r}"
+                )
         return None
 
     def _apply(self, decision: RouteDecision) -> None:
@@ -311,8 +320,10 @@ class TaskRun:
         else:
             # The decision priced the work so far by this fraction, so the cancel must too.
             done = attempt.done_by(ledger.now_ms or 0.0)
-            fraction = attempt.fraction if phase is Phase.FAILED else done
-            attempt = replace(attempt, phase=phase, fraction=fraction)
+            fraction, failure = (
+                (attempt.fraction, reason) if phase is Phase.FAILED else (done, None)
+            )
+            attempt = replace(attempt, phase=phase, fraction=fraction, failure=failure)
             ledger.actions = (cancel, *ledger.actions)
         ledger.store(attempt)
         ledger.has_news = True

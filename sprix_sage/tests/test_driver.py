@@ -103,6 +103,7 @@ class Drive(unittest.IsolatedAsyncioTestCase):
         with mock.patch("sprix_sage.running.driver._CLEAN_UP_S", 0.01):
             await drive(run, stuck)
         self.assertEqual((run.status, steps), ("blocked", ["cleaning"]))
+        self.assertIn("(1 failed), last with 'a': 'stalled'", run.blocked_reason)
 
     async def test_it_returns_for_a_person_and_resumes_the_same_attempt(self):
         async def ask(start):
@@ -169,6 +170,45 @@ class TheCallersSide(unittest.IsolatedAsyncioTestCase):
             await drive(run, succeed, judge)
         self.assertEqual((run.status, run.state.failure_count), ("done", 0))
         self.assertLess(router.route(one_step()).latency_ms, 1000)
+
+    async def test_a_start_that_a_slow_log_held_back_is_timed_from_when_it_left(self):
+        clock = mock.Mock(return_value=0.0)
+
+        def log(record):
+            clock.return_value += 60.0 * (record["kind"] == "start")
+
+        router = SAGERouter([coder("a", 0.95)], "a")
+        run = TaskRun(router, one_step(), stall_after_ms=20, log=log)
+        with mock.patch("time.time", clock):
+            await drive(run, succeed)
+        self.assertEqual((run.status, run.state.failure_count), ("done", 0))
+        self.assertLess(router.route(one_step()).latency_ms, 1000)
+
+    async def test_what_arrived_while_the_loop_was_held_up_is_read_before_a_stall_is_called(self):
+        clock = mock.Mock(return_value=0.0)
+
+        async def execute(start):
+            yield Progress(start.attempt_id)
+            for _ in range(10):  # as a transport takes several turns of the loop
+                await asyncio.sleep(0)
+            yield Completed(start.attempt_id)
+
+        def log(record):
+            clock.return_value += 60.0 * (record["kind"] == "progress")
+
+        run = new_run(stall_after_ms=20, log=log)
+        with mock.patch("time.time", clock):
+            await drive(run, execute)
+        self.assertEqual((run.status, run.state.failure_count), ("done", 0))
+
+    async def test_the_time_that_the_scheduler_was_down_is_not_held_against_the_agent(self):
+        router = SAGERouter([coder("a", 0.95)], "a")
+        run = TaskRun(router, one_step(), stall_after_ms=60_000)
+        expected_ms = router.route(one_step()).latency_ms
+        run.advance(0)  # in 1970
+        await drive(run, succeed, resume=succeed)
+        self.assertEqual((run.status, run.state.failure_count), ("done", 0))
+        self.assertEqual(router.route(one_step()).latency_ms, expected_ms)
 
     async def test_a_result_with_no_output_is_judged_by_the_last_that_was_sent(self):
         async def execute(start):

@@ -26,6 +26,7 @@ from .model.text import printable
 
 _OK, _NOT_REPRODUCED, _MISTAKE = 0, 1, 2  # as for diff
 _EXIT_CODES = "Exit codes: 0 done, 1 a decision was not reproduced, 2 a mistake or a failure."
+_TASKS_SUGGESTED = 5  # enough to show what an id looks like, on one line
 _WEIGHTS = [name for name in RouterWeights().to_dict() if name != "monetary"]
 
 
@@ -55,7 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _explain(journal: Journal, options: argparse.Namespace) -> _Answer:
     timeline = Timeline(options.task_id, journal.records(options.task_id))
     if not timeline.entries:
-        raise InputError(f"the journal has no record of the task {options.task_id!r}")
+        latest = ", ".join(journal._latest_tasks()[:_TASKS_SUGGESTED])
+        hint = latest and f"; its latest are {latest}"
+        raise InputError(f"the journal has no record of the task {options.task_id!r}{hint}")
     if page := options.html:
         if page.exists() and os.path.exists(options.journal) and page.samefile(options.journal):
             raise InputError(f"--html {str(page)!r} would overwrite the journal")

@@ -122,6 +122,12 @@ class Journal:
         self._run(insert, position, _dump(snapshot))
         self._run("DELETE FROM sprix_snapshots WHERE position < ?", position)
 
+    def _latest_tasks(self) -> list[str]:
+        """The ids in the last page of records, newest first, as they are indexed."""
+        chosen = f"task IS NOT NULL ORDER BY id DESC LIMIT {PAGE}"
+        rows = self._run(f"SELECT task FROM sprix_records WHERE {chosen}")
+        return list(dict.fromkeys(task for (task,) in rows))
+
     def _scan(self, task_id: str | None = None) -> Iterator[Record]:
         chosen = ("body IS NOT NULL",) if task_id is None else ("task = ?", _indexed(task_id))
         for page in self._pages("id, body", *chosen):
@@ -147,7 +153,7 @@ def _open(given: Any, timeout_ms: float, create: bool) -> tuple[Store, str]:
     if isinstance(given, (str, os.PathLike)):
         path = checks.identifier(os.fspath(given), "store")
         if "://" in path:
-            raise InputError("store is a URL; for PostgreSQL, pass psycopg.connect(url)")
+            raise InputError("store is a URL; give a SQLite file's path, or psycopg.connect(url)")
         store = SQLiteStore(path, timeout_ms, create)
     elif hasattr(given, "pgconn") and not inspect.iscoroutinefunction(given.execute):
         store = PostgresStore(given, timeout_ms)

@@ -24,11 +24,16 @@ def report(journal: Journal) -> Json:
     """Agents are as learned from all evidence. The rest covers the records not yet pruned."""
     bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
     decisions: Counter[str] = Counter()
+    blocked: set[str | None] = set()  # task ids
     for record in journal._scan():
         if record.get("kind") == TRACE:
             decision = read_trace(record).selected
             decisions.update([decision.mode.value])
             decisions.update(switches=decision.switch_recommended, infeasible=not decision.feasible)
+        elif record.get("kind") == "blocked":
+            blocked.add(record.get("task_id"))
+        elif record.get("kind") in ("start", "done"):
+            blocked.discard(record.get("task_id"))
         elif record.get("kind") == EVIDENCE:
             update = read_change(record, "evidence")
             if isinstance(update, Update) and (seen := update.example):
@@ -45,6 +50,7 @@ def report(journal: Journal) -> Json:
             for n, sums in sorted(bins.items())
         ],
         "brier_score": sum(sums["error"] for sums in bins.values()) / tasks if tasks else None,
+        "blocked": len(blocked),
         "modes": {mode.value: decisions[mode.value] for mode in Mode},
         "switches": int(decisions["switches"]),
         "infeasible": int(decisions["infeasible"]),
@@ -98,8 +104,10 @@ def report_lines(found: Json) -> Iterator[str]:
     yield from _table(["range", "tasks", "forecast", "outcome"], rows)
     if rows:
         yield f"  Brier score {found['brier_score']:.3f}"
+    if found["blocked"]:
+        yield f"  Blocked runs have no outcome, and are left out: {found['blocked']:,}"
 
-    yield "\nDecisions"
+    yield "\nThe router's decisions, whether or not they were acted on"
     total = sum(found["modes"].values())
     counts = {mode.upper(): count for mode, count in found["modes"].items()}
     counts |= {"changed hands": found["switches"], "infeasible": found["infeasible"]}

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ..learning.update import Lesson, Update
+from ..learning.update import Example, Lesson, Update
 from ..model.decision import RouteDecision, StepEstimate
 from ..model.text import printable
 from .decisions import Details, exclusions, forecast, reasoning
@@ -39,6 +40,12 @@ class Span:
     fate: str = "open"
 
 
+class _Forecast(NamedTuple):
+    entry: Entry
+    decision: RouteDecision
+    spent: float | None  # by then
+
+
 class Timeline:
     """Times count from the task's beginning, on its run's own clock."""
 
@@ -48,7 +55,8 @@ class Timeline:
         self.attempts: dict[str, Span] = {}
         self.decisions: list[RouteDecision] = []
         self._estimates: dict[str, StepEstimate] = {}
-        self._unjudged: list[tuple[Entry, float | None]] = []  # each with the money spent by then
+        self._unjudged: list[_Forecast] = []
+        self._is_done = False
         self._began_ms: float | None = None
         self._now_ms = 0.0
         for record in records:
@@ -98,26 +106,35 @@ class Timeline:
     ) -> None:
         entry = self._add("decision", decision.explanation, record, details | forecast(decision))
         self.decisions.append(decision)
-        self._unjudged.append((entry, spent))
+        self._is_done = False
+        self._unjudged.append(_Forecast(entry, decision, spent))
 
     def _evidence(self, record: Record) -> None:
         update = read_change(record, "evidence")
         if isinstance(update, Update) and update.lessons:
             self._add("learned", "; ".join(map(_lesson, update.lessons)), record)
-        if isinstance(update, Update) and update.example and self._unjudged:
-            self._judge(update.example.success, None)
-            self._add("outcome", f"score {update.example.success:.2f}", record)
+        if isinstance(update, Update) and update.example and not self._is_done:
+            self._outcome(update.example, record)
 
-    def _judge(self, score: float | None, spent: float | None) -> None:
-        """Set the outcome beside the forecast of every decision that led to it."""
-        for entry, spent_before in self._unjudged:
-            figures = ["not judged" if score is None else f"score {score:.0%}"]
-            if spent is not None and spent_before is not None:
-                figures.append(f"cost {spent - spent_before:.3g}")
-            if spent is not None:
-                figures.append(f"{self._now_ms - entry.elapsed_ms:,.0f} ms")
-            entry.details["outcome"] = ", ".join(figures)
+    def _outcome(self, seen: Example, record: Record) -> None:
+        """An outcome is for one plan, which in shadow mode is not the one that was routed."""
+        summary = f"score {seen.success:.0%} for {', '.join(seen.team)}"
+        self._add("outcome", f"{summary}, against a forecast of {seen.forecast:.0%}", record)
+        for entry, decision, _ in self._unjudged:
+            if (decision.agents, decision.success_probability) == (seen.team, seen.forecast):
+                entry.details["outcome"] = f"score {seen.success:.0%}"
         self._unjudged.clear()
+
+    def _done(self, score: float | None, spent: float) -> None:
+        """Set the run's outcome beside the forecast of every decision that it went by."""
+        for entry, _, spent_before in self._unjudged:
+            if entry.details.setdefault("status", "set aside") in ("applied", "unchanged"):
+                figures = ["not judged" if score is None else f"score {score:.0%}"]
+                if spent_before is not None:
+                    figures.append(f"cost {spent - spent_before:.3g}")
+                figures.append(f"{self._now_ms - entry.elapsed_ms:,.0f} ms")
+                entry.details["outcome"] = ", ".join(figures)
+        self._unjudged, self._is_done = [], True
 
     def _event(self, record: Record) -> None:
         kind, at_ms = record["kind"], float(record["at_ms"])
@@ -137,7 +154,7 @@ class Timeline:
             self._add(kind, str(record["reason"]), record)
         elif kind == "done":
             self._add(kind, _figures(record, ("score", "spent")), record)
-            self._judge(record["score"], record["spent"])
+            self._done(record["score"], record["spent"])
         else:
             self._attempt(kind, record["attempt_id"], record)
 

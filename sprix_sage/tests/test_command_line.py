@@ -152,12 +152,50 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
         printed = command("explain", self.where, "plain")[1]
         self.assertRegex(printed, r"(?s)decision +SELF.*start +code by.*note +kind=start, by=cron")
 
+    def outcomes(self, task_id):
+        entries = json.loads(command("explain", self.where, task_id, "--json")[1])["entries"]
+        decisions = [entry["details"] for entry in entries if entry["kind"] == "decision"]
+        return [(details.get("status"), "outcome" in details) for details in decisions]
+
+    def test_an_outcome_stands_only_beside_the_plan_that_earned_it(self):
+        for task_id, agent_id in (("followed", "outsider"), ("shadow", "honest")):
+            task = replace(one_step(), task_id=task_id, required_permissions=())
+            router = JournaledRouter(ROSTER, self.log, "outsider")
+            routed = router.route(task)
+            acted = router.evaluate(task, {"code": agent_id})
+            router.record_outcome(acted, 0.5)
+            self.assertEqual(routed.assignments, {"code": "outsider"})
+            self.assertEqual(self.outcomes(task_id), [(None, task_id == "followed")])
+            self.assertIn(f"score 50% for {agent_id}", command("explain", self.where, task_id)[1])
+
+    def test_a_rejected_plan_has_no_outcome(self):
+        task = replace(one_step(), task_id="refused")
+        run = TaskRun(
+            self.routing,
+            task,
+            owner_id="honest",
+            needs_approval=lambda decision: decision.agents != ("honest",),
+            log=self.log.append,
+        )
+        run.advance(0)
+        run.reject()
+        run.report(Completed(run.advance(1)[0].attempt_id, 0.9), 2)
+        self.assertEqual(self.outcomes("refused"), [("held", False), ("applied", True)])
+
+    def test_report_counts_the_runs_that_are_still_blocked(self):
+        task = replace(one_step(), task_id="stuck")
+        run = TaskRun(self.routing, task, max_attempts=1, log=self.log.append)
+        run.report(Failed(run.advance(0)[0].attempt_id, "out of memory"), 1)
+        run.advance(1)
+        self.assertIn("left out: 1\n", command("report", self.where)[1])
+        self.assertRegex(command("explain", self.where, "stuck")[1], "blocked.*'out of memory'")
+
     def test_a_mistake_gets_a_sentence_and_changes_nothing(self):
         missing = Path(self.where).with_name("missing.db")
         for arguments, cause in [
             (["report", missing], "there is no journal at"),
             (["report", __file__], "not a database"),
-            (["explain", self.where, "nope"], "no record of the task 'nope'"),
+            (["explain", self.where, "nope"], "no record of the task 'nope'; its latest are t\n"),
             (["explain", self.where, "t", "--html", self.where], "would overwrite the journal"),
             (["explain", self.where, "t", "--html", missing / "page.html"], "No such file"),
             (["replay", self.where, "--task", "nope"], "no trace for the task 'nope'"),

@@ -14,8 +14,8 @@ from .utility import Prices
 # What a unit of log odds adds to the chance of success, in the mean and in the weakest step:
 # the success model's prior weights, times the logistic's slope at ordinary odds.
 _SLOPE, _WEAKEST_SLOPE = 0.16, 0.07
-# Steps run side by side, so about this much of a step's time delays the task.
-_CRITICAL = 0.6
+# Time off the critical path counts this much, since its agent may be slow or needed elsewhere.
+_OFF_THE_PATH = 0.2
 # A team one part in ten over budget is as far behind as one a tenth of a success worse.
 _OVERRUN = 1.0
 # Teams are sketched for the heaviest needs and a few peers alone, so that the work is bounded.
@@ -29,8 +29,9 @@ class Need:
     """Open steps that the same agents may take."""
 
     step: Step
-    share: float
     permissions: frozenset[str]
+    share: float = 0.0
+    critical: float = 0.0  # the part of that share which delays the task
 
     def is_met_by(self, listing: Listing) -> bool:
         return listing.agent.skills[self.step.skill] >= self.step.requirement.minimum
@@ -41,7 +42,7 @@ class Merit:
 
     def __init__(self, checkpoint: Checkpoint, prices: Prices, fee: float) -> None:
         self._prices, self._fee, self._grid = prices, fee, prices.grid
-        self._worth, self._per_ms = prices.value * _SLOPE, prices.latency * _CRITICAL
+        self._worth = prices.value * _SLOPE
         self.budget = checkpoint.task.budget - checkpoint.state.spent
         self.deadline = checkpoint.task.deadline_ms - checkpoint.state.elapsed_ms
 
@@ -91,8 +92,9 @@ class Merit:
     def _taking(self, x: Listing, need: Need) -> _Taking:
         log_odds = logit(discounted(x.scores[need.step.skill]))
         cost = (1.0 - self._fee) * x.cost
-        merit = self._worth * log_odds - self._prices.cost * cost - self._per_ms * x.latency_ms
-        return need.share * merit, need.share * cost, log_odds
+        delay = x.latency_ms * (need.critical + _OFF_THE_PATH * (need.share - need.critical))
+        merit = need.share * (self._worth * log_odds - self._prices.cost * cost)
+        return merit - self._prices.latency * delay, need.share * cost, log_odds
 
     def _row(self, x: Listing, needs: Sequence[Need], unfilled: list[_Taking]) -> list[_Taking]:
         return [

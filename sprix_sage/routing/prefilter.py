@@ -14,6 +14,7 @@ from .checkpoint import Bids, Checkpoint
 from .eligibility import allowed_steps, may_join, may_take
 from .index import Index, Listing, Order
 from .merit import Merit, Need
+from .schedule import slacks
 from .utility import Prices, Scales
 
 # Agents read by score for each seat, since the best buy is seldom the very highest score.
@@ -85,14 +86,16 @@ class Prefilter:
     def _needs(self) -> list[Need]:
         """The heaviest first."""
         needs: dict[object, Need] = {}
-        for step in self._checkpoint.steps:
+        steps = self._checkpoint.steps
+        for step, slack in zip(steps, slacks(steps)):
             asks = step.requirement
             modes = asks.input_modes, asks.output_modes
             kind = step.skill, asks.minimum, asks.permissions, modes, step.barred
             if kind not in needs:
                 permissions = {*asks.permissions, *self._checkpoint.task.required_permissions}
-                needs[kind] = Need(step, 0.0, frozenset(permissions))
+                needs[kind] = Need(step, frozenset(permissions))
             needs[kind].share += step.share
+            needs[kind].critical += max(step.share - slack, 0.0)
         return sorted(needs.values(), key=attrgetter("share"), reverse=True)
 
     def _permitted(self, need: Need, order: Order) -> Iterator[Listing]:

@@ -68,3 +68,15 @@ class Schedule:
             while frontier:
                 frontier += neighbours.pop(frontier.pop(), ())
         return sorted(edges)
+
+
+def slacks(steps: Sequence[Step]) -> list[float]:
+    """How long each step could be put off at no delay, if each took as long as its share."""
+    ends: list[float] = []
+    for step in steps:
+        ends.append(step.share + max((ends[earlier] for earlier in step.after), default=0.0))
+    due = [max(ends)] * len(steps)
+    for position, step in reversed(list(enumerate(steps))):
+        for earlier in step.after:
+            due[earlier] = min(due[earlier], due[position] - step.share)
+    return [latest - end for latest, end in zip(due, ends)]

@@ -41,6 +41,14 @@ class Seats(unittest.TestCase):
         self.assertEqual(router.route(one_step(budget=0.5)).agents, ("cheap",))
         self.assertEqual(router.route(one_step(deadline_ms=50)).agents, ("fast",))
 
+    def test_speed_wins_a_seat_only_for_a_step_that_delays_the_task(self):
+        rivals = [Agent("slow", {"x": 0.9}, 1, 2000), Agent("quick", {"x": 0.8}, 1, 200)]
+        router = SAGERouter([coder("a", 0.9, latency_ms=1800), *rivals], candidate_limit=2)
+        for depends_on, seated in (([], "slow"), (["code"], "quick")):
+            steps = [Requirement("code", 2), Requirement("x", depends_on=depends_on)]
+            decision = router.route(Task("t", steps, deadline_ms=2500))
+            self.assertEqual(decision.assignments["x"], seated)
+
     def test_a_bid_can_win_a_seat(self):
         router = SAGERouter([*crowd(500), coder("bidder", 0.3, cost=9)])
         decision = router.route(one_step(budget=0.5), [Bid("bidder", "t", 0.1, 1000)])

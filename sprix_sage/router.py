@@ -26,7 +26,7 @@ from .routing.eligibility import check_plan, no_route
 from .routing.estimates import estimate
 from .routing.explanation import describe
 from .routing.index import Index, Listing
-from .routing.prefilter import Prefilter
+from .routing.prefilter import Prefilter, binding_limit
 from .routing.table import Table
 from .routing.trace import RoutingTrace, take_census
 from .routing.utility import Prices
@@ -152,7 +152,8 @@ class SAGERouter:
         settings, roster = self._settings, self._roster
         with self._lock:
             by_agent = checkpoint.sort_bids(bids, roster)
-            self._revise_index()
+            if not shortlist and binding_limit(self._index, settings):
+                self._revise_index()
             prefilter = Prefilter(self._index, checkpoint, by_agent)
             scales = prefilter.scales()
             prices = Prices.of(settings, checkpoint.task, scales)
@@ -240,7 +241,7 @@ class SAGERouter:
             self._stale.update(filter(self._roster.__contains__, self._learner.learn(update)))
 
     def _revise_index(self) -> None:
-        """Left until a decision needs it, so that many results re-sort an agent only once."""
+        """Left until a shortlist needs it, so that many results re-sort an agent only once."""
         while self._stale:
             self._index.revise(self._listing(self._roster[self._stale.pop()]))
 

@@ -74,7 +74,6 @@ class Order(Enum):
 
 
 _ALL_ORDERS = tuple(Order)
-_LEARNED_ORDERS = (Order.SCORE, Order.PROVEN, Order.COST, Order.LATENCY)
 
 _Shelf = dict[Order, list[Listing]]  # the agents that share a skill and its media types
 
@@ -157,10 +156,13 @@ class Index:
         """Move an agent whose record has changed, though its claims have not."""
         listing = self.listings.get(fresh.agent_id)
         if listing is not None:
-            self._delete(listing, _LEARNED_ORDERS)
+            orders = [Order.SCORE, Order.PROVEN]
+            orders += [Order.COST] * (fresh.cost != listing.cost)
+            orders += [Order.LATENCY] * (fresh.latency_ms != listing.latency_ms)
+            self._delete(listing, orders)
             for field in fields(Listing):  # in place, since the other orders hold it too
                 setattr(listing, field.name, getattr(fresh, field.name))
-            self._insert(listing, _LEARNED_ORDERS)
+            self._insert(listing, orders)
 
     def _grant(self, agent: Agent) -> None:
         for name in agent.permissions:

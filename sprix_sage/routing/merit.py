@@ -31,7 +31,11 @@ class Need:
     step: Step
     permissions: frozenset[str]
     share: float = 0.0
-    critical: float = 0.0  # the part of that share which delays the task
+    delay: float = 0.0  # the part of an agent's quoted time that these steps add to the task
+
+    def add(self, share: float, slack: float) -> None:
+        self.share += share
+        self.delay += share - (1.0 - _OFF_THE_PATH) * min(slack, share)
 
     def is_met_by(self, listing: Listing) -> bool:
         return listing.agent.skills[self.step.skill] >= self.step.requirement.minimum
@@ -43,6 +47,7 @@ class Merit:
     def __init__(self, checkpoint: Checkpoint, prices: Prices, fee: float) -> None:
         self._prices, self._fee, self._grid = prices, fee, prices.grid
         self._worth = prices.value * _SLOPE
+        self._per_cost, self._per_ms = prices.cost, prices.latency
         self.budget = checkpoint.task.budget - checkpoint.state.spent
         self.deadline = checkpoint.task.deadline_ms - checkpoint.state.elapsed_ms
 
@@ -58,7 +63,7 @@ class Merit:
 
     def ranked_for(self, need: Need, pool: Iterable[Listing]) -> list[Listing]:
         def demerit(x: Listing) -> tuple[bool, bool, float, str]:
-            merit = self._taking(x, need)[0] - self._prices.cost * self._fee * x.cost
+            merit = self._taking(x, need)[0] - self._per_cost * self._fee * x.cost
             return not need.is_met_by(x), not self.fits(x, need), self._grid - merit, x.agent_id
 
         return sorted(pool, key=demerit)
@@ -91,10 +96,9 @@ class Merit:
 
     def _taking(self, x: Listing, need: Need) -> _Taking:
         log_odds = logit(discounted(x.scores[need.step.skill]))
-        cost = (1.0 - self._fee) * x.cost
-        delay = x.latency_ms * (need.critical + _OFF_THE_PATH * (need.share - need.critical))
-        merit = need.share * (self._worth * log_odds - self._prices.cost * cost)
-        return merit - self._prices.latency * delay, need.share * cost, log_odds
+        cost = need.share * (1.0 - self._fee) * x.cost
+        price = self._per_cost * cost + self._per_ms * need.delay * x.latency_ms
+        return need.share * self._worth * log_odds - price, cost, log_odds
 
     def _row(self, x: Listing, needs: Sequence[Need], unfilled: list[_Taking]) -> list[_Taking]:
         return [
@@ -105,7 +109,7 @@ class Merit:
     def _demerit(self, joint: list[_Taking], row: list[_Taking], quotes: float) -> float:
         """Of a team with one more member, where each need goes to whoever merits it most."""
         cost, weakest = self._fee * quotes, math.inf
-        merit = -self._prices.cost * cost
+        merit = -self._per_cost * cost
         for theirs, own in zip(joint, row):
             part, part_cost, log_odds = own if own > theirs else theirs
             merit, cost = merit + part, cost + part_cost

@@ -29,6 +29,12 @@ _TRIED_IN_TEAMS = 10
 _QUOTES_IN_SCALE, _QUOTES_SAMPLED = 2.0, 8
 
 
+def binding_limit(index: Index, settings: Settings) -> int | None:
+    """The number of seats, or None if there is one for every agent."""
+    limit = settings.candidate_limit
+    return limit if limit is not None and limit < len(index.listings) else None
+
+
 class Prefilter:
     """Reads the heads of the index for one decision. It never walks the whole roster."""
 
@@ -55,12 +61,9 @@ class Prefilter:
 
     def shortlist(self, settings: Settings, prices: Prices) -> Collection[str]:
         """Those already involved, a candidate for every step, then the best for each in turn."""
-        checkpoint, listings, limit = (
-            self._checkpoint,
-            self._index.listings,
-            settings.candidate_limit,
-        )
-        if limit is None or len(listings) <= limit:
+        checkpoint, listings = self._checkpoint, self._index.listings
+        limit = binding_limit(self._index, settings)
+        if limit is None:
             return listings
         involved = {checkpoint.owner, *checkpoint.state.active_agents, *checkpoint.holders}
         seats = {
@@ -94,8 +97,7 @@ class Prefilter:
             if kind not in needs:
                 permissions = {*asks.permissions, *self._checkpoint.task.required_permissions}
                 needs[kind] = Need(step, frozenset(permissions))
-            needs[kind].share += step.share
-            needs[kind].critical += max(step.share - slack, 0.0)
+            needs[kind].add(step.share, slack)
         return sorted(needs.values(), key=attrgetter("share"), reverse=True)
 
     def _permitted(self, need: Need, order: Order) -> Iterator[Listing]:

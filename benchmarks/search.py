@@ -121,7 +121,7 @@ def _compare(found: RouteDecision, best: RouteDecision) -> dict[str, float]:
     return {"As good %": percent(matched), "Shortfall": shortfall}
 
 
-STUDY = Study("search", run, "cases", 2)
+STUDY = Study("search", run, "cases", 1)
 
 if __name__ == "__main__":
     STUDY.main(__doc__)

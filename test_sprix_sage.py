@@ -129,6 +129,17 @@ class TheManual(unittest.TestCase):
                 blocks += 1
         self.assertGreater(blocks, 3)
 
+    def test_its_links_lead_somewhere(self):
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+            links = re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
+            for path, anchor in links:
+                target = page.parent / (path or page.name)
+                with self.subTest(page=page.name, path=path, anchor=anchor):
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+                        self.assertIn(anchor, [re.sub(r"\W+", "-", title) for title in titles])
+
     def test_the_scripts_run_from_anywhere_with_nothing_installed(self):
         for script, shown in {
             "demo.py": "COLLABORATE.*missing_permissions.*HANDOFF.*SELF.*trust.*SELF.*done",

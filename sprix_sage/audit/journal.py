@@ -153,7 +153,7 @@ def _open(given: Any, timeout_ms: float, create: bool) -> tuple[Store, str]:
     if isinstance(given, (str, os.PathLike)):
         path = checks.identifier(os.fspath(given), "store")
         if "://" in path:
-            raise InputError("store is a URL; give a SQLite file's path, or psycopg.connect(url)")
+            raise InputError("store is a URL; pass psycopg.connect(url), or a SQLite file's path")
         store = SQLiteStore(path, timeout_ms, create)
     elif hasattr(given, "pgconn") and not inspect.iscoroutinefunction(given.execute):
         store = PostgresStore(given, timeout_ms)

@@ -8,7 +8,7 @@ import math
 from operator import itemgetter
 from typing import NamedTuple
 
-from .schedule import Edge, Schedule
+from .schedule import Edge, Schedule, tails
 from .table import Cell, Table
 from .teams import FIGURES, Team, Totals, least_durations
 from .utility import Rank
@@ -66,7 +66,7 @@ class _Beam:
         self.effort = len(table.steps)
         self._table, self._team, self._to_beat = table, team, to_beat
         self._rows = [table.rows[agent] for agent in team.members]
-        self._tails = _tails(table, least_durations(team.hopes))
+        self._tails = tails(table.steps, least_durations(team.hopes))
         # Nobody joins without a step. An owner may idle, but not beside just one peer.
         idler = table.keeper if len(team.members) > 2 or team.open else None
         self._workers = {agent for agent in team.members if agent != idler}
@@ -123,12 +123,3 @@ class _Beam:
                     children.append((bound, partial, cell, hoped, size, end, new_edges))
         children.sort(key=_bound)
         return children
-
-
-def _tails(table: Table, durations: list[float]) -> list[float]:
-    """For each step, the least time that the steps which wait on it will take."""
-    tails = [0.0] * len(durations)
-    for index in reversed(range(len(durations))):
-        for earlier in table.steps[index].after:
-            tails[earlier] = max(tails[earlier], tails[index] + durations[index])
-    return tails

@@ -70,13 +70,19 @@ class Schedule:
         return sorted(edges)
 
 
+def tails(steps: Sequence[Step], durations: Sequence[float]) -> list[float]:
+    """For each step, the least time that the steps which wait on it will take."""
+    later = [0.0] * len(durations)
+    for index in reversed(range(len(durations))):
+        for earlier in steps[index].after:
+            later[earlier] = max(later[earlier], later[index] + durations[index])
+    return later
+
+
 def slacks(steps: Sequence[Step]) -> list[float]:
     """How long each step could be put off at no delay, if each took as long as its share."""
     ends: list[float] = []
     for step in steps:
         ends.append(step.share + max((ends[earlier] for earlier in step.after), default=0.0))
-    due = [max(ends)] * len(steps)
-    for position, step in reversed(list(enumerate(steps))):
-        for earlier in step.after:
-            due[earlier] = min(due[earlier], due[position] - step.share)
-    return [latest - end for latest, end in zip(due, ends)]
+    makespan, later = max(ends), tails(steps, [step.share for step in steps])
+    return [makespan - end - tail for end, tail in zip(ends, later)]

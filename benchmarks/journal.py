@@ -88,7 +88,8 @@ def _measure(url: str | None, workers: int, seed: int, outcomes: int) -> list[di
         by_kind = list(zip(*(job.result() for job in jobs)))
     figures = []
     for timings in by_kind:
-        ours, bare = (workers * min(rates) for rates in zip(*(t[:2] for t in timings)))
+        ours = workers * min(timing.rate for timing in timings)
+        bare = workers * min(timing.bare_rate for timing in timings)
         rates = {"A second": ours, "Bare inserts a second": bare, "Times as long": bare / ours}
         figures.append(rates | {"Bytes": timings[0].size})
     return figures

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..model.decision import RouteDecision
 from ..model.text import some
+from ..routing.drawing import runner_up, who_does_what
 from ..routing.explanation import deciding_terms
 from ..routing.trace import RoutingTrace
 
@@ -12,9 +13,8 @@ Details = dict[str, str]  # label -> text
 
 
 def plan_of(decision: RouteDecision) -> str:
-    steps = some([f"{step}={agent}" for step, agent in decision.assignments.items()])
     breaks = "" if decision.feasible else f", which breaks {some(decision.constraint_violations)}"
-    return f"{decision.mode.name} {steps}{breaks}"
+    return f"{decision.mode.name} {who_does_what(decision)}{breaks}"
 
 
 def forecast(decision: RouteDecision) -> Details:
@@ -40,7 +40,7 @@ def reasoning(trace: RoutingTrace, counts: Mapping[str, Any]) -> Details:
         "not examined": f"{counts['unexamined']:,} agents" if counts["unexamined"] else "",
         "runner-up": "none",
     }
-    if rival := next((plan for plan in trace.alternatives if plan != selected), None):
+    if rival := runner_up(trace):
         details["runner-up"] = plan_of(rival)
         terms = deciding_terms(selected.terms, rival.terms)
         if selected.diagnostics.get("explored"):

@@ -8,6 +8,7 @@ from ..learning.snapshot import Snapshot, write_snapshot
 from ..learning.update import Update
 from ..model.errors import NoRouteError
 from ..model.value import to_json, unchecked
+from ..routing.eligibility import most_telling
 from ..routing.trace import Reasons, RoutingTrace
 
 Record = dict[str, Any]
@@ -36,7 +37,7 @@ def trace_record(trace: RoutingTrace, unexamined: int) -> Record:
             if rank < _PLANS_KEPT or plan is trace.selected
         ),
         "prefiltered_agents": trace.prefiltered_agents[:_NAMED],
-        "excluded_agents": _most_telling(trace.excluded_agents),
+        "excluded_agents": _named(trace.excluded_agents),
     }
     counts = {
         "prefiltered": len(trace.prefiltered_agents),
@@ -56,15 +57,13 @@ def no_route_record(task_id: str, error: NoRouteError) -> Record:
         "kind": NO_ROUTE,
         "task_id": task_id,
         "reason": str(error),
-        "excluded_agents": to_json(_most_telling(error.excluded_agents)),
+        "excluded_agents": to_json(_named(error.excluded_agents)),
         "counts": _count(error.excluded_agents),
     }
 
 
-def _most_telling(excluded: Reasons) -> Reasons:
-    """An agent that has the skill is the one whose reason a reader can act on."""
-    ranked = sorted(excluded.items(), key=lambda item: "missing_skills" in item[1])
-    return dict(ranked[:_NAMED])
+def _named(excluded: Reasons) -> Reasons:
+    return dict(most_telling(excluded)[:_NAMED])
 
 
 def _count(excluded: Reasons) -> Mapping[str, Any]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ..model.decision import RouteDecision
 from ..model.task import Task
 from ..model.text import columns, printable, some
+from .eligibility import most_telling
 from .explanation import deciding_terms
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def as_table(trace: "RoutingTrace") -> str:
     lines = [f"{selected.task_id}: {selected.explanation}"]
     lines += columns([header, *(_row(plan, plan == selected) for plan in plans)], right=range(2, 6))
     lines += _more(len(trace.alternatives) - len(plans), "plans")
-    if rival := next((plan for plan in trace.alternatives if plan != selected), None):
+    if rival := runner_up(trace):
         lines.append(f"against the next plan: {deciding_terms(selected.terms, rival.terms)}")
     if selected.diagnostics.get("explored"):
         lines.append(f"drawn to explore, with chance {selected.propensity:.2g}")
@@ -33,8 +34,7 @@ def as_table(trace: "RoutingTrace") -> str:
         for agent, steps in trace.barred_steps.items()
         for step, reasons in steps.items()
     ]
-    # Lacking the skill is the least surprising reason, so those agents come last.
-    excluded = sorted(trace.excluded_agents.items(), key=lambda item: "missing_skills" in item[1])
+    excluded = most_telling(trace.excluded_agents)
     left_out += [f"excluded: {agent} ({', '.join(reasons)})" for agent, reasons in excluded]
     lines += left_out[:_ROWS] + _more(len(left_out) - _ROWS, "left out")
     if trace.prefiltered_agents:
@@ -42,8 +42,15 @@ def as_table(trace: "RoutingTrace") -> str:
     return "\n".join(map(printable, lines))
 
 
+def runner_up(trace: "RoutingTrace") -> RouteDecision | None:
+    return next((plan for plan in trace.alternatives if plan != trace.selected), None)
+
+
+def who_does_what(plan: RouteDecision) -> str:
+    return some([f"{step}={agent}" for step, agent in plan.assignments.items()])
+
+
 def _row(plan: RouteDecision, is_selected: bool) -> list[str]:
-    who = some([f"{step}={agent}" for step, agent in plan.assignments.items()])
     breaks = f"  breaks {some(plan.constraint_violations)}" if not plan.feasible else ""
     return [
         "*" if is_selected else "",
@@ -52,7 +59,7 @@ def _row(plan: RouteDecision, is_selected: bool) -> list[str]:
         f"{plan.success_probability:.0%}",
         f"{plan.cost:.3g}",
         f"{plan.latency_ms:,.0f}",
-        who + breaks,
+        who_does_what(plan) + breaks,
     ]
 
 

@@ -74,6 +74,11 @@ def reasons(agent: Agent, checkpoint: Checkpoint, steps: Iterable[Step]) -> tupl
     return tuple(reason for reason, applies in faults.items() if applies)
 
 
+def most_telling(excluded: Mapping[str, tuple[str, ...]]) -> list[tuple[str, tuple[str, ...]]]:
+    """The agents that have the skill first, since theirs are the reasons a reader can act on."""
+    return sorted(excluded.items(), key=lambda item: "missing_skills" in item[1])
+
+
 def check_plan(
     assignments: Mapping[str, str], checkpoint: Checkpoint, roster: Mapping[str, Agent]
 ) -> list[str]:
@@ -101,10 +106,8 @@ def no_route(
     for agent_id in sorted(roster):
         listed = [s for s in listed_steps(roster[agent_id], checkpoint) if s.name in names]
         excluded[agent_id] = reasons(roster[agent_id], checkpoint, listed)
-    # An agent that has the skill is the one whose reason the reader can act on.
-    nearest = sorted(excluded, key=lambda agent_id: "missing_skills" in excluded[agent_id])
     steps = some([repr(step.name) for step in blocked])
-    causes = some([f"{agent_id!r}: {list(excluded[agent_id])}" for agent_id in nearest])
+    causes = some([f"{agent_id!r}: {list(why)}" for agent_id, why in most_telling(excluded)])
     return NoRouteError(
         f"no agent may take {steps} of task {checkpoint.task.task_id!r} "
         f"({causes or 'the roster is empty'})",

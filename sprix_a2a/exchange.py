@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 from sprix_sage.model import checks
 from sprix_sage.model.errors import InputError
-from sprix_sage.model.stored import Format, whole
+from sprix_sage.model.fields import Count, Id
+from sprix_sage.model.stored import Format
 from sprix_sage.model.value import Value, nested
 from sprix_sage.running.actions import Start
 from sprix_sage.running.events import Event
@@ -19,7 +20,7 @@ from .wire.reports import METADATA_KEY
 from .wire.requests import CURRENT, LEGACY, dialect_of, handed_over, user_message
 from .wire.responses import INTERRUPTED, TERMINAL, read_response
 
-_FORMAT = Format("sprix-sage-router/exchange", schema_version=1)
+_FORMAT = Format("sprix-sage-router/exchange")
 
 
 def _check_protocol(value: Any, field: str) -> str:
@@ -31,22 +32,12 @@ class _Memory(Value):
     """An exchange's saved form. What it needs of the card is copied, since a card can change."""
 
     start: Start
-    skill_id: str
-    protocol: str
-    tenant: str | None
+    skill_id: Id
+    protocol: Annotated[str, _check_protocol]
+    tenant: Id | None
     remote: RemoteTask
-    replies: int = 0
+    replies: Count = 0
     cancel_asked: bool = False
-
-    _checks: ClassVar = {
-        "start": nested(Start),
-        "skill_id": checks.identifier,
-        "protocol": _check_protocol,
-        "tenant": checks.optional(checks.identifier),
-        "remote": nested(RemoteTask),
-        "replies": checks.count,
-        "cancel_asked": checks.flag,
-    }
 
     def _reconcile(self) -> None:
         if self.remote.attempt_id != self.start.attempt_id:
@@ -126,7 +117,7 @@ class Exchange:
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any], profile: AgentCardProfile) -> "Exchange":
         exchange = cls.__new__(cls)
-        exchange._memory = whole(_Memory, _FORMAT.open(saved, "saved exchange"), "saved exchange")
+        exchange._memory = _FORMAT.read(_Memory, saved, "saved exchange")
         _profile_for(exchange._memory.start, profile)
         return exchange
 

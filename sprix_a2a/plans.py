@@ -1,11 +1,11 @@
 """A decision, laid out for whatever calls the agents."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from sprix_sage.model import checks
 from sprix_sage.model.decision import RouteDecision
 from sprix_sage.model.errors import InputError
+from sprix_sage.model.fields import Fraction, Id, Ids, Pair, Positive, Total
 from sprix_sage.model.graph import dependency_order
 from sprix_sage.model.state import Mode
 from sprix_sage.model.task import Task
@@ -16,50 +16,31 @@ from sprix_sage.model.value import Value, nested
 class ExecutionStep(Value):
     """One open step, who takes it, and the open steps that it must wait for."""
 
-    requirement: str
-    agent_id: str
-    depends_on: tuple[str, ...]
-    weight: float
-    minimum: float
+    requirement: Id
+    agent_id: Id
+    depends_on: Ids
+    weight: Positive
+    minimum: Fraction
 
     _named_by = "requirement"
-    _checks: ClassVar = {
-        "requirement": checks.identifier,
-        "agent_id": checks.identifier,
-        "depends_on": checks.distinct,
-        "weight": checks.positive,
-        "minimum": checks.fraction,
-    }
 
 
 @dataclass(frozen=True, slots=True)
 class ExecutionPlan(Value):
     """The work that remains of a task, each step after those that it depends on."""
 
-    task_id: str
+    task_id: Id
     mode: Mode
-    owner_agent_id: str
-    executor_agent_ids: tuple[str, ...]  # those with a step, which the owner may not have
+    owner_agent_id: Id
+    executor_agent_ids: Ids  # those with a step, which the owner may not have
     steps: tuple[ExecutionStep, ...]
-    communication_edges: tuple[tuple[str, str], ...]  # from one agent to another
-    estimated_cost: float
-    estimated_latency_ms: float
+    communication_edges: tuple[Pair, ...]  # from one agent to another
+    estimated_cost: Total
+    estimated_latency_ms: Total
     rationale: str
     feasible: bool
 
     _named_by = "task_id"
-    _checks: ClassVar = {
-        "task_id": checks.identifier,
-        "mode": checks.one_of(Mode),
-        "owner_agent_id": checks.identifier,
-        "executor_agent_ids": checks.distinct,
-        "steps": checks.each(nested(ExecutionStep)),
-        "communication_edges": checks.each(checks.pair),
-        "estimated_cost": checks.non_negative,
-        "estimated_latency_ms": checks.non_negative,
-        "rationale": checks.text,
-        "feasible": checks.flag,
-    }
 
     def _reconcile(self) -> None:
         checks.distinct([step.requirement for step in self.steps], "steps")

@@ -1,10 +1,11 @@
 """All that is known of the task at the agent, and the run events that a response amounts to."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 from sprix_sage.model import checks
 from sprix_sage.model.errors import InputError
+from sprix_sage.model.fields import Amount, Count, Fraction, Id
 from sprix_sage.model.value import Value
 from sprix_sage.running.events import Completed, Event, Failed, Progress, Waiting
 
@@ -25,31 +26,18 @@ def _check_artifacts(values: Any, field: str) -> dict[str, Json]:
 class RemoteTask(Value):
     """Unlike other values it changes, but only its own exchange ever holds it."""
 
-    attempt_id: str
-    task_id: str | None = None
+    attempt_id: Id
+    task_id: Id | None = None
     context_id: str | None = None
     state: State = State.UNKNOWN
     timestamp: str = ""
     status_text: str = ""
     error: str = ""  # the last one, which may be all that explains a failure
-    artifacts: dict[str, Json] = field(default_factory=dict)  # by id
-    chunks: int = 0
-    chunks_reported: int = 0
-    fraction: float | None = None
-    cost: float | None = None
-
-    _checks: ClassVar = {
-        "attempt_id": checks.identifier,
-        "task_id": checks.optional(checks.identifier),
-        "context_id": checks.optional(checks.text),
-        "state": checks.one_of(State),
-        **dict.fromkeys(("timestamp", "status_text", "error"), checks.text),
-        "artifacts": _check_artifacts,
-        "chunks": checks.count,
-        "chunks_reported": checks.count,
-        "fraction": checks.optional(checks.fraction),
-        "cost": checks.optional(checks.amount),
-    }
+    artifacts: Annotated[dict[str, Json], _check_artifacts] = field(default_factory=dict)  # by id
+    chunks: Count = 0
+    chunks_reported: Count = 0
+    fraction: Fraction | None = None
+    cost: Amount | None = None
 
     def to_dict(self) -> dict[str, Any]:
         # A list, since the order of artifacts matters and a JSON store may reorder keys.

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 from sprix_sage.model import checks
+from sprix_sage.model.fields import Id
 from sprix_sage.model.value import Value
 
 from .section import Section
@@ -28,17 +29,10 @@ def major_minor(value: Any, field: str) -> str:
 class Interface(Value):
     """One way to call an agent. If there is a `tenant`, every request must carry it."""
 
-    url: str
-    binding: str
-    protocol_version: str  # as major.minor
-    tenant: str | None = None
-
-    _checks: ClassVar = {
-        "url": checks.identifier,
-        "binding": checks.identifier,
-        "protocol_version": major_minor,
-        "tenant": checks.optional(checks.identifier),
-    }
+    url: Id
+    binding: Id
+    protocol_version: Annotated[str, major_minor]  # as major.minor
+    tenant: Id | None = None
 
 
 def read_interfaces(card: Section) -> list[Interface]:

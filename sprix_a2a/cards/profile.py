@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from sprix_sage.model import checks
 from sprix_sage.model.agent import Agent
 from sprix_sage.model.errors import InputError
+from sprix_sage.model.fields import Id, Ids
 from sprix_sage.model.frozen import EMPTY
-from sprix_sage.model.value import Value, nested
+from sprix_sage.model.value import Value
 
 from ..shapes import is_list, json_object
 from .extensions import extension_reasons, read_extensions, uris_to_activate
@@ -23,29 +24,17 @@ class AgentCardProfile(Value):
     """An `agent` for the router, with what its card says about calling it."""
 
     agent: Agent
-    card_name: str
-    declared_skills: tuple[str, ...]  # the card's skill ids, scored or not
-    card_url: str | None  # of the first interface
-    card_version: str | None  # the agent's own, not the protocol's
+    card_name: Id
+    declared_skills: Ids  # the card's skill ids, scored or not
+    card_url: Id | None  # of the first interface
+    card_version: Id | None  # the agent's own, not the protocol's
     interfaces: tuple[Interface, ...]  # best first
-    unusable_skills: Mapping[str, str]  # skill id -> why this caller cannot use it
-    warnings: tuple[str, ...]
-    skill_ids: Mapping[str, str]  # each skill name of `agent` -> the card's id for it
-    extensions: tuple[str, ...]  # the URIs to activate: declared, and supported by the caller
+    unusable_skills: Mapping[str, Id]  # skill id -> why this caller cannot use it
+    warnings: tuple[Id, ...]
+    skill_ids: Mapping[str, Id]  # each skill name of `agent` -> the card's id for it
+    extensions: Ids  # the URIs to activate: declared, and supported by the caller
 
     _named_by = "card_name"
-    _checks: ClassVar = {
-        "agent": nested(Agent),
-        "card_name": checks.identifier,
-        "declared_skills": checks.distinct,
-        "card_url": checks.optional(checks.identifier),
-        "card_version": checks.optional(checks.identifier),
-        "interfaces": checks.each(nested(Interface)),
-        "unusable_skills": checks.mapping(checks.identifier),
-        "warnings": checks.identifiers,
-        "skill_ids": checks.mapping(checks.identifier),
-        "extensions": checks.distinct,
-    }
 
     def _reconcile(self) -> None:
         declared = dict.fromkeys(self.declared_skills)

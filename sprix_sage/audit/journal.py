@@ -18,7 +18,7 @@ from .records import OWN_KINDS, Record
 from .sqlite import SQLiteStore
 from .store import MARKER_TABLE, JournalError, Rows, Store
 
-_FORMAT = Format("sprix-sage-router/journal", schema_version=1)
+_FORMAT = Format("sprix-sage-router/journal")
 
 # Rows read or pruned at a time: few round trips, little memory, and no lock held for long.
 PAGE = 1_000
@@ -164,7 +164,7 @@ def _open(given: Any, timeout_ms: float, create: bool) -> tuple[Store, str]:
             with store.setting_up():
                 if not store.tables():  # another worker may have been quicker
                     store.create()
-                    marker = *_FORMAT, str(uuid.uuid4())
+                    marker = _FORMAT.name, _FORMAT.version, str(uuid.uuid4())
                     store.run("INSERT INTO sprix_journal VALUES (?, ?, ?)", *marker)
         return store, _identify(store)
     except BaseException:
@@ -178,7 +178,9 @@ def _identify(store: Store) -> str:
     if len(rows) != 1 or rows[0][0] != _FORMAT.name:
         raise JournalError(f"the database {store.name} holds no journal of sprix-sage-router")
     try:
-        _FORMAT.open({"format": rows[0][0], "schema_version": rows[0][1]}, f"journal {store.name}")
+        _FORMAT.version_of(
+            {"format": rows[0][0], "schema_version": rows[0][1]}, f"journal {store.name}"
+        )
     except InputError as error:
         raise JournalError(str(error)) from None
     return str(rows[0][2])

@@ -30,7 +30,7 @@ def restore_record(snapshot: Snapshot) -> Record:
 
 
 def trace_record(trace: RoutingTrace, unexamined: int) -> Record:
-    fields = {name: getattr(trace, name) for name in trace._checks} | {
+    fields = {name: getattr(trace, name) for name in RoutingTrace.__dataclass_fields__} | {
         "alternatives": tuple(
             plan
             for rank, plan in enumerate(trace.alternatives)

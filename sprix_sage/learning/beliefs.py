@@ -3,10 +3,11 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated
 
 from ..model import checks
-from ..model.value import Value, nested, unchecked
+from ..model.fields import Amount, Positive, Signed
+from ..model.value import Value, unchecked
 
 # A change leaves this much of the success rate, or of the failure rate; less is left to the mean.
 _CHANGE_SIZE = 0.4
@@ -28,10 +29,8 @@ _FIDELITY_MEMORY = 0.99
 class BetaBelief(Value):
     """A belief about a success rate."""
 
-    alpha: float
-    beta: float
-
-    _checks: ClassVar = {"alpha": checks.positive, "beta": checks.positive}
+    alpha: Positive
+    beta: Positive
 
     @property
     def mean(self) -> float:
@@ -51,16 +50,10 @@ def beta_deviation(mean: float, strength: float) -> float:
 class Tally(Value):
     """The weight, mean and summed squared deviation of some scores."""
 
-    weight: float
-    mean: float
-    squares: float
-
+    weight: Amount
     # A score that was corrected for a retry may pass 1, and so may a mean of them.
-    _checks: ClassVar = {
-        "weight": checks.amount,
-        "mean": checks.number(0.0, 2.0, "a number from 0 to 2"),
-        "squares": checks.amount,
-    }
+    mean: Annotated[float, checks.number(0.0, 2.0, "a number from 0 to 2")]
+    squares: Amount
 
     def _reconcile(self) -> None:
         if self.weight:
@@ -101,10 +94,8 @@ def mean_synergy(team: Collection[str], synergies: Mapping[str, Mapping[str, flo
 class Drift(Value):
     """A running sum of log odds that the rate has changed, with the scores since it was zero."""
 
-    evidence: float
+    evidence: Amount
     scores: Tally
-
-    _checks: ClassVar = {"evidence": checks.amount, "scores": nested(Tally)}
 
     def add(self, log_odds: float, score: float, weight: float) -> "Drift":
         evidence = self.evidence + weight * log_odds
@@ -129,13 +120,6 @@ class Results(Value):
     fall: Drift = _NO_DRIFT
     rise: Drift = _NO_DRIFT
     changed: bool = False
-
-    _checks: ClassVar = {
-        "tally": nested(Tally),
-        "fall": nested(Drift),
-        "rise": nested(Drift),
-        "changed": checks.flag,
-    }
 
     @property
     def mean(self) -> float:
@@ -168,10 +152,8 @@ NO_RESULTS = Results()
 class Fidelity(Value):
     """A regression of how results differed from trust on how a bid's confidence did."""
 
-    products: float = 0.0
-    squares: float = 0.0
-
-    _checks: ClassVar = {"products": checks.signed, "squares": checks.amount}
+    products: Signed = 0.0
+    squares: Amount = 0.0
 
     @property
     def slope(self) -> float:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated
 
 from ..model import checks
+from ..model.fields import Amount
 from ..model.value import Value, unchecked
 
 # Quotes that nobody has checked tend to be hopeful.
@@ -36,11 +37,9 @@ def billed_ratio(billed: float | None, quoted: float) -> float | None:
 class Bills(Value):
     """The recent mean of billed over quoted, and the last such ratio."""
 
-    weight: float = 0.0
-    mean: float = 1.0
-    last: float = 1.0
-
-    _checks: ClassVar = {"weight": checks.amount, "mean": check_ratio, "last": check_ratio}
+    weight: Amount = 0.0
+    mean: Annotated[float, check_ratio] = 1.0
+    last: Annotated[float, check_ratio] = 1.0
 
     def add(self, ratio: float, weight: float) -> "Bills":
         mean, believed = self.mean, ratio

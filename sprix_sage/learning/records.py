@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
 
-from ..model import checks
-from ..model.value import Value, nested
+from ..model.fields import Count, Fraction
+from ..model.value import Value
 from .beliefs import NO_FIDELITY, NO_RESULTS, Fidelity, Results, Tally
 from .quotes import NO_BILLS, Bills
 
@@ -33,23 +32,13 @@ def is_dear(ratio: float | None) -> bool:
 class SkillRecord(Value):
     """One agent's evidence on one skill. `fades_at` is a reading of that skill's clock."""
 
-    claim: float  # when it last did such work
+    claim: Fraction  # when it last did such work
     results: Results = NO_RESULTS
     cost: Bills = NO_BILLS
     latency: Bills = NO_BILLS
-    fades_at: int | None = None
+    fades_at: Count | None = None
     on_probation: bool = False  # it has faded since the agent's last result
-    relapses: int = 0
-
-    _checks: ClassVar = {
-        "claim": checks.fraction,
-        "results": nested(Results),
-        "cost": nested(Bills),
-        "latency": nested(Bills),
-        "fades_at": checks.optional(checks.count),
-        "on_probation": checks.flag,
-        "relapses": checks.count,
-    }
+    relapses: Count = 0
 
     def is_bad(self, expected: float) -> bool:
         return (
@@ -88,9 +77,3 @@ class AgentRecord(Value):
     skills: Mapping[str, SkillRecord] = field(default_factory=dict)
     fidelity: Fidelity = NO_FIDELITY
     partners: Mapping[str, Tally] = field(default_factory=dict)
-
-    _checks: ClassVar = {
-        "skills": checks.mapping(nested(SkillRecord)),
-        "fidelity": nested(Fidelity),
-        "partners": checks.mapping(nested(Tally)),
-    }

@@ -2,37 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from ..model import checks
 from ..model.errors import InputError
-from ..model.stored import Format, whole
-from ..model.value import Value, nested
+from ..model.fields import Count, Ids
+from ..model.stored import Format
+from ..model.value import Value
 from .records import AgentRecord
 from .success import OnlineSuccessModel
 
-_FORMAT = Format("sprix-sage-router/snapshot", schema_version=1)
+_FORMAT = Format("sprix-sage-router/snapshot")
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot(Value):
     """Evidence alone, with no task, artifact or credential."""
 
-    roster: tuple[str, ...]
-    departed: tuple[str, ...]  # agents whose records are kept though they left, oldest first
+    roster: Ids
+    departed: Ids  # agents whose records are kept though they left, oldest first
     records: Mapping[str, AgentRecord]
-    results_seen: Mapping[str, int]  # by skill
-    ticks: int  # with those counts, the only clock there is
+    results_seen: Mapping[str, Count]  # by skill
+    ticks: Count  # with those counts, the only clock there is
     success_model: OnlineSuccessModel
-
-    _checks: ClassVar = {
-        "roster": checks.distinct,
-        "departed": checks.distinct,
-        "records": checks.mapping(nested(AgentRecord)),
-        "results_seen": checks.mapping(checks.count),
-        "ticks": checks.count,
-        "success_model": nested(OnlineSuccessModel),
-    }
 
     def _reconcile(self) -> None:
         everyone = checks.distinct([*self.roster, *self.departed], "roster with departed")
@@ -51,4 +43,4 @@ def write_snapshot(snapshot: Snapshot) -> dict[str, Any]:
 
 
 def read_snapshot(data: Any) -> Snapshot:
-    return whole(Snapshot, _FORMAT.open(data, "snapshot"), "snapshot")
+    return _FORMAT.read(Snapshot, data, "snapshot")

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from ..model import checks
 from ..model.value import Value
@@ -33,8 +33,11 @@ _PRIOR_INFORMATION = Features(
     bias=20.0, quality=60.0, weakest=60.0, team_size=200.0, synergy=10.0, retry=0.5
 )
 
-_any_weight = checks.number(-_LARGEST_WEIGHT, _LARGEST_WEIGHT, "a number from -100 to 100")
-_rising_weight = checks.number(0.0, _LARGEST_WEIGHT, "a number from 0 to 100")
+_Weight = Annotated[
+    float, checks.number(-_LARGEST_WEIGHT, _LARGEST_WEIGHT, "a number from -100 to 100")
+]
+# Never negative, so that a better agent or pair never scores worse.
+_RisingWeight = Annotated[float, checks.number(0.0, _LARGEST_WEIGHT, "a number from 0 to 100")]
 
 
 def _check_information(values: Any, field: str) -> tuple[float, ...]:
@@ -64,24 +67,13 @@ class OnlineSuccessModel(Value):
     """
 
     _: KW_ONLY
-    bias: float = 0.0
-    quality: float = 0.7
-    weakest: float = 0.3  # a task is partly only as good as its worst open step
-    team_size: float = -0.03
-    synergy: float = 0.3
-    retry: float = -0.5
-    information: tuple[float, ...] = _PRIOR_INFORMATION
-
-    # Three weights may not be negative: a better agent or pair must never score worse.
-    _checks: ClassVar = {
-        "bias": _any_weight,
-        "quality": _rising_weight,
-        "weakest": _rising_weight,
-        "team_size": _any_weight,
-        "synergy": _rising_weight,
-        "retry": _any_weight,
-        "information": _check_information,
-    }
+    bias: _Weight = 0.0
+    quality: _RisingWeight = 0.7
+    weakest: _RisingWeight = 0.3  # a task is partly only as good as its worst open step
+    team_size: _Weight = -0.03
+    synergy: _RisingWeight = 0.3
+    retry: _Weight = -0.5
+    information: Annotated[tuple[float, ...], _check_information] = _PRIOR_INFORMATION
 
 
 def context_log_odds(

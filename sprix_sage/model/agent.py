@@ -1,11 +1,10 @@
 """Who can do the work, and at what price."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import ClassVar
 
 from . import checks
-from .media import media_types
+from .fields import Amount, Fraction, Id, MediaTypes, Names
 from .value import Value
 
 # Being this rarely free is as slow as matters, and keeps durations finite.
@@ -19,29 +18,18 @@ class Agent(Value):
     An `availability` of 0 bars it. The modes are media types by skill; none listed means any.
     """
 
-    agent_id: str
-    skills: Mapping[str, float]
-    cost: float
-    latency_ms: float
-    permissions: Collection[str] = ()
-    availability: float = 1.0
-    load: float = 0.0
+    agent_id: Id
+    skills: Mapping[str, Fraction]
+    cost: Amount
+    latency_ms: Amount
+    permissions: Names = ()
+    availability: Fraction = 1.0
+    load: Fraction = 0.0
     _: KW_ONLY
-    input_modes: Mapping[str, Collection[str]] = field(default_factory=dict)
-    output_modes: Mapping[str, Collection[str]] = field(default_factory=dict)
+    input_modes: Mapping[str, MediaTypes] = field(default_factory=dict)
+    output_modes: Mapping[str, MediaTypes] = field(default_factory=dict)
 
     _named_by = "agent_id"
-    _checks: ClassVar = {
-        "agent_id": checks.identifier,
-        "skills": checks.mapping(checks.fraction),
-        "cost": checks.amount,
-        "latency_ms": checks.amount,
-        "permissions": checks.name_set,
-        "availability": checks.fraction,
-        "load": checks.fraction,
-        "input_modes": checks.mapping(media_types),
-        "output_modes": checks.mapping(media_types),
-    }
 
     def _reconcile(self) -> None:
         checks.known(self.input_modes, self.skills, "input_modes", "skill")
@@ -57,20 +45,12 @@ def slowdown(agent: Agent) -> float:
 class Bid(Value):
     """A quote that replaces an agent's usual one, for a whole task or for one `requirement`."""
 
-    agent_id: str
-    task_id: str
-    quoted_cost: float
-    promised_latency_ms: float
-    confidence: float = 0.7
+    agent_id: Id
+    task_id: Id
+    quoted_cost: Amount
+    promised_latency_ms: Amount
+    confidence: Fraction = 0.7
     _: KW_ONLY
-    requirement: str | None = None
+    requirement: Id | None = None
 
     _named_by = "agent_id"
-    _checks: ClassVar = {
-        "agent_id": checks.identifier,
-        "task_id": checks.identifier,
-        "quoted_cost": checks.amount,
-        "promised_latency_ms": checks.amount,
-        "confidence": checks.fraction,
-        "requirement": checks.optional(checks.identifier),
-    }

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 from . import checks
 from .errors import InputError
+from .fields import Amount, Id, Score
 from .value import Value
 
 _scores_by_pair = checks.mapping(checks.score, key=checks.pair)
@@ -35,21 +36,14 @@ class ExecutionOutcome(Value):
     The actual cost and time cover the work that remained when the decision was made.
     """
 
-    success: float
-    agent_scores: Mapping[str, float] = field(default_factory=dict)
-    requirement_scores: Mapping[str, float] = field(default_factory=dict)
-    pair_scores: Mapping[tuple[str, str], float] = field(default_factory=dict)
-    actual_cost: float | None = None
-    actual_latency_ms: float | None = None
-
-    _checks: ClassVar = {
-        "success": checks.score,
-        "agent_scores": checks.mapping(checks.score),
-        "requirement_scores": checks.mapping(checks.score),
-        "pair_scores": check_pair_scores,
-        "actual_cost": checks.optional(checks.amount),
-        "actual_latency_ms": checks.optional(checks.amount),
-    }
+    success: Score
+    agent_scores: Mapping[str, Score] = field(default_factory=dict)
+    requirement_scores: Mapping[str, Score] = field(default_factory=dict)
+    pair_scores: Annotated[Mapping[tuple[str, str], float], check_pair_scores] = field(
+        default_factory=dict
+    )
+    actual_cost: Amount | None = None
+    actual_latency_ms: Amount | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return Value.to_dict(self) | {"pair_scores": pair_rows(self.pair_scores)}
@@ -63,24 +57,14 @@ class Observation(Value):
     been failed once, which is harder than usual.
     """
 
-    agent_id: str
-    skill: str
-    score: float | None
+    agent_id: Id
+    skill: Id
+    score: Score | None
     _: KW_ONLY
-    cost: float | None = None
-    latency_ms: float | None = None
-    quoted_cost: float | None = None
-    quoted_latency_ms: float | None = None
+    cost: Amount | None = None
+    latency_ms: Amount | None = None
+    quoted_cost: Amount | None = None
+    quoted_latency_ms: Amount | None = None
     retry: bool = False
 
     _named_by = "agent_id"
-    _checks: ClassVar = {
-        "agent_id": checks.identifier,
-        "skill": checks.identifier,
-        "score": checks.optional(checks.score),
-        "cost": checks.optional(checks.amount),
-        "latency_ms": checks.optional(checks.amount),
-        "quoted_cost": checks.optional(checks.amount),
-        "quoted_latency_ms": checks.optional(checks.amount),
-        "retry": checks.flag,
-    }

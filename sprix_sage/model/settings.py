@@ -1,33 +1,26 @@
 """The policy: what the router values, and how hard it looks."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import Annotated
 
 from . import checks
-from .value import Value, nested
+from .fields import Amount, AtLeastOne, Count, Fraction
+from .value import Value
 
 
 @dataclass(frozen=True, slots=True)
 class RouterWeights(Value):
     """The price of each term of the utility, against a success that is worth the task's value."""
 
-    cost: float = 0.18  # for spending the whole budget
-    latency: float = 0.2  # for using the whole deadline
-    risk: float = 0.05  # small, since the chance of success already counts it
-    handoff: float = 0.5  # for throwing the whole task's work away
-    coordination: float = 0.08  # for each unit of coordination overhead
-    uncertainty: float = 0.05  # for each unit of doubt about the chosen agents
-    exploration: float = 0.3  # the reward for that same doubt, when exploring
+    cost: Amount = 0.18  # for spending the whole budget
+    latency: Amount = 0.2  # for using the whole deadline
+    risk: Amount = 0.05  # small, since the chance of success already counts it
+    handoff: Amount = 0.5  # for throwing the whole task's work away
+    coordination: Amount = 0.08  # for each unit of coordination overhead
+    uncertainty: Amount = 0.05  # for each unit of doubt about the chosen agents
+    exploration: Amount = 0.3  # the reward for that same doubt, when exploring
     _: KW_ONLY
     monetary: bool = False  # set by `in_money`
-
-    _checks: ClassVar = {
-        **dict.fromkeys(
-            ("cost", "latency", "risk", "handoff", "coordination", "uncertainty", "exploration"),
-            checks.amount,
-        ),
-        "monetary": checks.flag,
-    }
 
     @classmethod
     def in_money(cls, per_hour: float = 0.0) -> "RouterWeights":
@@ -41,23 +34,11 @@ class Settings(Value):
     """The options of a `SAGERouter` that shape its decisions."""
 
     weights: RouterWeights
-    max_collaborators: int
-    beam_width: int
-    assignment_beam_width: int
-    candidate_limit: int | None
-    cost_activation_fraction: float
+    max_collaborators: Count
+    beam_width: AtLeastOne
+    assignment_beam_width: AtLeastOne
+    candidate_limit: AtLeastOne | None
+    cost_activation_fraction: Fraction
     allow_degraded: bool
     exploration: bool
-    seed: int
-
-    _checks: ClassVar = {
-        "weights": nested(RouterWeights),
-        "max_collaborators": checks.count,
-        "beam_width": checks.integer(1),
-        "assignment_beam_width": checks.integer(1),
-        "candidate_limit": checks.optional(checks.integer(1)),
-        "cost_activation_fraction": checks.fraction,
-        "allow_degraded": checks.flag,
-        "exploration": checks.flag,
-        "seed": checks.integer(),
-    }
+    seed: Annotated[int, checks.integer()]

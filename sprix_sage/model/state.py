@@ -1,13 +1,12 @@
 """Where a task stands at a checkpoint."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
-from typing import ClassVar
 
-from . import checks
 from .errors import InputError
-from .value import Value, nested
+from .fields import Amount, Count, Fraction, Id, Names, OrderedNames, Score
+from .value import Value
 
 
 class Mode(str, Enum):
@@ -25,10 +24,8 @@ class Mode(str, Enum):
 class StepProgress(Value):
     """How much of a step is done, and how good the caller's judge finds that part."""
 
-    fraction: float
-    quality: float | None = None
-
-    _checks: ClassVar = {"fraction": checks.fraction, "quality": checks.optional(checks.score)}
+    fraction: Fraction
+    quality: Score | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,48 +37,26 @@ class ExecutionState(Value):
     kept from the whole task, and `barred_agents` from the step that they are listed under.
     """
 
-    active_agents: Collection[str] = ()
+    active_agents: OrderedNames = ()
     active_mode: Mode = Mode.SELF
-    completed_requirements: Collection[str] = ()
-    progress: float | None = None
-    transferable_context: float | None = None
-    active_assignments: Mapping[str, str] = field(default_factory=dict)
-    inflight_requirement: str | None = None
-    inflight_progress: float = 0.0
-    inflight_quality: float | None = None
-    artifact_transferability: Mapping[str, float] = field(default_factory=dict)
-    failed_agents: Collection[str] = ()
-    failure_count: int = 0
+    completed_requirements: Names = ()
+    progress: Fraction | None = None
+    transferable_context: Fraction | None = None
+    active_assignments: Mapping[str, Id] = field(default_factory=dict)
+    inflight_requirement: Id | None = None
+    inflight_progress: Fraction = 0.0
+    inflight_quality: Score | None = None
+    artifact_transferability: Mapping[str, Fraction] = field(default_factory=dict)
+    failed_agents: Names = ()
+    failure_count: Count = 0
     _: KW_ONLY
-    owner_id: str | None = None
+    owner_id: Id | None = None
     inflight: Mapping[str, StepProgress] = field(default_factory=dict)
-    scores: Mapping[str, float] = field(default_factory=dict)
-    past_attempts: Mapping[str, Mapping[str, float | None]] = field(default_factory=dict)
-    barred_agents: Mapping[str, Collection[str]] = field(default_factory=dict)
-    spent: float = 0.0
-    elapsed_ms: float = 0.0
-
-    _checks: ClassVar = {
-        "active_agents": checks.distinct,
-        "active_mode": checks.one_of(Mode),
-        "completed_requirements": checks.name_set,
-        "progress": checks.optional(checks.fraction),
-        "transferable_context": checks.optional(checks.fraction),
-        "active_assignments": checks.mapping(checks.identifier),
-        "inflight_requirement": checks.optional(checks.identifier),
-        "inflight_progress": checks.fraction,
-        "inflight_quality": checks.optional(checks.score),
-        "artifact_transferability": checks.mapping(checks.fraction),
-        "failed_agents": checks.name_set,
-        "failure_count": checks.count,
-        "owner_id": checks.optional(checks.identifier),
-        "inflight": checks.mapping(nested(StepProgress)),
-        "scores": checks.mapping(checks.score),
-        "past_attempts": checks.mapping(checks.mapping(checks.optional(checks.score))),
-        "barred_agents": checks.mapping(checks.name_set),
-        "spent": checks.amount,
-        "elapsed_ms": checks.amount,
-    }
+    scores: Mapping[str, Score] = field(default_factory=dict)
+    past_attempts: Mapping[str, Mapping[str, Score | None]] = field(default_factory=dict)
+    barred_agents: Mapping[str, Names] = field(default_factory=dict)
+    spent: Amount = 0.0
+    elapsed_ms: Amount = 0.0
 
     def _reconcile(self) -> None:
         shorthand = self.inflight_requirement

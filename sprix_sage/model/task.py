@@ -3,11 +3,11 @@
 import math
 from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import Annotated
 
 from . import checks
+from .fields import Amount, Fraction, Id, Limit, MediaTypes, Names, OrderedNames, Positive
 from .graph import dependency_order
-from .media import media_types
 from .value import Value, nested
 
 # Far past any real plan, and still routed in seconds.
@@ -23,27 +23,17 @@ class Requirement(Value):
     write one of `output_modes`. `skill` defaults to the step's name.
     """
 
-    name: str
-    weight: float = 1.0
-    minimum: float = 0.0
-    depends_on: Collection[str] = ()
+    name: Id
+    weight: Positive = 1.0
+    minimum: Fraction = 0.0
+    depends_on: OrderedNames = ()
     _: KW_ONLY
-    skill: str | None = None
-    permissions: Collection[str] = ()
-    input_modes: Collection[str] = ()
-    output_modes: Collection[str] = ()
+    skill: Id | None = None
+    permissions: Names = ()
+    input_modes: MediaTypes = ()
+    output_modes: MediaTypes = ()
 
     _named_by = "name"
-    _checks: ClassVar = {
-        "name": checks.identifier,
-        "weight": checks.positive,
-        "minimum": checks.fraction,
-        "depends_on": checks.distinct,
-        "skill": checks.optional(checks.identifier),
-        "permissions": checks.name_set,
-        "input_modes": media_types,
-        "output_modes": media_types,
-    }
 
     def _reconcile(self) -> None:
         object.__setattr__(self, "skill", skill_of(self))
@@ -60,34 +50,22 @@ class Task(Value):
     `budget` and `deadline_ms` cover the whole task, what is already spent included.
     """
 
-    task_id: str
-    requirements: Collection[Requirement]
-    value: float = 1.0
-    budget: float = math.inf
-    deadline_ms: float = math.inf
-    required_permissions: Collection[str] = ()
-    risk_tolerance: float = 0.5
-    progress: float = 0.0
-    handoff_friction: float = 0.25
-    coordination_overhead: float = 0.06
-    context_transferability: float = 0.7
-    replan_friction: float = 0.03
+    task_id: Id
+    requirements: Annotated[
+        Collection[Requirement], checks.each(nested(Requirement), most=MAX_STEPS)
+    ]
+    value: Amount = 1.0
+    budget: Limit = math.inf
+    deadline_ms: Limit = math.inf
+    required_permissions: Names = ()
+    risk_tolerance: Fraction = 0.5
+    progress: Fraction = 0.0
+    handoff_friction: Amount = 0.25
+    coordination_overhead: Amount = 0.06
+    context_transferability: Fraction = 0.7
+    replan_friction: Amount = 0.03
 
     _named_by = "task_id"
-    _checks: ClassVar = {
-        "task_id": checks.identifier,
-        "requirements": checks.each(nested(Requirement), most=MAX_STEPS),
-        "value": checks.amount,
-        "budget": checks.limit,
-        "deadline_ms": checks.limit,
-        "required_permissions": checks.name_set,
-        "risk_tolerance": checks.fraction,
-        "progress": checks.fraction,
-        "handoff_friction": checks.amount,
-        "coordination_overhead": checks.amount,
-        "context_transferability": checks.fraction,
-        "replan_friction": checks.amount,
-    }
 
     def _reconcile(self) -> None:
         if not self.requirements:

@@ -4,10 +4,13 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import MISSING, fields
+from dataclasses import KW_ONLY, MISSING, fields
 from enum import Enum
-from typing import Any, ClassVar, TypeVar
+from inspect import get_annotations
+from types import NoneType
+from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin
 
+from . import checks
 from .checks import Check, refuse
 from .errors import InputError
 
@@ -20,12 +23,17 @@ _set_field = object.__setattr__
 
 
 class Value:
-    """Subclasses are frozen, slotted dataclasses that give one check for each field."""
+    """Subclasses are frozen, slotted dataclasses. Each field's type says how it is checked."""
 
     __slots__ = ()
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _checks: ClassVar[Mapping[str, Check[Any]]]
     _named_by: ClassVar[str] = ""  # the field that tells a reader which value was at fault
+
+    def __init_subclass__(cls) -> None:
+        if Value in cls.__bases__:  # the fields of a caller's own subclass are not ours to check
+            kinds = get_annotations(cls).items()
+            cls._checks = {name: check_of(kind) for name, kind in kinds if kind is not KW_ONLY}
 
     def __post_init__(self) -> None:
         try:
@@ -75,6 +83,42 @@ def nested(kind: type[V]) -> Check[V]:
         if isinstance(value, Mapping):
             return kind.from_dict(value)
         refuse(field, f"of type {kind.__name__}", value)
+
+    return check
+
+
+def check_of(kind: Any) -> Check[Any]:
+    """The check that a field's type stands for. `fields.py` has the types that carry their own."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        check: Check[Any] = arguments[-1]
+        return check
+    if origin is Mapping:
+        return checks.mapping(check_of(arguments[1]))
+    if origin is tuple:
+        return checks.each(check_of(arguments[0]))
+    if NoneType in arguments:
+        return checks.optional(check_of(arguments[0]))
+    if issubclass(kind, Value):
+        return nested(kind)
+    if issubclass(kind, Enum):
+        return checks.one_of(kind)
+    if issubclass(kind, tuple):
+        return _named_tuple(kind)
+    return checks.flag if kind is bool else {str: checks.text}[kind]
+
+
+def _named_tuple(kind: Any) -> Check[Any]:
+    """The library's hot values are named tuples, which are checked only when read back."""
+    each = {name: check_of(field) for name, field in get_annotations(kind).items()}
+    required = each.keys() - kind._field_defaults.keys()
+
+    def check(value: Any, field: str) -> Any:
+        if isinstance(value, kind):
+            return value
+        if not (isinstance(value, Mapping) and required <= value.keys() <= each.keys()):
+            refuse(field, f"a mapping of {', '.join(each)}", value)
+        return kind(**{name: each[name](item, f"{field}.{name}") for name, item in value.items()})
 
     return check
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 from ..learning.beliefs import beta_deviation
 from ..learning.learner import Learner
@@ -10,10 +10,11 @@ from ..learning.success import OnlineSuccessModel
 from ..model import checks
 from ..model.agent import Agent, Bid, slowdown
 from ..model.decision import StepEstimate
+from ..model.fields import Count, Fraction, Id, Total
 from ..model.frozen import EMPTY, FrozenMap
 from ..model.settings import Settings
 from ..model.task import skill_of
-from ..model.value import Value, nested, unchecked
+from ..model.value import Value, unchecked
 from .checkpoint import Bids, Checkpoint, Step
 from .eligibility import allowed_steps, may_join
 from .reuse import Trust, WorkSoFar
@@ -28,28 +29,15 @@ _UNKNOWN_QUALITY = 0.7
 class Offer(NamedTuple):
     """One agent on one step, for the work that it would have left. The fee is apart."""
 
-    claim: float
-    trust: float
-    uncertainty: float
-    confidence: float | None
-    quality: float
-    quoted_cost: float
-    cost: float
-    quoted_latency_ms: float
-    latency_ms: float
-
-
-_OFFER_CHECKS = dict.fromkeys(Offer._fields, checks.non_negative)
-_OFFER_CHECKS |= dict.fromkeys(("claim", "trust", "uncertainty", "quality"), checks.fraction)
-
-
-def _check_offer(value: Any, field: str) -> Offer:
-    figures = value._asdict() if isinstance(value, Offer) else value
-    if not isinstance(figures, Mapping) or set(figures) != set(Offer._fields):
-        checks.refuse(field, f"a mapping of {', '.join(Offer._fields)}", value)
-    each = _OFFER_CHECKS | {"confidence": checks.optional(checks.fraction)}
-    checked: list[Any] = [check(figures[name], f"{field}.{name}") for name, check in each.items()]
-    return Offer(*checked)
+    claim: Fraction
+    trust: Fraction
+    uncertainty: Fraction
+    confidence: Fraction | None
+    quality: Fraction
+    quoted_cost: Total
+    cost: Total
+    quoted_latency_ms: Total
+    latency_ms: Total
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,16 +45,9 @@ class Candidate(Value):
     """An agent's offers by step, its fee for joining the team, and its synergy with others."""
 
     offers: Mapping[str, Offer]
-    quoted_fee: float
-    fee: float
-    synergy: Mapping[str, float]
-
-    _checks: ClassVar = {
-        "offers": checks.mapping(_check_offer),
-        "quoted_fee": checks.non_negative,
-        "fee": checks.non_negative,
-        "synergy": checks.mapping(checks.number(-1.0, 1.0, "a number from -1 to 1")),
-    }
+    quoted_fee: Total
+    fee: Total
+    synergy: Mapping[str, Annotated[float, checks.number(-1.0, 1.0, "a number from -1 to 1")]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,23 +57,13 @@ class Estimates(Value):
     The owner is among the `candidates` if it may keep the task, even with no step to offer.
     """
 
-    owner_id: str | None
+    owner_id: Id | None
     candidates: Mapping[str, Candidate]
     completed: Mapping[str, StepEstimate]
-    cost_scale: float
-    latency_scale: float
+    cost_scale: Annotated[float, checks.divisor]
+    latency_scale: Annotated[float, checks.divisor]
     success_model: OnlineSuccessModel
-    results_seen: int  # on the open skills; it varies the draw when a task is routed again
-
-    _checks: ClassVar = {
-        "owner_id": checks.optional(checks.identifier),
-        "candidates": checks.mapping(nested(Candidate)),
-        "completed": checks.mapping(nested(StepEstimate)),
-        "cost_scale": checks.divisor,
-        "latency_scale": checks.divisor,
-        "success_model": nested(OnlineSuccessModel),
-        "results_seen": checks.count,
-    }
+    results_seen: Count  # on the open skills; it varies the draw when a task is routed again
 
 
 def estimate(

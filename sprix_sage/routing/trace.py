@@ -2,24 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
-from ..model import checks
 from ..model.agent import Agent
 from ..model.decision import RouteDecision
 from ..model.errors import InputError
+from ..model.fields import Id, Ids
 from ..model.frozen import FrozenMap
 from ..model.settings import Settings
 from ..model.state import ExecutionState
 from ..model.stored import Format
 from ..model.task import Task
-from ..model.value import Value, digest, nested
+from ..model.value import Value, digest
 from .checkpoint import Checkpoint
 from .drawing import as_mermaid, as_table
 from .eligibility import listed_steps, may_join, may_take, reasons
 from .estimates import Estimates
 
-_FORMAT = Format("sprix-sage-router/trace", schema_version=1)
+_FORMAT = Format("sprix-sage-router/trace")
 
 Reasons = Mapping[str, tuple[str, ...]]
 
@@ -33,27 +33,16 @@ class RoutingTrace(Value):
 
     selected: RouteDecision
     alternatives: tuple[RouteDecision, ...]  # best first, the selected one among them
-    eligible_agents: tuple[str, ...]  # searched
-    prefiltered_agents: tuple[str, ...]  # allowed, but cut from the shortlist
-    excluded_agents: Reasons  # allowed no open step
-    barred_steps: Mapping[str, Reasons]  # eligible agent -> step whose skill it lists -> reasons
+    eligible_agents: Ids  # searched
+    prefiltered_agents: Ids  # allowed, but cut from the shortlist
+    excluded_agents: Mapping[str, tuple[Id, ...]]  # allowed no open step
+    barred_steps: Mapping[
+        str, Mapping[str, tuple[Id, ...]]
+    ]  # eligible agent -> step whose skill it lists -> reasons
     task: Task
     state: ExecutionState
     settings: Settings
     estimates: Estimates
-
-    _checks: ClassVar = {
-        "selected": nested(RouteDecision),
-        "alternatives": checks.each(nested(RouteDecision)),
-        "eligible_agents": checks.distinct,
-        "prefiltered_agents": checks.distinct,
-        "excluded_agents": checks.mapping(checks.identifiers),
-        "barred_steps": checks.mapping(checks.mapping(checks.identifiers)),
-        "task": nested(Task),
-        "state": nested(ExecutionState),
-        "settings": nested(Settings),
-        "estimates": nested(Estimates),
-    }
 
     def _reconcile(self) -> None:
         open_steps = [s.name for s in Checkpoint(self.task, self.state, None).steps]

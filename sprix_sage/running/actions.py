@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
-from ..model import checks
+from ..model.fields import Id, JsonData
 from ..model.value import Value
 
 
@@ -15,22 +14,15 @@ class Start(Value):
     `inputs` maps each dependency to its output, and `partial` is what an earlier attempt left.
     """
 
-    attempt_id: str
-    task_id: str
-    requirement: str
-    skill: str
-    agent_id: str
-    inputs: Mapping[str, Any]
-    partial: Any
+    attempt_id: Id
+    task_id: Id
+    requirement: Id
+    skill: Id
+    agent_id: Id
+    inputs: Mapping[str, JsonData]
+    partial: JsonData
 
     _named_by = "attempt_id"
-    _checks: ClassVar = {
-        **dict.fromkeys(
-            ("attempt_id", "task_id", "requirement", "skill", "agent_id"), checks.identifier
-        ),
-        "inputs": checks.mapping(checks.json_value),
-        "partial": checks.json_value,
-    }
 
     def __hash__(self) -> int:
         return hash(self.attempt_id)  # its JSON data may not be hashable
@@ -40,16 +32,11 @@ class Start(Value):
 class Cancel(Value):
     """Stop an attempt. The run has already let it go, and will count only its cost."""
 
-    attempt_id: str
-    agent_id: str
+    attempt_id: Id
+    agent_id: Id
     reason: str
 
     _named_by = "attempt_id"
-    _checks: ClassVar = {
-        "attempt_id": checks.identifier,
-        "agent_id": checks.identifier,
-        "reason": checks.text,
-    }
 
 
 Action = Start | Cancel

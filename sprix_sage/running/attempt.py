@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import Any, ClassVar
+from typing import Any
 
 from ..learning.credit import bill, lesson_of
 from ..learning.update import Lesson
 from ..model import checks
 from ..model.decision import StepEstimate
-from ..model.value import Value, nested
+from ..model.fields import Amount, Fraction, Id, JsonData, Signed
+from ..model.value import Value
 from .events import Completed, Event, Progress, Waiting
 
 # With no word of progress, time is the best guide, but it never says that the work is finished.
@@ -27,36 +28,22 @@ class Phase(str, Enum):
 
 @dataclass(frozen=True, slots=True)
 class Attempt(Value):
-    attempt_id: str
-    requirement: str
-    agent_id: str
+    attempt_id: Id
+    requirement: Id
+    agent_id: Id
     estimate: StepEstimate
-    started_ms: float
-    heard_ms: float
+    started_ms: Signed
+    heard_ms: Signed
     phase: Phase = Phase.LIVE
     waiting_for: str | None = None
     is_timed: bool = True  # false after a wait for a person, or a time when nobody was listening
-    fraction: float | None = None
-    quality: float | None = None  # as last judged
-    cost: float | None = None
-    output: Any = None
+    fraction: Fraction | None = None
+    quality: Fraction | None = None  # as last judged
+    cost: Amount | None = None
+    output: JsonData = None
     failure: str | None = None  # why it failed
 
     _named_by = "attempt_id"
-    _checks: ClassVar = {
-        **dict.fromkeys(("attempt_id", "requirement", "agent_id"), checks.identifier),
-        "estimate": nested(StepEstimate),
-        "started_ms": checks.signed,
-        "heard_ms": checks.signed,
-        "phase": checks.one_of(Phase),
-        "waiting_for": checks.optional(checks.text),
-        "is_timed": checks.flag,
-        "fraction": checks.optional(checks.fraction),
-        "quality": checks.optional(checks.fraction),
-        "cost": checks.optional(checks.amount),
-        "output": checks.json_value,
-        "failure": checks.optional(checks.text),
-    }
 
     @property
     def is_live(self) -> bool:

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any
 
 from ..learning.update import Update
 from ..model import checks
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import InputError
+from ..model.fields import AtLeastOne, Fraction, Id, JsonData, Positive, Signed, Total
 from ..model.state import ExecutionState, Mode, StepProgress
 from ..model.task import Task
 from ..model.value import Value, nested
@@ -30,14 +31,14 @@ class Ledger(Value):
     """Unlike other values it changes, but only its own run ever holds it."""
 
     task: Task
-    owner_id: str | None
-    stall_after_ms: float | None
-    accept_score: float
-    max_attempts: int
+    owner_id: Id | None
+    stall_after_ms: Positive | None
+    accept_score: Fraction
+    max_attempts: AtLeastOne
     retry_in_place: bool
 
-    began_ms: float | None = None
-    now_ms: float | None = None
+    began_ms: Signed | None = None
+    now_ms: Signed | None = None
     attempts: tuple[Attempt, ...] = ()
     bids: tuple[Bid, ...] = ()
     roster_digest: str = ""  # as it was at the last decision
@@ -45,39 +46,17 @@ class Ledger(Value):
 
     plan: RouteDecision | None = None  # the decision that last changed who does what
     held: RouteDecision | None = None
-    held_total: float = 0.0  # what the whole task was to cost under it
+    held_total: Total = 0.0  # what the whole task was to cost under it
     approved: bool | None = None  # the answer to `held`, until the run has acted on it
-    rejected: Mapping[str, frozenset[str]] = field(default_factory=dict)  # agents, by step
+    rejected: Mapping[str, Annotated[frozenset[str], checks.name_set]] = field(
+        default_factory=dict
+    )  # agents, by step
     obstacle: str | None = None
 
     # What has been decided but not yet handed over, so that an error on the way loses nothing.
-    actions: tuple[Action, ...] = ()
+    actions: tuple[Annotated[Action, _check_action], ...] = ()
     updates: Mapping[str, Update] = field(default_factory=dict)  # by key
-    records: tuple[Any, ...] = ()
-
-    _checks: ClassVar = {
-        "task": nested(Task),
-        "owner_id": checks.optional(checks.identifier),
-        "stall_after_ms": checks.optional(checks.positive),
-        "accept_score": checks.fraction,
-        "max_attempts": checks.integer(1),
-        "retry_in_place": checks.flag,
-        "began_ms": checks.optional(checks.signed),
-        "now_ms": checks.optional(checks.signed),
-        "attempts": checks.each(nested(Attempt)),
-        "bids": checks.each(nested(Bid)),
-        "roster_digest": checks.text,
-        "has_news": checks.flag,
-        "plan": _maybe_decision,
-        "held": _maybe_decision,
-        "held_total": checks.non_negative,
-        "approved": checks.optional(checks.flag),
-        "rejected": checks.mapping(checks.name_set),
-        "obstacle": checks.optional(checks.text),
-        "actions": checks.each(_check_action),
-        "updates": checks.mapping(nested(Update)),
-        "records": checks.each(checks.json_value),
-    }
+    records: tuple[JsonData, ...] = ()
 
     def _reconcile(self) -> None:
         steps = {step.name: step for step in self.task.requirements}

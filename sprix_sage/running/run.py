@@ -11,7 +11,7 @@ from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import InputError, NoRouteError
 from ..model.state import ExecutionState
-from ..model.stored import Format, whole
+from ..model.stored import Format
 from ..model.task import Task
 from ..model.value import nested
 from ..router import SAGERouter
@@ -24,7 +24,7 @@ from .ledger import Ledger
 from .outbox import Log, Outbox
 from .planning import propose
 
-_FORMAT = Format("sprix-sage-router/run", schema_version=1)
+_FORMAT = Format("sprix-sage-router/run")
 
 
 class TaskRun:
@@ -184,7 +184,7 @@ class TaskRun:
         log: Log | None = None,
     ) -> "TaskRun":
         run = cls.__new__(cls)
-        ledger = whole(Ledger, _FORMAT.open(saved, "saved run"), "saved run")
+        ledger = _FORMAT.read(Ledger, saved, "saved run")
         run._attach(router, ledger, needs_approval, log)
         return run
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from .learning.beliefs import BetaBelief
 from .learning.success import OnlineSuccessModel
-from .model.agent import Agent, Bid
+from .model.agent import Agent, Bid, Quote
 from .model.decision import RouteDecision, StepEstimate
 from .model.errors import InputError, NoRouteError, SageError
 from .model.evidence import ExecutionOutcome, Observation
@@ -58,6 +58,7 @@ __all__ = [
     "Observation",
     "OnlineSuccessModel",
     "Progress",
+    "Quote",
     "Requirement",
     "RouteDecision",
     "RouterWeights",

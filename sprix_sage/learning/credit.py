@@ -38,12 +38,15 @@ def _observed(seen: Observation, roster: Mapping[str, Agent]) -> Lesson:
         latency=bill(
             seen.latency_ms, agent.latency_ms * slowdown(agent) if latency is None else latency
         ),
+        task_id=seen.task_id,
+        spent=seen.cost,
     )
 
 
 def update_from_outcome(decision: RouteDecision, outcome: ExecutionOutcome) -> Update:
     lessons, example = tuple(_lessons(decision, outcome)), example_of(decision, outcome.success)
-    return Update(lessons, outcome.pair_scores, example, decision.task_id)
+    source = decision.task_id, decision.decision_id, decision.propensity, decision.labels
+    return Update(lessons, outcome.pair_scores, example, *source)
 
 
 def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[Lesson]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from ..model import checks
 from ..model.evidence import check_pair_scores, pair_rows
-from ..model.fields import Fraction, Id, Ids
+from ..model.fields import Fraction, Id, Ids, Total
 from ..model.value import Value
 from .quotes import check_ratio
 
@@ -38,6 +38,10 @@ class Lesson(Value):
     cost: Bill | None = None
     latency: Bill | None = None
     confidence: Fraction | None = None
+    # Lessons with one `task_id`, `step` and skill are tries at the same work, in order.
+    task_id: Id | None = None
+    step: Id | None = None
+    spent: Total | None = None  # as billed for this try, however far it got; for reports
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +58,7 @@ class Example(Value):
 
 @dataclass(frozen=True, slots=True)
 class Update(Value):
-    """Learned whole or not at all. `task_id` says where it came from, and is not learned."""
+    """Learned whole or not at all. The fields from `task_id` on say where it came from."""
 
     lessons: tuple[Lesson, ...] = ()
     pair_scores: Annotated[Mapping[tuple[str, str], float], check_pair_scores] = field(
@@ -62,6 +66,9 @@ class Update(Value):
     )
     example: Example | None = None
     task_id: Id | None = None
+    decision_id: Id | None = None
+    propensity: Fraction | None = None  # of that decision
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         return Value.to_dict(self) | {"pair_scores": pair_rows(self.pair_scores)}

@@ -1,7 +1,7 @@
 """What the router answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 
 from . import checks
 from .errors import InputError
@@ -57,6 +57,9 @@ class RouteDecision(Value):
     terms: Mapping[str, Finite]
     propensity: Fraction
     steps: Mapping[str, StepEstimate]
+    _: KW_ONLY
+    decision_id: Id | None = None  # None only in a decision stored by the first release
+    labels: Mapping[str, str] = field(default_factory=dict)  # the task's
 
     _named_by = "task_id"
 

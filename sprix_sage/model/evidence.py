@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from . import checks
 from .errors import InputError
-from .fields import Amount, Id, Score
+from .fields import Amount, Id, Score, Tags
 from .value import Value
 
 _scores_by_pair = checks.mapping(checks.score, key=checks.pair)
@@ -54,7 +54,8 @@ class Observation(Value):
     """One result of one agent on one skill. With no `score` it teaches cost and time alone.
 
     The quotes default to the agent's own for a whole task. `retry` marks work that had already
-    been failed once, which is harder than usual.
+    been failed once, which is harder than usual. Results with one `task_id` and skill are tries at
+    the same work, in order.
     """
 
     agent_id: Id
@@ -66,5 +67,8 @@ class Observation(Value):
     quoted_cost: Amount | None = None
     quoted_latency_ms: Amount | None = None
     retry: bool = False
+    task_id: Id | None = None
+    size: Amount | None = None
+    tags: Tags = ()
 
     _named_by = "agent_id"

@@ -17,6 +17,15 @@ OrderedNames = Annotated[Collection[str], checks.distinct]
 Names = Annotated[Collection[str], checks.name_set]
 MediaTypes = Annotated[Collection[str], media_types]
 
+# Enough to describe a step, and few enough that learning from one stays quick.
+MAX_TAGS = 16
+Tags = Annotated[
+    Collection[str],
+    lambda tags, field: checks.name_set(
+        checks.each(checks.identifier, MAX_TAGS)(tags, field), field
+    ),
+]
+
 Fraction = Annotated[float, checks.fraction]
 Score = Annotated[float, checks.score]
 Amount = Annotated[float, checks.amount]

@@ -1,12 +1,12 @@
 """What is to be done: a task and its steps."""
 
 import math
-from collections.abc import Collection
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated
 
 from . import checks
-from .fields import Amount, Fraction, Id, Limit, MediaTypes, Names, OrderedNames, Positive
+from .fields import Amount, Fraction, Id, Limit, MediaTypes, Names, OrderedNames, Positive, Tags
 from .graph import dependency_order
 from .value import Value, nested
 
@@ -20,7 +20,8 @@ class Requirement(Value):
 
     `weight` is its share of the work, relative to the other steps. `minimum` is the least score
     that an agent must declare to newly take it. An agent must read all of `input_modes` and
-    write one of `output_modes`. `skill` defaults to the step's name.
+    write one of `output_modes`. `skill` defaults to the step's name. `size`, in any one unit, and
+    `tags` say what kind of work it is, so that the router can learn who suits that kind.
     """
 
     name: Id
@@ -32,6 +33,8 @@ class Requirement(Value):
     permissions: Names = ()
     input_modes: MediaTypes = ()
     output_modes: MediaTypes = ()
+    size: Amount | None = None
+    tags: Tags = ()
 
     _named_by = "name"
 
@@ -64,6 +67,8 @@ class Task(Value):
     coordination_overhead: Amount = 0.06
     context_transferability: Fraction = 0.7
     replan_friction: Amount = 0.03
+    _: KW_ONLY
+    labels: Mapping[str, str] = field(default_factory=dict)  # for reports; never routed on
 
     _named_by = "task_id"
 

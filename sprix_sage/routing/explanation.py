@@ -48,6 +48,8 @@ def describe(
         terms=FrozenMap(terms),
         propensity=propensity,
         steps=_steps(plan, table),
+        decision_id=None,
+        labels=task.labels,
     )
 
 

@@ -11,7 +11,7 @@ from ..model.fields import Id, Ids
 from ..model.frozen import FrozenMap
 from ..model.settings import Settings
 from ..model.state import ExecutionState
-from ..model.stored import Format
+from ..model.stored import Format, Upgrade
 from ..model.task import Task
 from ..model.value import Value, digest
 from .checkpoint import Checkpoint
@@ -19,7 +19,7 @@ from .drawing import as_mermaid, as_table
 from .eligibility import listed_steps, may_join, may_take, reasons
 from .estimates import Estimates
 
-_FORMAT = Format("sprix-sage-router/trace")
+_FORMAT = Format("sprix-sage-router/trace", {2: Upgrade()})
 
 Reasons = Mapping[str, tuple[str, ...]]
 

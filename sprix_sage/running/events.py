@@ -4,10 +4,18 @@
 total so far, and `output` is JSON data: all that the attempt has produced.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
 
+from ..model import checks
 from ..model.fields import Amount, Fraction, Id, JsonData, Score
 from ..model.value import Value
+
+_CAUSES = ("work", "busy", "unreachable", "lost", "caller")
+
+
+def _check_cause(cause: Any, field: str) -> str:
+    return str(cause) if cause in _CAUSES else checks.refuse(field, f"one of {_CAUSES}", cause)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +61,9 @@ class Failed(Value):
     reason: str
     cost: Amount | None = None
     output: JsonData = None
+    _: KW_ONLY
+    cause: Annotated[str, _check_cause] = "work"
+    retry_after_ms: Amount | None = None
 
     _named_by = "attempt_id"
 

@@ -11,7 +11,7 @@ from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import InputError, NoRouteError
 from ..model.state import ExecutionState
-from ..model.stored import Format
+from ..model.stored import Format, Upgrade
 from ..model.task import Task
 from ..model.value import nested
 from ..router import SAGERouter
@@ -24,7 +24,23 @@ from .ledger import Ledger
 from .outbox import Log, Outbox
 from .planning import propose
 
-_FORMAT = Format("sprix-sage-router/run")
+_FORMAT = Format(
+    "sprix-sage-router/run",
+    {
+        2: Upgrade(
+            added=(
+                "size",
+                "tags",
+                "labels",
+                "decision_id",
+                "task_id",
+                "step",
+                "spent",
+                "propensity",
+            )
+        )
+    },
+)
 
 
 class TaskRun:

@@ -32,6 +32,17 @@ def stored(name):
 
 
 class VersionOne(unittest.TestCase):
+    def assert_keeps(self, now, then):
+        """All that was stored then is still there, beside whatever has been added."""
+        if isinstance(then, dict):
+            for name in then.keys() - {"schema_version"}:
+                self.assert_keeps(now[name], then[name])
+        elif isinstance(then, list):
+            for pair in zip(now, then, strict=True):
+                self.assert_keeps(*pair)
+        else:
+            self.assertEqual(now, then)
+
     def test_a_snapshot(self):
         router = SAGERouter(AGENTS)
         router.restore_state(stored("snapshot-1.json"))
@@ -40,13 +51,13 @@ class VersionOne(unittest.TestCase):
 
     def test_a_trace(self):
         trace = RoutingTrace.from_dict(stored("trace-1.json"))
-        self.assertEqual(trace.to_dict(), stored("trace-1.json"))
+        self.assert_keeps(trace.to_dict(), stored("trace-1.json"))
         self.assertEqual(trace.excluded_agents["cy"], ("unavailable", "missing_skills"))
         self.assertEqual(replay(trace).assignments.keys(), {"edit", "check"})
 
     def test_a_run_goes_on_from_its_held_decision_to_its_end(self):
         run = TaskRun.from_dict(SAGERouter(AGENTS, "ada"), stored("run-1.json"))
-        self.assertEqual(run.to_dict(), stored("run-1.json"))
+        self.assert_keeps(run.to_dict(), stored("run-1.json"))
         run.approve()
         starts = {}
         while actions := run.advance(500):

@@ -210,7 +210,7 @@ class Events(unittest.TestCase):
             ("is pending", run.approve),
             ("max_attempts .* 0", lambda: TaskRun(pair(), CHAIN, max_attempts=0)),
             ("log must be a function", lambda: TaskRun(pair(), CHAIN, log=[])),
-            ("newer", lambda: TaskRun.from_dict(pair(), saved | {"schema_version": 2})),
+            ("newer", lambda: TaskRun.from_dict(pair(), saved | {"schema_version": 99})),
             ("attempts", lambda: TaskRun.from_dict(pair(), saved | {"task": CHAIN.to_dict()})),
         ]:
             with self.subTest(message), self.assertRaisesRegex(InputError, message):

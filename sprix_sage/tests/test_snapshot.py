@@ -50,7 +50,7 @@ class Snapshots(unittest.TestCase):
         for message, snapshot in [
             ("must be a mapping", json.dumps(router.export_state())),
             ("format .* None", {"schema_version": 1}),
-            ("schema_version 2, newer", router.export_state() | {"schema_version": 2}),
+            ("schema_version 99, newer", router.export_state() | {"schema_version": 99}),
         ]:
             with self.assertRaisesRegex(InputError, message):
                 router.restore_state(snapshot)

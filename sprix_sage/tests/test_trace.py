@@ -40,8 +40,8 @@ class Alternatives(unittest.TestCase):
 
     def test_a_trace_from_a_newer_release_is_refused(self):
         data = SAGERouter([coder("a", 0.5)]).route_with_trace(one_step()).to_dict()
-        with self.assertRaisesRegex(InputError, "schema_version 2, newer"):
-            RoutingTrace.from_dict(data | {"schema_version": 2})
+        with self.assertRaisesRegex(InputError, "schema_version 99, newer"):
+            RoutingTrace.from_dict(data | {"schema_version": 99})
 
 
 class Drawing(unittest.TestCase):

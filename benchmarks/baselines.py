@@ -80,7 +80,7 @@ def _peers(checkpoint: Checkpoint) -> list[Agent]:
 
 def _merit(job: Job, step: str, agent: Agent, rating: Rating) -> float:
     """Baselines are told the customer's true price on cost, which the router is not."""
-    price = COST_PRICE * agent.cost / job.task.budget
+    price = COST_PRICE * job.roster[agent.agent_id].quoted_cost / job.task.budget
     return job.shares[step] * (rating(agent, skill_of(job.steps[step])) - price)
 
 

@@ -26,10 +26,11 @@ from sprix_sage import (
 )
 
 OWNER = "house"
+LATENCY_MS = {OWNER: 1000, "expert": 700, "boaster": 1000}
 AGENTS = [
-    Agent(OWNER, {"plan": 0.85, "code": 0.8}, cost=1.0, latency_ms=1000),
-    Agent("expert", {"code": 0.85}, cost=1.2, latency_ms=700),
-    Agent("boaster", {"plan": 0.99, "code": 0.99}, cost=0.8, latency_ms=1000),
+    Agent(OWNER, {"plan": 0.85, "code": 0.8}, cost=1.0, latency_ms=LATENCY_MS[OWNER]),
+    Agent("expert", {"code": 0.85}, cost=1.2, latency_ms=LATENCY_MS["expert"]),
+    Agent("boaster", {"plan": 0.99, "code": 0.99}, cost=0.8, latency_ms=LATENCY_MS["boaster"]),
 ]
 # What the agents can really do, which the router is never told.
 ABILITY = {
@@ -39,7 +40,6 @@ ABILITY = {
 }
 STEPS = [Requirement("plan"), Requirement("code", depends_on=["plan"])]
 TASKS = 20  # in each stage
-LATENCY_MS = {agent.agent_id: agent.latency_ms for agent in AGENTS}
 LUCK = Random(0)
 
 

@@ -75,5 +75,5 @@ def _is_first(shop: Workshop, attempt_id: str) -> bool:
 
 
 def _stall_after_ms(job: Job) -> float:
-    slowest = max(w.agent.latency_ms / (1.0 - w.agent.load) for w in job.roster.values())
+    slowest = max(w.quoted_ms / (1.0 - w.agent.load) for w in job.roster.values())
     return _PATIENCE * slowest * max(job.shares.values()) / REPORTS

@@ -106,11 +106,11 @@ def perform(checkpoint: Checkpoint, plan: Plan) -> Work:
     free_at: dict[str, float] = {}
     cost = wasted = 0.0
     for agent_id in dict.fromkeys(plan.values()):
-        agent = job.roster[agent_id].agent
+        worker = job.roster[agent_id]
         briefed = agent_id == checkpoint.owner or agent_id in checkpoint.held.values()
         reading = 0.0 if briefed else READING_IN
-        cost += reading * agent.cost
-        free_at[agent_id] = reading * agent.latency_ms
+        cost += reading * worker.quoted_cost
+        free_at[agent_id] = reading * worker.quoted_ms
     for name, step in job.steps.items():
         if name not in plan:
             continue

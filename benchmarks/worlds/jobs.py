@@ -111,6 +111,6 @@ def _draw_attempt(
     attention = 1.0 - worker.agent.load
     return Attempt(
         quality=bounded(rng.gauss(worker.ability[skill] - difficulty, _LUCK_SPREAD)),
-        cost=effort * worker.agent.cost * worker.markup,
-        latency_ms=effort * worker.agent.latency_ms * worker.pace / attention,
+        cost=effort * worker.quoted_cost * worker.markup,
+        latency_ms=effort * worker.quoted_ms * worker.pace / attention,
     )

@@ -50,6 +50,17 @@ class Worker:
     pace: float = 1.0  # its times over its quotes, when it has no other work
     muddle: float = 0.0  # the share of quality lost when another agent builds on its work
 
+    # Every simulated agent quotes for a whole task, though the library does not require it.
+    @property
+    def quoted_cost(self) -> float:
+        assert self.agent.cost is not None
+        return self.agent.cost
+
+    @property
+    def quoted_ms(self) -> float:
+        assert self.agent.latency_ms is not None
+        return self.agent.latency_ms
+
 
 Roster = Mapping[str, Worker]
 

@@ -39,7 +39,7 @@ class Workshop:
     def start(self, attempt_id: str, step: str, agent_id: str) -> None:
         self._check_free(step, agent_id)
         self.delivered.pop(step, None)
-        agent, whole = self.job.roster[agent_id].agent, self.job.attempts[step][agent_id]
+        worker, whole = self.job.roster[agent_id], self.job.attempts[step][agent_id]
         tries = sum((s.step, s.agent_id) == (step, agent_id) for s in self.stints.values())
         inherited = self._salvage(step, agent_id)
         left = 1.0 - inherited.fraction
@@ -52,9 +52,9 @@ class Workshop:
             inherited,
             craft=whole.quality,
             inputs=self._soundness_of_inputs(step, agent_id),
-            price=left * whole.cost + reading * agent.cost,
+            price=left * whole.cost + reading * worker.quoted_cost,
             began_ms=self.now_ms,
-            length_ms=left * whole.latency_ms + reading * agent.latency_ms,
+            length_ms=left * whole.latency_ms + reading * worker.quoted_ms,
         )
 
     def cancel(self, attempt_id: str) -> None:

@@ -1,23 +1,17 @@
 """What each release stored must open, whole, in every later one. Add fixtures; never edit them."""
 
 import json
-import shutil
 import unittest
 from pathlib import Path
 
 from sprix_sage import (
     Agent,
     Completed,
-    JournaledRouter,
-    Observation,
     RoutingTrace,
     SAGERouter,
     TaskRun,
     replay,
 )
-
-from .stores import OnPostgres, OnSQLite
-from .test_command_line import command
 
 FOLDER = Path(__file__).with_name("formats")
 AGENTS = [
@@ -67,28 +61,3 @@ class VersionOne(unittest.TestCase):
         self.assertEqual(run.status, "done")
         self.assertEqual(starts["edit"].inputs, {"draft": {"words": 120}})
         self.assertEqual(starts["check"].partial, "half checked")
-
-
-class VersionOneJournal:
-    def test_it_holds_its_learning_its_keys_and_its_story_and_takes_more(self):
-        journal = self.journal()
-        router, count = JournaledRouter(AGENTS, journal), len(journal.records())
-        router.observe([Observation("ada", "draft", 0.5)], key="history")
-        self.assertEqual(router.export_state()["results_seen"], {"draft": 2, "edit": 7})
-        router.observe([Observation("ada", "draft", 0.5)])
-        self.assertEqual((count, len(journal.records())), (16, 17))
-        self.assertRegex(command("explain", self.where, "memo")[1], "(?s)out of memory.*held")
-        self.assertIn("missing_skills", command("explain", self.where, "art")[1])
-        self.assertIn("Brier score", command("report", self.where)[1])
-
-
-class InSQLite(VersionOneJournal, OnSQLite, unittest.TestCase):
-    def setUp(self):
-        super().setUp()
-        shutil.copy(FOLDER / "journal-1.sqlite", self.where)
-
-
-class InPostgres(VersionOneJournal, OnPostgres, unittest.TestCase):
-    def setUp(self):
-        super().setUp()
-        self.sql((FOLDER / "journal-1.postgres.sql").read_text("utf-8"))

@@ -1,57 +1,32 @@
-"""The router. One decision is: filter and shortlist, estimate, search, explain."""
+"""The router as its users see it. It checks what it is given, and `core.py` does the work."""
 
-import threading
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .core import Core
 from .learning.beliefs import BetaBelief
 from .learning.credit import update_from_observations, update_from_outcome
-from .learning.learner import Learner
-from .learning.snapshot import Snapshot, read_snapshot, write_snapshot
+from .learning.snapshot import read_snapshot, write_snapshot
 from .learning.success import OnlineSuccessModel
-from .learning.update import Update
 from .model import checks
 from .model.agent import Agent, Bid
 from .model.decision import RouteDecision
 from .model.errors import InputError
 from .model.evidence import ExecutionOutcome, Observation
+from .model.frozen import FrozenMap
 from .model.settings import RouterWeights, Settings
 from .model.state import ExecutionState
 from .model.task import Task
 from .model.text import some
-from .model.value import digest, nested, unchecked
+from .model.value import nested
 from .routing.checkpoint import FRESH, Checkpoint
-from .routing.choice import choose, no_feasible_plan
-from .routing.eligibility import check_plan, no_route
-from .routing.estimates import estimate
-from .routing.explanation import describe
-from .routing.index import Index, Listing
-from .routing.prefilter import Prefilter, binding_limit
-from .routing.table import Table
-from .routing.trace import RoutingTrace, take_census
-from .routing.utility import Prices
+from .routing.trace import RoutingTrace
 
 _check_task, _check_state, _check_agent = nested(Task), nested(ExecutionState), nested(Agent)
 _check_decision, _check_outcome = nested(RouteDecision), nested(ExecutionOutcome)
-_check_key = checks.optional(checks.identifier)
+_check_id = checks.optional(checks.identifier)
 _check_bids = checks.each(nested(Bid))
 _check_observations = checks.each(nested(Observation))
-
-
-class _Lock:
-    """A reentrant lock that does not stop its router from being copied or pickled."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-
-    def __exit__(self, *exception: object) -> None:
-        self._lock.release()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Lock, ()
 
 
 class SAGERouter:
@@ -77,7 +52,7 @@ class SAGERouter:
         seed: int = 7,
         success_model: OnlineSuccessModel | None = None,
     ) -> None:
-        self._settings = Settings(
+        settings = Settings(
             RouterWeights() if weights is None else weights,
             max_collaborators,
             beam_width,
@@ -89,14 +64,11 @@ class SAGERouter:
             seed,
         )
         listed = checks.each(_check_agent)(agents, "agents")
-        self._roster = dict(zip(checks.distinct([a.agent_id for a in listed], "agents"), listed))
-        self._incumbent_id = checks.optional(checks.identifier)(incumbent_id, "incumbent_id")
-        if incumbent_id is not None:
-            checks.known([incumbent_id], self._roster, "incumbent_id", "agent")
+        roster = dict(zip(checks.distinct([a.agent_id for a in listed], "agents"), listed))
+        if _check_id(incumbent_id, "incumbent_id") is not None:
+            checks.known([incumbent_id or ""], roster, "incumbent_id", "agent")
         model = checks.optional(nested(OnlineSuccessModel))(success_model, "success_model")
-        self._digest: int | None = None
-        self._lock = _Lock()  # over the roster, the learner and the index
-        self._adopt(Learner(self._roster, model or OnlineSuccessModel()))
+        self._core = Core(roster, incumbent_id, settings, model or OnlineSuccessModel())
 
     # Deciding
 
@@ -108,15 +80,13 @@ class SAGERouter:
         Raises `NoRouteError` if nobody may take some step, or if no plan meets the limits and
         `allow_degraded` is off.
         """
-        table = self._table(*self._read(task, bids, state))
-        return self._within_policy(choose(table).selected, table)
+        return self._core.route(self._checkpoint(task, bids, state))
 
     def route_with_trace(
         self, task: Task, bids: Iterable[Bid] | None = None, state: ExecutionState | None = None
     ) -> RoutingTrace:
         """The same decision as `route`, with its alternatives and a word on every agent."""
-        trace, _ = self._trace(*self._read(task, bids, state), self._everyone)
-        return trace
+        return self._core.trace(self._checkpoint(task, bids, state), examine_all=True)
 
     def evaluate(
         self,
@@ -129,170 +99,85 @@ class SAGERouter:
 
         The plan may break limits, but not give a step to an agent that the filter bars.
         """
-        checkpoint, listed_bids = self._read(task, bids, state)
+        checkpoint = self._checkpoint(task, bids, state)
         assignments = checks.mapping(checks.identifier)(assignments, "assignments")
-        with self._lock:
-            assignees = check_plan(assignments, checkpoint, self._roster)
-            involved = {*assignees, *(a for a in checkpoint.holders if a in self._roster)}
-            table = self._table(checkpoint, listed_bids, involved)
-        plan = table.plan([table.rows[agent][index] for index, agent in enumerate(assignees)])
-        return describe(plan, table, table.staying_put(), {})
+        return self._core.evaluate(checkpoint, assignments)
 
-    def _read(
+    def _checkpoint(
         self, task: Task, bids: Iterable[Bid] | None, state: ExecutionState | None
-    ) -> tuple[Checkpoint, Collection[Bid]]:
+    ) -> Checkpoint:
         state = FRESH if state is None else _check_state(state, "state")
-        checkpoint = Checkpoint(_check_task(task, "task"), state, self._incumbent_id)
-        return checkpoint, () if bids is None else _check_bids(bids, "bids")
-
-    def _table(
-        self, checkpoint: Checkpoint, bids: Collection[Bid], shortlist: Collection[str] = ()
-    ) -> Table:
-        """All that the search needs, read at one moment, so that it can run without the lock."""
-        settings, roster = self._settings, self._roster
-        with self._lock:
-            by_agent = checkpoint.sort_bids(bids, roster)
-            if not shortlist and binding_limit(self._index, settings):
-                self._revise_index()
-            prefilter = Prefilter(self._index, checkpoint, by_agent)
-            scales = prefilter.scales()
-            prices = Prices.of(settings, checkpoint.task, scales)
-            shortlist = shortlist or prefilter.shortlist(settings, prices)
-            estimates = estimate(
-                shortlist, checkpoint, by_agent, scales, roster, self._learner, settings
-            )
-            table = Table(checkpoint, estimates, settings, prices)
-            if blocked := [step for step, cells in zip(table.steps, table.columns) if not cells]:
-                raise no_route(blocked, checkpoint, roster)
-        return table
-
-    def _trace(
-        self,
-        checkpoint: Checkpoint,
-        bids: Collection[Bid],
-        examined: Callable[[Table], Mapping[str, Agent]],
-    ) -> tuple[RoutingTrace, int]:
-        """A trace that accounts for the `examined` agents, and a count of the others."""
-        with self._lock:
-            table = self._table(checkpoint, bids)
-            agents = examined(table)
-            others = len(self._roster) - len(agents)
-        selected, alternatives = choose(table, with_alternatives=True)
-        trace = unchecked(
-            RoutingTrace,
-            selected=self._within_policy(selected, table),
-            alternatives=alternatives,
-            **take_census(agents, checkpoint, table.estimates, selected.agents)._asdict(),
-            task=checkpoint.task,
-            state=checkpoint.state,
-            settings=self._settings,
-            estimates=table.estimates,
-        )
-        return trace, others
-
-    def _everyone(self, table: Table) -> Mapping[str, Agent]:
-        return self._roster.copy()
-
-    def _within_policy(self, decision: RouteDecision, table: Table) -> RouteDecision:
-        if decision.feasible or self._settings.allow_degraded:
-            return decision
-        with self._lock:
-            census = take_census(self._roster, table.checkpoint, table.estimates, decision.agents)
-        raise no_feasible_plan(decision, census.excluded_agents)
+        listed = () if bids is None else _check_bids(bids, "bids")
+        return Checkpoint(_check_task(task, "task"), state, self._core.incumbent_id, listed)
 
     # Learning
 
     def record_outcome(
         self, decision: RouteDecision, outcome: ExecutionOutcome | float, *, key: str | None = None
-    ) -> None:
-        """Learn from how a decision turned out. Only a `JournaledRouter` remembers a `key`."""
+    ) -> bool:
+        """Learn from how a decision turned out, and say whether `key` was new.
+
+        Only a `JournaledRouter` remembers keys, so to any other every key is new.
+        """
         if not isinstance(outcome, (ExecutionOutcome, Mapping)):
             outcome = ExecutionOutcome(checks.score(outcome, "outcome"))
-        decision, outcome = (
-            _check_decision(decision, "decision"),
-            _check_outcome(outcome, "outcome"),
-        )
-        self._teach(update_from_outcome(decision, outcome), _check_key(key, "key"))
+        decision = _check_decision(decision, "decision")
+        update = update_from_outcome(decision, _check_outcome(outcome, "outcome"))
+        return self._core.teach(update, _check_id(key, "key"))
 
     def observe(
         self, observations: Iterable[Observation] | Observation, *, key: str | None = None
-    ) -> None:
-        """Learn from results that came with no decision: a history, or one step's result."""
+    ) -> bool:
+        """Learn from results that came with no decision, and say whether `key` was new."""
         if isinstance(observations, Observation):
             observations = [observations]
         observations = _check_observations(observations, "observations")
-        with self._lock:
-            update = update_from_observations(observations, self._roster)
-        self._teach(update, _check_key(key, "key"))
+        with self._core.lock:
+            update = update_from_observations(observations, self._core.roster.agents)
+        return self._core.teach(update, _check_id(key, "key"))
 
     def trust(self, agent_id: str, skill: str | None = None) -> BetaBelief:
         """The belief in an agent's success on one skill, or on all that it lists."""
-        with self._lock:
+        with self._core.lock:
             agent = self._agent(agent_id)
-            if skill is None:
-                return self._learner.trust(agent, sorted(agent.skills))
-            skills = [checks.identifier(skill, "skill")]
+            skills = sorted(agent.skills) if skill is None else [checks.identifier(skill, "skill")]
             checks.known(skills, agent.skills, f"the call for trust in {agent_id!r}", "skill")
-            return self._learner.trust(agent, skills)
-
-    def _teach(self, update: Update, key: str | None) -> None:
-        """All learning comes through here, so that a subclass can journal it first."""
-        with self._lock:
-            self._stale.update(filter(self._roster.__contains__, self._learner.learn(update)))
-
-    def _revise_index(self) -> None:
-        """Left until a shortlist needs it, so that many results re-sort an agent only once."""
-        while self._stale:
-            self._index.revise(self._listing(self._roster[self._stale.pop()]))
+            return self._core.learner.trust(agent, skills)
 
     # The roster
+
+    @property
+    def agents(self) -> Mapping[str, Agent]:
+        """A read-only copy of the roster, by id."""
+        with self._core.lock:
+            return FrozenMap(self._core.roster.agents)
+
+    @property
+    def incumbent_id(self) -> str | None:
+        """Who owns a task whose state names nobody."""
+        return self._core.incumbent_id
 
     def upsert_agent(self, agent: Agent) -> None:
         """Add an agent, or replace its claims and quotes. Its record stays."""
         agent = _check_agent(agent, "agent")
-        with self._lock:
-            self._index.remove(agent.agent_id)
-            self._redigest(self._roster.get(agent.agent_id), agent)
-            self._roster[agent.agent_id] = agent
-            self._learner.roster_changed(agent.agent_id)
-            self._index.add(self._listing(agent))
+        with self._core.lock:
+            self._core.roster.put(agent)
 
     def remove_agent(self, agent_id: str) -> None:
         """Stop routing to an agent. Its record is kept in case it returns."""
-        with self._lock:
-            self._redigest(self._agent(agent_id))
-            del self._roster[agent_id]
-            self._index.remove(agent_id)
-            self._stale.discard(agent_id)
-            self._learner.roster_changed(agent_id)
-
-    def _roster_digest(self) -> str:
-        """The same for equal rosters, in any process. It tells a run when to look again."""
-        with self._lock:
-            if self._digest is None:  # not before a run asks, since a large roster takes a while
-                self._digest = 0
-                self._redigest(*self._roster.values())
-            return f"{self._digest:x}"
-
-    def _redigest(self, *coming_or_going: Agent | None) -> None:
-        if self._digest is not None:
-            for agent in filter(None, coming_or_going):
-                self._digest ^= int(digest(agent), 16)
+        with self._core.lock:
+            self._core.roster.remove(self._agent(agent_id))
 
     def _agent(self, agent_id: str) -> Agent:
-        checks.known([checks.identifier(agent_id, "agent_id")], self._roster, "agent_id", "agent")
-        return self._roster[agent_id]
-
-    def _listing(self, agent: Agent) -> Listing:
-        return Listing.of(agent, self._learner.standing(agent))
+        agents = self._core.roster.agents
+        checks.known([checks.identifier(agent_id, "agent_id")], agents, "agent_id", "agent")
+        return agents[agent_id]
 
     # Saving
 
     def export_state(self) -> dict[str, Any]:
         """All that has been learned, as strict JSON data."""
-        with self._lock:
-            snapshot = self._learner.snapshot()
-        return write_snapshot(snapshot)
+        return write_snapshot(self._core.snapshot())
 
     def restore_state(
         self, snapshot: Mapping[str, Any], *, allow_roster_change: bool = False
@@ -300,21 +185,16 @@ class SAGERouter:
         """Replace all that has been learned with an exported state."""
         checks.flag(allow_roster_change, "allow_roster_change")
         saved = read_snapshot(snapshot)
-        with self._lock:
-            differing = sorted(self._roster.keys() ^ set(saved.roster))
+        differing = sorted(self.agents.keys() ^ set(saved.roster))
         if differing and not allow_roster_change:
             raise InputError(
                 "the snapshot's roster differs from the router's in "
                 f"{some([repr(agent_id) for agent_id in differing])}; "
                 "pass allow_roster_change=True to restore it"
             )
-        self._restore(saved)
+        self._core.teach(saved, None)
 
-    def _restore(self, snapshot: Snapshot) -> None:
-        with self._lock:
-            self._adopt(Learner.restored(self._roster, snapshot))
 
-    def _adopt(self, learner: Learner) -> None:
-        self._learner = learner
-        self._index = Index(map(self._listing, self._roster.values()))
-        self._stale: set[str] = set()  # agents whose records have changed since they were sorted
+def core_of(router: SAGERouter) -> Core:
+    """For the library's own runs and journals. It is no part of the public interface."""
+    return router._core

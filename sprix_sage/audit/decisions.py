@@ -40,7 +40,7 @@ def reasoning(trace: RoutingTrace, counts: Mapping[str, Any]) -> Details:
         "not examined": f"{counts['unexamined']:,} agents" if counts["unexamined"] else "",
         "runner-up": "none",
     }
-    if rival := runner_up(trace):
+    if rival := runner_up(selected, trace.alternatives):
         details["runner-up"] = plan_of(rival)
         terms = deciding_terms(selected.terms, rival.terms)
         if selected.diagnostics.get("explored"):

@@ -8,8 +8,9 @@ from ..learning.snapshot import Snapshot, write_snapshot
 from ..learning.update import Update
 from ..model.errors import NoRouteError
 from ..model.value import to_json, unchecked
+from ..routing.census import Reasons
 from ..routing.eligibility import most_telling
-from ..routing.trace import Reasons, RoutingTrace
+from ..routing.trace import RoutingTrace
 
 Record = dict[str, Any]
 

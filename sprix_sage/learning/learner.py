@@ -54,7 +54,7 @@ class Standing(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Dossier:
+class _Evidence:
     """An `AgentRecord` that can be written to, with views of it that routing reads often."""
 
     skills: dict[str, SkillRecord] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class _Dossier:
     latencies: dict[str, quotes.Bills] = field(default_factory=dict)
 
 
-_BLANK = _Dossier()
+_BLANK = _Evidence()
 
 
 class Learner:
@@ -77,7 +77,7 @@ class Learner:
     def __init__(self, roster: Collection[str], success_model: OnlineSuccessModel) -> None:
         self.success_model = success_model
         self._roster = roster  # the router's own, which it keeps current
-        self._dossiers: dict[str, _Dossier] = {}
+        self._evidence: dict[str, _Evidence] = {}
         self._departed: dict[str, None] = {}
         self._fleet = Fleet()
         self._results_seen: Counter[str] = Counter()
@@ -87,7 +87,7 @@ class Learner:
     # Reading
 
     def outlook(self, agent: Agent, skills: Collection[str]) -> Outlook:
-        own = self._dossiers.get(agent.agent_id, _BLANK)
+        own = self._evidence.get(agent.agent_id, _BLANK)
         unproven = [quotes.UNPROVEN] * len(skills)
         return Outlook(
             self._fleet.beliefs(agent.agent_id, agent.skills, own.results, skills),
@@ -97,7 +97,7 @@ class Learner:
         )
 
     def standing(self, agent: Agent) -> Standing:
-        own = self._dossiers.get(agent.agent_id)
+        own = self._evidence.get(agent.agent_id)
         if own is None:
             return Standing(agent.skills, (), quotes.UNPROVEN, quotes.UNPROVEN)
         return Standing(
@@ -112,7 +112,7 @@ class Learner:
         beliefs = self.outlook(agent, skills).beliefs
         if not beliefs:
             return BetaBelief(1.0, 1.0)
-        results = self._dossiers.get(agent.agent_id, _BLANK).results
+        results = self._evidence.get(agent.agent_id, _BLANK).results
         seen = sum(results[skill].tally.weight for skill in skills if skill in results)
         total = sum(strength for _, strength in beliefs)
         mean = sum(mean * strength for mean, strength in beliefs) / total
@@ -120,7 +120,7 @@ class Learner:
         return BetaBelief(mean * strength, (1.0 - mean) * strength)
 
     def synergies(self, agent_id: str, among: Collection[str]) -> Mapping[str, float]:
-        partners = self._dossiers.get(agent_id, _BLANK).partners
+        partners = self._evidence.get(agent_id, _BLANK).partners
         if not partners:
             return EMPTY
         shared = [other for other in min(partners, among, key=len) if other in partners]
@@ -137,7 +137,7 @@ class Learner:
             self._learn_success(update.example)
         for pair, score in update.pair_scores.items():
             for agent_id, partner in (pair, pair[::-1]):
-                partners = self._dossier(agent_id).partners
+                partners = self._evidence_of(agent_id).partners
                 partners[partner] = partners.get(partner, NO_TALLY).add(score, 1.0)
 
         due = []
@@ -174,15 +174,15 @@ class Learner:
         features = Features(1.0, seen.quality, seen.weakest, len(team) - 1.0, together, seen.retry)
         self.success_model = trained(self.success_model, features, seen.success)
 
-    def _dossier(self, agent_id: str) -> _Dossier:
-        if agent_id not in self._dossiers:
-            self._dossiers[agent_id] = _Dossier()
+    def _evidence_of(self, agent_id: str) -> _Evidence:
+        if agent_id not in self._evidence:
+            self._evidence[agent_id] = _Evidence()
             if agent_id not in self._roster:
                 self._departed[agent_id] = None
-        return self._dossiers[agent_id]
+        return self._evidence[agent_id]
 
     def _add(self, lesson: Lesson) -> None:
-        own = self._dossier(lesson.agent_id)
+        own = self._evidence_of(lesson.agent_id)
         record = own.skills.get(lesson.skill) or SkillRecord(lesson.claim)
         expected = self._fleet.pulled_claim(lesson.agent_id, lesson.skill, lesson.claim)
         results, score, weight = record.results, lesson.score, lesson.weight
@@ -208,11 +208,11 @@ class Learner:
 
     def _expected(self, agent_id: str, skill: str) -> float:
         return self._fleet.pulled_claim(
-            agent_id, skill, self._dossiers[agent_id].skills[skill].claim
+            agent_id, skill, self._evidence[agent_id].skills[skill].claim
         )
 
     def _set_fade(self, agent_id: str, skill: str, now: int) -> None:
-        skills = self._dossiers[agent_id].skills
+        skills = self._evidence[agent_id].skills
         fades_at = None
         if skills[skill].is_bad(self._expected(agent_id, skill)):
             fades_at = now + skills[skill].patience(self._fleet.agents_tried(skill))
@@ -222,7 +222,7 @@ class Learner:
 
     def _fade(self, skill: str, now: int) -> Iterable[str]:
         for agent_id in sorted(self._fading.pop((skill, now), ())):
-            skills = self._dossiers.get(agent_id, _BLANK).skills
+            skills = self._evidence.get(agent_id, _BLANK).skills
             if skill in skills and skills[skill].fades_at == now:
                 skills[skill] = skills[skill].faded(self._expected(agent_id, skill))
                 self._recount(agent_id)
@@ -231,7 +231,7 @@ class Learner:
 
     def _recount(self, agent_id: str) -> None:
         """Refresh the views and the fleet's sums. Sorted, so sums never depend on history."""
-        own = self._dossiers[agent_id]
+        own = self._evidence[agent_id]
         records = _sorted(own.skills).items()
         own.results = {skill: r.results for skill, r in records if r.results.tally.weight}
         own.costs = {skill: r.cost for skill, r in records if r.cost.weight}
@@ -244,7 +244,7 @@ class Learner:
         """Take note that this agent has joined or left."""
         if agent_id in self._roster:
             self._departed.pop(agent_id, None)
-        elif agent_id in self._dossiers:
+        elif agent_id in self._evidence:
             self._departed[agent_id] = None
             self._forget_the_long_departed()
 
@@ -253,13 +253,13 @@ class Learner:
             oldest = next(iter(self._departed))
             del self._departed[oldest]
             self._fleet.enter(oldest, {}, {})
-            for partner in self._dossiers.pop(oldest).partners:
-                del self._dossiers[partner].partners[oldest]
+            for partner in self._evidence.pop(oldest).partners:
+                del self._evidence[partner].partners[oldest]
 
     def snapshot(self) -> Snapshot:
         records = {
             agent_id: AgentRecord(_sorted(own.skills), own.fidelity, _sorted(own.partners))
-            for agent_id, own in _sorted(self._dossiers).items()
+            for agent_id, own in _sorted(self._evidence).items()
         }
         roster, departed = tuple(sorted(self._roster)), tuple(self._departed)
         results_seen = _sorted(self._results_seen)
@@ -271,8 +271,8 @@ class Learner:
         learner._results_seen.update(snapshot.results_seen)
         learner._all_results, learner._ticks = learner._results_seen.total(), snapshot.ticks
         for agent_id, record in snapshot.records.items():
-            own = _Dossier(dict(record.skills), record.fidelity, dict(record.partners))
-            learner._dossiers[agent_id] = own
+            own = _Evidence(dict(record.skills), record.fidelity, dict(record.partners))
+            learner._evidence[agent_id] = own
             learner._recount(agent_id)
             for skill, kept in own.skills.items():
                 if kept.fades_at is not None and kept.fades_at > learner._clock(skill):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
 
 from . import checks
 from .errors import InputError
@@ -28,6 +29,22 @@ class StepEstimate(Value):
     cost: Total
     quoted_latency_ms: Total  # stretched by the agent's load and availability
     latency_ms: Total
+
+
+class Violation(NamedTuple):
+    """A limit that a plan breaks: "budget", "deadline_ms", "team_size" or a step's "minimum"."""
+
+    limit: Id
+    figure: Finite
+    bound: Finite
+    step: Id | None = None
+
+    def __str__(self) -> str:
+        figure, bound = f"{self.figure:g}", f"{self.bound:g}"
+        if figure == bound:
+            figure, bound = repr(self.figure), repr(self.bound)
+        subject = self.limit if self.step is None else f"{self.limit}:{self.step}"
+        return f"{subject}:{figure}{'<' if self.figure < self.bound else '>'}{bound}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +76,7 @@ class RouteDecision(Value):
     steps: Mapping[str, StepEstimate]
     _: KW_ONLY
     decision_id: Id | None = None  # None only in a decision stored by the first release
+    violations: tuple[Violation, ...] = ()  # `constraint_violations`, as data
     labels: Mapping[str, str] = field(default_factory=dict)  # the task's
 
     _named_by = "task_id"

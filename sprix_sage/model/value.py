@@ -124,8 +124,11 @@ def _named_tuple(kind: Any) -> Check[Any]:
 
 
 def digest(value: Value) -> str:
-    canonical = json.dumps(value.to_dict(), sort_keys=True)
-    return hashlib.sha256(canonical.encode()).hexdigest()[:_DIGEST_LENGTH]
+    return fingerprint(json.dumps(value.to_dict(), sort_keys=True))
+
+
+def fingerprint(ascii_text: str) -> str:
+    return hashlib.sha256(ascii_text.encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 def to_json(value: object) -> Any:

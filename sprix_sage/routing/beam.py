@@ -1,6 +1,6 @@
 """A beam over the steps in dependency order, which gives each to one of a team.
 
-A partial plan carries the totals that it can still hope for. They start as the team's, and each
+A partial plan carries the totals that it can still reach. They start as the team's, and each
 assignment gives up the difference between its cell and the best cell for that step.
 """
 
@@ -20,8 +20,10 @@ HORIZON = 128
 WORST: Rank = (math.inf, math.inf, math.inf)
 
 # Plain tuples, since thousands are made for one decision.
-_Partial = tuple[Totals, int, bool, list[Cell], Schedule]  # with its size, and if it has switched
-_Child = tuple[Rank, _Partial, Cell, Totals, int, float, list[Edge]]  # a partial and its next step
+# totals, team size, whether anything has changed hands, cells, schedule
+_Partial = tuple[Totals, int, bool, list[Cell], Schedule]
+# bound, parent, the next cell, and with that cell: totals, team size, its end, its new edges
+_Child = tuple[Rank, _Partial, Cell, Totals, int, float, list[Edge]]
 
 _bound = itemgetter(0)
 
@@ -40,13 +42,13 @@ def assign(table: Table, team: Team, width: int, to_beat: Rank) -> Result:
     for index in range(1, len(table.steps)):
         room = width if index <= HORIZON else 1
         if len(children) > room:
-            dropped = min(dropped, children[room][0])
+            dropped = min(dropped, _bound(children[room]))
         elif not children:
             break
         children = search.children(_extended(children[:room]), index)
     if len(children) > width:
-        dropped = min(dropped, children[width][0])
-    plans = [(bound, [*partial[3], cell]) for bound, partial, cell, *_ in children[:width]]
+        dropped = min(dropped, _bound(children[width]))
+    plans = [(bound, [*cells, cell]) for bound, (*_, cells, _), cell, *_ in children[:width]]
     return Result(plans, dropped, search.effort)
 
 
@@ -66,17 +68,17 @@ class _Beam:
         self.effort = len(table.steps)
         self._table, self._team, self._to_beat = table, team, to_beat
         self._rows = [table.rows[agent] for agent in team.members]
-        self._tails = tails(table.steps, least_durations(team.hopes))
+        self._tails = tails(table.steps, least_durations(team.ideals))
         # Nobody joins without a step. An owner may idle, but not beside just one peer.
-        idler = table.keeper if len(team.members) > 2 or team.open else None
-        self._workers = {agent for agent in team.members if agent != idler}
+        may_idle = table.owner if len(team.members) > 2 or team.open else None
+        self._workers = {agent for agent in team.members if agent != may_idle}
 
     def children(self, beam: list[_Partial], index: int) -> list[_Child]:
         """Each way to add this step to each partial plan, best bound first."""
         table, team, to_beat, workers = self._table, self._team, self._to_beat, self._workers
         step, tail, rank = table.steps[index], self._tails[index], table.objective.rank
-        hope = team.hopes[index * FIGURES : (index + 1) * FIGURES]
-        best_logit, best_gain, minus_cost, minus_duration, minus_shortfall = hope
+        ideal = team.ideals[index * FIGURES : (index + 1) * FIGURES]
+        best_logit, best_gain, minus_cost, minus_duration, minus_shortfall = ideal
         is_open, context, smallest = team.open, team.context, team.smallest
         column = table.columns[index] if is_open else [r[index] for r in self._rows if index in r]
         hands = len(table.rows) if is_open else smallest
@@ -105,7 +107,7 @@ class _Beam:
                     gain += table.prices.gain(0.0, table.friction)
                 size, agents = old_size, smallest
                 if is_open:
-                    if agent not in schedule.free_at and agent != table.keeper:
+                    if agent not in schedule.free_at and agent != table.owner:
                         size, fee = size + 1, table.fees[agent]
                         cost, gain = cost + fee, gain + table.prices.gain(fee, 0.0)
                         if size > smallest:
@@ -119,7 +121,7 @@ class _Beam:
                     edges = agents - 1  # a team is always connected
                 bound = rank(context, quality, weakest, gain, cost, makespan, edges, shortfall)
                 if bound < to_beat:
-                    hoped = quality, weakest, gain, cost, work, shortfall
-                    children.append((bound, partial, cell, hoped, size, end, new_edges))
+                    bounded = quality, weakest, gain, cost, work, shortfall
+                    children.append((bound, partial, cell, bounded, size, end, new_edges))
         children.sort(key=_bound)
         return children

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..model import checks
 from ..model.agent import Bid
@@ -14,6 +15,24 @@ FRESH = ExecutionState()
 _NOT_STARTED = StepProgress(0.0)
 
 Bids = Mapping[str, Mapping[str | None, Bid]]  # agent -> step, or None for the task -> bid
+
+
+class Demands(NamedTuple):
+    """All that the filter may read of a step or, with no `skill`, of the task as a whole."""
+
+    failed: Collection[str]
+    permissions: frozenset[str]
+    skill: str | None = None
+    barred: Collection[str] = ()
+    input_modes: Collection[str] = ()
+    output_modes: Collection[str] = ()
+
+
+def demands_of(step: Requirement, task: Task, state: ExecutionState = FRESH) -> Demands:
+    permissions = frozenset(task.required_permissions).union(step.permissions)
+    barred = state.barred_agents.get(step.name, ())
+    modes = step.input_modes, step.output_modes
+    return Demands(state.failed_agents, permissions, step.skill, barred, *modes)
 
 
 @dataclass(slots=True)
@@ -32,20 +51,24 @@ class Step:
     loss: float  # the share of the task's work thrown away if it leaves its holder
     attempts: Mapping[str, float | None]
     retry: bool
-    barred: Collection[str]
+    demands: Demands
 
 
 class Checkpoint:
     """The open steps in the order that they run, and who is involved so far."""
 
-    def __init__(self, task: Task, state: ExecutionState, incumbent_id: str | None) -> None:
+    def __init__(
+        self, task: Task, state: ExecutionState, incumbent_id: str | None, bids: Iterable[Bid] = ()
+    ) -> None:
         self.task, self.state = task, state
         self.requirements = {step.name: step for step in task.requirements}
         self.total_weight = sum(step.weight for step in task.requirements)
         self.owner = _owner(state, incumbent_id)
+        self.demands = Demands(state.failed_agents, frozenset(task.required_permissions))
         in_flight = steps_in_flight(state)
         if state is not FRESH:
             self._check_names(in_flight)
+        self.bids = self._sort_bids(bids)
         self.steps = self._open_steps(in_flight)
         self.open_share = sum(step.share for step in self.steps)
         self.retry_share = sum(step.share for step in self.steps if step.retry) / self.open_share
@@ -114,7 +137,7 @@ class Checkpoint:
                     share * progress.fraction * (1.0 - transferability),
                     attempts,
                     bool(attempts or state.failed_agents),
-                    state.barred_agents.get(name, ()),
+                    demands_of(requirement, self.task, state),
                 )
             )
         return steps
@@ -133,23 +156,23 @@ class Checkpoint:
             else:
                 step.loss = loss * step.share
 
-    def sort_bids(self, bids: Iterable[Bid], roster: Mapping[str, object]) -> Bids:
+    def _sort_bids(self, bids: Iterable[Bid]) -> Bids:
         """Check the bids, and index those that are not for a completed step."""
         by_agent: dict[str, dict[str | None, Bid]] = {}
         for bid in bids:
             whose = f"the bid of {bid.agent_id!r}"
             if bid.task_id != self.task.task_id:
                 checks.refuse(f"task_id in {whose}", repr(self.task.task_id), bid.task_id)
-            checks.known([bid.agent_id], roster, "Bid.agent_id", "agent")
             if bid.requirement is not None:
                 checks.known(
                     [bid.requirement], self.requirements, f"requirement in {whose}", "step"
                 )
-            if bid.requirement in by_agent.get(bid.agent_id, ()):
+            own = by_agent.setdefault(bid.agent_id, {})
+            if bid.requirement in own:
                 subject = bid.requirement or bid.task_id
                 raise InputError(f"bids holds two bids of {bid.agent_id!r} for {subject!r}")
             if bid.requirement not in self.state.completed_requirements:
-                by_agent.setdefault(bid.agent_id, {})[bid.requirement] = bid
+                own[bid.requirement] = bid
         return by_agent
 
 

@@ -10,6 +10,7 @@ from .explanation import describe
 from .exploration import draw, propensities
 from .search import Search
 from .table import Plan, Table
+from .utility import disutility
 
 
 class Choice(NamedTuple):
@@ -39,7 +40,7 @@ def choose(table: Table, with_alternatives: bool = False) -> Choice:
 
 def _diagnostics(plan: Plan, search: Search, gap: float, table: Table) -> dict[str, float]:
     return {
-        "optimality_gap": gap + max(plan.rank[2] - search.best.rank[2], 0.0),
+        "optimality_gap": gap + max(disutility(plan.rank) - disutility(search.best.rank), 0.0),
         "candidates": float(len(table.rows)),
         "partial_plans": float(search.effort),
     }

@@ -1,49 +1,48 @@
 """A trace as a table for a terminal, and a plan as a Mermaid chart. Ids stay text in both."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from ..model.decision import RouteDecision
 from ..model.task import Task
 from ..model.text import columns, printable, some
+from .census import Census
 from .eligibility import most_telling
 from .explanation import deciding_terms
-
-if TYPE_CHECKING:
-    from .trace import RoutingTrace
 
 # Rows of plans, and of agents left out, that can be read at a glance. The trace holds them all.
 _ROWS = 6
 
 
-def as_table(trace: "RoutingTrace") -> str:
-    selected = trace.selected
-    plans = list(trace.alternatives[:_ROWS])
+def as_table(selected: RouteDecision, alternatives: Sequence[RouteDecision], census: Census) -> str:
+    plans = list(alternatives[:_ROWS])
     if selected not in plans:
         plans[-1:] = [selected]
     header = ["", "mode", "utility", "success", "cost", "ms", "plan"]
     lines = [f"{selected.task_id}: {selected.explanation}"]
     lines += columns([header, *(_row(plan, plan == selected) for plan in plans)], right=range(2, 6))
-    lines += _more(len(trace.alternatives) - len(plans), "plans")
-    if rival := runner_up(trace):
+    lines += _more(len(alternatives) - len(plans), "plans")
+    if rival := runner_up(selected, alternatives):
         lines.append(f"against the next plan: {deciding_terms(selected.terms, rival.terms)}")
     if selected.diagnostics.get("explored"):
         lines.append(f"drawn to explore, with chance {selected.propensity:.2g}")
 
     left_out = [
         f"excluded: {agent} from {step} ({', '.join(reasons)})"
-        for agent, steps in trace.barred_steps.items()
+        for agent, steps in census.barred_steps.items()
         for step, reasons in steps.items()
     ]
-    excluded = most_telling(trace.excluded_agents)
+    excluded = most_telling(census.excluded_agents)
     left_out += [f"excluded: {agent} ({', '.join(reasons)})" for agent, reasons in excluded]
     lines += left_out[:_ROWS] + _more(len(left_out) - _ROWS, "left out")
-    if trace.prefiltered_agents:
-        lines.append(f"not shortlisted: {some(trace.prefiltered_agents)}")
+    if census.prefiltered_agents:
+        lines.append(f"not shortlisted: {some(census.prefiltered_agents)}")
     return "\n".join(map(printable, lines))
 
 
-def runner_up(trace: "RoutingTrace") -> RouteDecision | None:
-    return next((plan for plan in trace.alternatives if plan != trace.selected), None)
+def runner_up(
+    selected: RouteDecision, alternatives: Sequence[RouteDecision]
+) -> RouteDecision | None:
+    return next((plan for plan in alternatives if plan != selected), None)
 
 
 def who_does_what(plan: RouteDecision) -> str:

@@ -1,39 +1,83 @@
 """The filter: who may take which step. Nothing later in a decision can add to what it allows."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from ..model import checks
 from ..model.agent import Agent
 from ..model.errors import InputError, NoRouteError
 from ..model.media import accepts_all, offers_any
 from ..model.text import some
-from .checkpoint import Checkpoint, Step
+from .checkpoint import Checkpoint, Demands, Step
 
 
-def may_join(agent: Agent, checkpoint: Checkpoint) -> bool:
-    """Whether the agent may have any part in the task, even only as its owner."""
-    return (
-        agent.availability > 0.0
-        and agent.agent_id not in checkpoint.state.failed_agents
-        and _holds(agent, checkpoint.task.required_permissions)
-    )
+class Reason(NamedTuple):
+    cause: str
+    names: frozenset[str] = frozenset()  # of whatever is missing
 
 
-def may_take(agent: Agent, step: Step) -> bool:
-    """Whether an agent that may join the task may also take this step."""
-    needs = step.requirement
-    return (
-        step.skill in agent.skills
-        and agent.agent_id not in step.barred
-        and (not needs.permissions or _holds(agent, needs.permissions))
-        and (not (needs.input_modes or needs.output_modes) or _suits(agent, step))
-    )
+def _failed(agent: Agent, demands: Demands) -> Reason | None:
+    return Reason("failed") if agent.agent_id in demands.failed else None
+
+
+def _unavailable(agent: Agent, demands: Demands) -> Reason | None:
+    return None if agent.availability else Reason("unavailable")
+
+
+def missing_permissions(agent: Agent, demands: Demands) -> Reason | None:
+    missing = demands.permissions and demands.permissions.difference(agent.permissions)
+    return Reason("missing_permissions", missing) if missing else None
+
+
+def _barred(agent: Agent, demands: Demands) -> Reason | None:
+    return Reason("barred") if agent.agent_id in demands.barred else None
+
+
+def _missing_skill(agent: Agent, demands: Demands) -> Reason | None:
+    is_listed = demands.skill is None or demands.skill in agent.skills
+    return None if is_listed else Reason("missing_skills")
+
+
+def _incompatible_modes(agent: Agent, demands: Demands) -> Reason | None:
+    if demands.skill is None or not (demands.input_modes or demands.output_modes):
+        return None
+    modes = agent.input_modes.get(demands.skill, ()), agent.output_modes.get(demands.skill, ())
+    return None if modes_suit(*modes, demands) else Reason("incompatible_modes")
+
+
+# The whole filter, in the order that its reasons are given.
+_RULES: tuple[Callable[[Agent, Demands], Reason | None], ...] = (
+    _failed,
+    _unavailable,
+    missing_permissions,
+    _barred,
+    _missing_skill,
+    _incompatible_modes,
+)
+
+
+def meets(agent: Agent, demands: Demands) -> bool:
+    for rule in _RULES:  # noqa: SIM110 (a generator would double the time of this hot loop)
+        if rule(agent, demands):
+            return False
+    return True
+
+
+def reasons(agent: Agent, checkpoint: Checkpoint, steps: Iterable[Step]) -> tuple[str, ...]:
+    """Everything that keeps the agent from these steps, or from the task if it lists none."""
+    demanded = {step.demands for step in steps if step.skill in agent.skills}
+    if not demanded:
+        unlisted = (skill for skill in checkpoint.by_skill if skill not in agent.skills)
+        demanded = {checkpoint.demands._replace(skill=next(unlisted, None))}
+    found: dict[str, set[str]] = {}
+    for rule in _RULES:
+        for reason in filter(None, [rule(agent, demands) for demands in demanded]):
+            found.setdefault(reason.cause, set()).update(reason.names)
+    return tuple(f"{c}:{','.join(sorted(names))}" if names else c for c, names in found.items())
 
 
 def allowed_steps(agent: Agent, checkpoint: Checkpoint) -> list[Step]:
-    if not may_join(agent, checkpoint):
-        return []
-    return [step for step in listed_steps(agent, checkpoint) if may_take(agent, step)]
+    return [step for step in listed_steps(agent, checkpoint) if meets(agent, step.demands)]
 
 
 def listed_steps(agent: Agent, checkpoint: Checkpoint) -> list[Step]:
@@ -43,35 +87,8 @@ def listed_steps(agent: Agent, checkpoint: Checkpoint) -> list[Step]:
     return [step for s in skills if s in agent.skills for step in by_skill.get(s, ())]
 
 
-def modes_suit(reads: Collection[str], writes: Collection[str], step: Step) -> bool:
-    needs = step.requirement
-    return accepts_all(reads, needs.input_modes) and offers_any(writes, needs.output_modes)
-
-
-def _suits(agent: Agent, step: Step) -> bool:
-    skill = step.skill
-    return modes_suit(agent.input_modes.get(skill, ()), agent.output_modes.get(skill, ()), step)
-
-
-def _holds(agent: Agent, permissions: Collection[str]) -> bool:
-    return frozenset(permissions).issubset(agent.permissions)
-
-
-def reasons(agent: Agent, checkpoint: Checkpoint, steps: Iterable[Step]) -> tuple[str, ...]:
-    """Everything that keeps the agent from these steps."""
-    listed = [step for step in steps if step.skill in agent.skills]
-    needed = set(checkpoint.task.required_permissions)
-    needed.update(*(step.requirement.permissions for step in listed))
-    missing = sorted(needed.difference(agent.permissions))
-    faults = {
-        "failed": agent.agent_id in checkpoint.state.failed_agents,
-        "unavailable": agent.availability == 0.0,
-        f"missing_permissions:{','.join(missing)}": bool(missing),
-        "barred": any(agent.agent_id in step.barred for step in listed),
-        "missing_skills": not listed,
-        "incompatible_modes": not all(_suits(agent, step) for step in listed),
-    }
-    return tuple(reason for reason, applies in faults.items() if applies)
+def modes_suit(reads: Collection[str], writes: Collection[str], demands: Demands) -> bool:
+    return accepts_all(reads, demands.input_modes) and offers_any(writes, demands.output_modes)
 
 
 def most_telling(excluded: Mapping[str, tuple[str, ...]]) -> list[tuple[str, tuple[str, ...]]]:
@@ -89,7 +106,7 @@ def check_plan(
             raise InputError(f"assignments lacks the open step {step.name!r}")
         checks.known([assignments[step.name]], roster, f"assignments[{step.name!r}]", "agent")
         agent = roster[assignments[step.name]]
-        if not (may_join(agent, checkpoint) and may_take(agent, step)):
+        if not meets(agent, step.demands):
             raise InputError(
                 f"assignments gives {step.name!r} to {agent.agent_id!r}, which may not take it: "
                 f"{list(reasons(agent, checkpoint, [step]))}"

@@ -15,8 +15,8 @@ from ..model.frozen import EMPTY, FrozenMap
 from ..model.settings import Settings
 from ..model.task import skill_of
 from ..model.value import Value, unchecked
-from .checkpoint import Bids, Checkpoint, Step
-from .eligibility import allowed_steps, may_join
+from .checkpoint import Checkpoint, Step
+from .eligibility import allowed_steps, meets
 from .reuse import Trust, WorkSoFar
 from .utility import Scales
 
@@ -69,7 +69,6 @@ class Estimates(Value):
 def estimate(
     shortlist: Iterable[str],
     checkpoint: Checkpoint,
-    bids: Bids,
     scales: Scales,
     roster: Mapping[str, Agent],
     learner: Learner,
@@ -78,7 +77,7 @@ def estimate(
     allowed = {agent_id: allowed_steps(roster[agent_id], checkpoint) for agent_id in shortlist}
     allowed = {agent_id: steps for agent_id, steps in allowed.items() if steps}
     owner = roster.get(checkpoint.owner or "")
-    if owner and owner.agent_id not in allowed and may_join(owner, checkpoint):
+    if owner and owner.agent_id not in allowed and meets(owner, checkpoint.demands):
         allowed[owner.agent_id] = allowed_steps(owner, checkpoint)
 
     usual = _usual_quality(roster, learner)
@@ -87,7 +86,7 @@ def estimate(
     }
     candidates = {}
     for agent_id in sorted(allowed):
-        agent, own_bids = roster[agent_id], bids.get(agent_id, EMPTY)
+        agent, own_bids = roster[agent_id], checkpoint.bids.get(agent_id, EMPTY)
         # A bid for one step is its whole price, so no fee is taken out of it or added to it.
         bids_by_step = own_bids and any(step.name in own_bids for step in allowed[agent_id])
         fee = 0.0 if bids_by_step else settings.cost_activation_fraction

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 from ..learning.success import success_chance
-from ..model.decision import RouteDecision, StepEstimate
+from ..model.decision import RouteDecision, StepEstimate, Violation
 from ..model.frozen import FrozenMap
 from ..model.state import Mode
 from ..model.text import printable, some
-from ..model.value import unchecked
+from ..model.value import fingerprint, unchecked
 from .table import Plan, Table, exposure
+from .utility import breach
 
 
 def describe(
@@ -20,11 +21,12 @@ def describe(
 ) -> RouteDecision:
     chance, latency, risk, terms = _itemise(plan, table)
     mode, violations = _mode(plan), _violations(plan, table, latency)
+    broken, utility = tuple(map(str, violations)), sum(terms.values())
     sentences = [
         f"{mode.name}: {_who(plan, table)}.",
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
         _comparison(plan, terms, staying_put, table),
-        f"It breaks {some(violations)}." if violations else "",
+        f"It breaks {some(broken)}." if violations else "",
     ]
     task = table.checkpoint.task
     return unchecked(
@@ -33,7 +35,7 @@ def describe(
         agents=tuple(plan.team),
         assignments=FrozenMap({s.name: cell.agent for s, cell in zip(table.steps, plan.cells)}),
         topology=tuple(plan.topology),
-        utility=sum(terms.values()),
+        utility=utility,
         success_probability=chance,
         coverage=1.0 - risk,
         cost=plan.cost,
@@ -42,13 +44,14 @@ def describe(
         explanation=printable(" ".join(filter(None, sentences))),
         switch_recommended=plan.switched,
         feasible=plan.feasible,
-        constraint_violations=tuple(violations),
+        constraint_violations=broken,
         diagnostics=FrozenMap({"discarded_work": plan.loss, **diagnostics}),
         task_id=task.task_id,
         terms=FrozenMap(terms),
         propensity=propensity,
         steps=_steps(plan, table),
-        decision_id=None,
+        decision_id=_identify(plan, table, utility),
+        violations=violations,
         labels=task.labels,
     )
 
@@ -73,29 +76,33 @@ def _mode(plan: Plan) -> Mode:
     return Mode.SELF if len(plan.team) == 1 else Mode.COLLABORATE
 
 
-def _violations(plan: Plan, table: Table, latency: float) -> list[str]:
+def _violations(plan: Plan, table: Table, latency: float) -> tuple[Violation, ...]:
     if plan.feasible:
-        return []
+        return ()
     task, state = table.checkpoint.task, table.checkpoint.state
     broken = []
     if table.objective.over_budget(plan.cost):
-        broken.append(f"budget:{_versus(state.spent + plan.cost, '>', task.budget)}")
+        broken.append(Violation("budget", state.spent + plan.cost, task.budget))
     if table.objective.over_deadline(latency):
-        broken.append(f"deadline_ms:{_versus(state.elapsed_ms + latency, '>', task.deadline_ms)}")
+        broken.append(Violation("deadline_ms", state.elapsed_ms + latency, task.deadline_ms))
     for step, cell in zip(table.steps, plan.cells):
         if cell.shortfall:
-            missed = _versus(cell.offer.claim, "<", step.requirement.minimum)
-            broken.append(f"minimum:{step.name}:{missed}")
-    if len(plan.team) > table.seats:
-        broken.append(f"team_size:{len(plan.team)}>{table.seats}")
-    return broken
+            minimum = step.requirement.minimum
+            broken.append(Violation("minimum", cell.offer.claim, minimum, step.name))
+    if len(plan.team) > table.team_limit:
+        broken.append(Violation("team_size", float(len(plan.team)), float(table.team_limit)))
+    return tuple(broken)
 
 
-def _versus(figure: float, sign: str, limit: float) -> str:
-    """Both numbers in brief, unless they would then look equal."""
-    if f"{figure:g}" == f"{limit:g}":
-        return f"{figure!r}{sign}{limit!r}"
-    return f"{figure:g}{sign}{limit:g}"
+def _identify(plan: Plan, table: Table, utility: float) -> str:
+    """The same for the same plan at the same checkpoint, so that routing stays repeatable."""
+    state = table.checkpoint.state
+    moment = state.spent, state.elapsed_ms, state.failure_count, table.estimates.results_seen
+    steps = [step.name for step in table.steps]
+    # Few digits, since platforms round the last ones differently.
+    return fingerprint(
+        ascii((table.checkpoint.task.task_id, moment, steps, plan.assignees, f"{utility:.6g}"))
+    )
 
 
 def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
@@ -144,8 +151,9 @@ def _comparison(
     if plan.assignees == staying_put.assignees:
         return "Nothing moves."
     _, latency, _, theirs = _itemise(staying_put, table)
-    if plan.rank[:2] < staying_put.rank[:2]:
-        return f"Staying put would break {some(_violations(staying_put, table, latency))}."
+    if breach(plan.rank) < breach(staying_put.rank):
+        broken = [str(violation) for violation in _violations(staying_put, table, latency)]
+        return f"Staying put would break {some(broken)}."
     return f"Against staying put: {deciding_terms(terms, theirs)}."
 
 

@@ -5,6 +5,7 @@ import math
 import random
 
 from .table import Plan, Table
+from .utility import disutility
 
 # One decision in twenty keeps evidence coming, at a small and bounded cost.
 _RATE = 0.05
@@ -17,10 +18,10 @@ def propensities(plans: list[Plan], table: Table) -> list[float]:
     safe = [plan.feasible and not plan.loss for plan in plans[1:]]
     if not table.settings.exploration or not any(safe):
         return [1.0] + [0.0] * len(safe)
-    nearest = plans[1 + safe.index(True)].rank[2]
+    nearest = disutility(plans[1 + safe.index(True)].rank)
     temperature = _TEMPERATURE * table.prices.unit
     odds = [
-        math.exp((nearest - plan.rank[2]) / temperature) if is_safe else 0.0
+        math.exp((nearest - disutility(plan.rank)) / temperature) if is_safe else 0.0
         for plan, is_safe in zip(plans[1:], safe)
     ]
     total = sum(odds)

@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from ..learning.learner import Standing
 from ..model.agent import Agent, slowdown
-from .checkpoint import Step
+from .checkpoint import Demands
 from .eligibility import modes_suit
 
 # Sorting one agent takes about as long as stepping past this many.
@@ -100,14 +100,14 @@ class Index:
                 for order in Order
             }
 
-    def ranked(self, step: Step, permissions: Collection[str], order: Order) -> Iterator[Listing]:
+    def ranked(self, demands: Demands, order: Order) -> Iterator[Listing]:
         """The agents that list the step's skill and suit its modes, and may hold the permissions.
 
         This only narrows the search. The filter decides who may take a step.
         """
-        skill = step.skill
+        skill, permissions = demands.skill or "", demands.permissions
         shelves = self._shelves.get(skill, {})
-        rows = [shelf[order] for modes, shelf in shelves.items() if modes_suit(*modes, step)]
+        rows = [shelf[order] for modes, shelf in shelves.items() if modes_suit(*modes, demands)]
         everyone = iter(rows[0] if len(rows) == 1 else heapq.merge(*rows, key=order.key(skill)))
         if not permissions:
             return everyone

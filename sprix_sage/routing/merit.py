@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..learning.success import logit
 from ..learning.trust import discounted
 from .checkpoint import Checkpoint, Step
-from .eligibility import may_take
+from .eligibility import meets
 from .index import Listing
 from .utility import Prices
 
@@ -29,13 +29,20 @@ class Need:
     """Open steps that the same agents may take."""
 
     step: Step
-    permissions: frozenset[str]
     share: float = 0.0
     delay: float = 0.0  # the part of an agent's quoted time that these steps add to the task
+    _admitted: dict[str, bool] = field(default_factory=dict)
 
     def add(self, share: float, slack: float) -> None:
         self.share += share
         self.delay += share - (1.0 - _OFF_THE_PATH) * min(slack, share)
+
+    def admits(self, listing: Listing) -> bool:
+        """The filter's answer, which a shortlist asks for many times."""
+        answer = self._admitted.get(listing.agent_id)
+        if answer is None:
+            answer = self._admitted[listing.agent_id] = meets(listing.agent, self.step.demands)
+        return answer
 
     def is_met_by(self, listing: Listing) -> bool:
         return listing.agent.skills[self.step.skill] >= self.step.requirement.minimum
@@ -85,8 +92,7 @@ class Merit:
             )
 
         solo = ranked_beside([])
-        founders = [owner] if owner else solo[:1]
-        team, queues = founders[:], []
+        team, queues = [owner] if owner else solo[:1], []
         for _ in range(min(peers, _PEERS_SKETCHED)):
             queues = [ranked_beside(team)]
             team += queues[0][:1]
@@ -102,7 +108,7 @@ class Merit:
 
     def _row(self, x: Listing, needs: Sequence[Need], unfilled: list[_Taking]) -> list[_Taking]:
         return [
-            self._taking(x, need) if may_take(x.agent, need.step) and need.is_met_by(x) else nobody
+            self._taking(x, need) if need.admits(x) and need.is_met_by(x) else nobody
             for need, nobody in zip(needs, unfilled)
         ]
 

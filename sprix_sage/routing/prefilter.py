@@ -10,8 +10,8 @@ from statistics import median_high, median_low
 from ..model import checks
 from ..model.agent import slowdown
 from ..model.settings import Settings
-from .checkpoint import Bids, Checkpoint
-from .eligibility import allowed_steps, may_join, may_take
+from .checkpoint import Checkpoint
+from .eligibility import allowed_steps, meets
 from .index import Index, Listing, Order
 from .merit import Merit, Need
 from .schedule import slacks
@@ -38,12 +38,14 @@ def binding_limit(index: Index, settings: Settings) -> int | None:
 class Prefilter:
     """Reads the heads of the index for one decision. It never walks the whole roster."""
 
-    def __init__(self, index: Index, checkpoint: Checkpoint, bids: Bids) -> None:
+    def __init__(self, index: Index, checkpoint: Checkpoint) -> None:
+        bids = {agent_id: own for agent_id, own in checkpoint.bids.items() if own}
         self._index, self._checkpoint, self._bids = index, checkpoint, bids
         self._bidders = {
             agent_id: self._as_bid(index.listings[agent_id])
             for agent_id in sorted(bids)
-            if agent_id in index.listings and may_join(index.listings[agent_id].agent, checkpoint)
+            if agent_id in index.listings
+            and meets(index.listings[agent_id].agent, checkpoint.demands)
         }
 
     def scales(self) -> Scales:
@@ -91,21 +93,14 @@ class Prefilter:
         needs: dict[object, Need] = {}
         steps = self._checkpoint.steps
         for step, slack in zip(steps, slacks(steps)):
-            asks = step.requirement
-            modes = asks.input_modes, asks.output_modes
-            kind = step.skill, asks.minimum, asks.permissions, modes, step.barred
+            kind = step.demands, step.requirement.minimum
             if kind not in needs:
-                permissions = {*asks.permissions, *self._checkpoint.task.required_permissions}
-                needs[kind] = Need(step, frozenset(permissions))
+                needs[kind] = Need(step)
             needs[kind].add(step.share, slack)
         return sorted(needs.values(), key=attrgetter("share"), reverse=True)
 
     def _permitted(self, need: Need, order: Order) -> Iterator[Listing]:
-        ranked = self._index.ranked(need.step, need.permissions, order)
-        checkpoint, step = self._checkpoint, need.step
-        if not (need.permissions or checkpoint.state.failed_agents or step.barred):
-            return ranked
-        return (x for x in ranked if may_join(x.agent, checkpoint) and may_take(x.agent, step))
+        return filter(need.admits, self._index.ranked(need.step.demands, order))
 
     def _heads(self, need: Need, depth: int, merit: Merit) -> Iterable[Listing]:
         """The first few permitted agents in every order, and the bidders."""
@@ -126,7 +121,7 @@ class Prefilter:
             for order in (Order.COST, Order.LATENCY):
                 viable = filter(is_viable, islice(self._permitted(need, order), _LONGEST_WALK))
                 pool.update((x.agent_id, x) for x in islice(viable, _READ_BESIDES))
-        pool.update((i, x) for i, x in self._bidders.items() if may_take(x.agent, need.step))
+        pool.update((i, x) for i, x in self._bidders.items() if need.admits(x))
         return pool.values()
 
     def _deal(
@@ -134,24 +129,24 @@ class Prefilter:
     ) -> Iterator[Listing]:
         """Agents in the order that they are offered a seat."""
         served = [(need, queue) for need, queue in zip(needs, queues) if queue]
-        thrifty = _thrifty(served, merit)
-        yield from chain.from_iterable(thrifty[:1])
+        frugal = _cheapest_and_fastest(served, merit)
+        yield from chain.from_iterable(frugal[:1])
 
         pool = {x.agent_id: x for queue in queues for x in queue[:_TRIED_IN_TEAMS]}
         for need in needs:
             pool.update((x.agent_id, x) for x in islice(self._permitted(need, Order.BREADTH), 1))
         pool.update((i, x) for i, x in self._bidders.items() if i in pool)
-        solo, *places = merit.teammates(needs, pool.values(), self._keeper(), peers)
+        solo, *places = merit.teammates(needs, pool.values(), self._owner(), peers)
         yield from (queue[0] for queue in (solo, *places, *queues) if queue)
         for need, queue in served:
             yield from islice((x for x in queue if need.step.skill in x.proven), 1)
-        yield from _in_turn([*places, [*chain.from_iterable(thrifty[1:])]])
+        yield from _in_turn([*places, [*chain.from_iterable(frugal[1:])]])
         yield from _in_turn([solo, *queues])
 
-    def _keeper(self) -> Listing | None:
+    def _owner(self) -> Listing | None:
         owner = self._checkpoint.owner or ""
         listing = self._bidders.get(owner) or self._index.listings.get(owner)
-        return listing if listing and may_join(listing.agent, self._checkpoint) else None
+        return listing if listing and meets(listing.agent, self._checkpoint.demands) else None
 
     def _declared_quote(self, listing: Listing) -> tuple[float, float]:
         """The agent's cost and time for a whole task, by its bids if it made any."""
@@ -193,12 +188,14 @@ class _Coverage:
     def serves(self, need: Need, as_well_as: Listing) -> bool:
         """Whether someone seated may take the steps, and meets their minimum if the other does."""
         return any(
-            may_take(x.agent, need.step) and need.is_met_by(x) >= need.is_met_by(as_well_as)
+            need.admits(x) and need.is_met_by(x) >= need.is_met_by(as_well_as)
             for x in self._by_skill.get(need.step.skill, ())
         )
 
 
-def _thrifty(served: list[tuple[Need, list[Listing]]], merit: Merit) -> list[list[Listing]]:
+def _cheapest_and_fastest(
+    served: list[tuple[Need, list[Listing]]], merit: Merit
+) -> list[list[Listing]]:
     """For each need, its cheapest agent if the budget binds, and its fastest if time does."""
     cost = sum(queue[0].cost * merit.billed(need) for need, queue in served)
     latency = sum(queue[0].latency_ms * need.share for need, queue in served)

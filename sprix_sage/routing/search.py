@@ -6,7 +6,7 @@ from operator import attrgetter
 from .beam import HORIZON, WORST, assign
 from .table import Plan, Table
 from .teams import Team, Teams
-from .utility import Prices, Rank
+from .utility import Prices, Rank, breach
 
 # Partial plans ranked, for each that a full beam holds at each step: the three members of a
 # usual team, twice over. What an early cut saves goes to more teams, and then to wider beams.
@@ -49,13 +49,13 @@ class Search:
     def insist_on_feasibility(self) -> None:
         """If limits may yet be met, search again with no aim but to leave room under them."""
         table, task = self._table, self._table.checkpoint.task
-        if any(team.bound[:2] < self.best.rank[:2] for team in self._unsettled):
-            thrift = Prices(
+        if any(breach(team.bound) < breach(self.best.rank) for team in self._unsettled):
+            limits_only = Prices(
                 value=0.0,
                 cost=(task.budget < math.inf) / table.scales.cost,
                 latency=(task.deadline_ms < math.inf) / table.scales.latency,
             )
-            search = Search(Table(table.checkpoint, table.estimates, table.settings, thrift))
+            search = Search(Table(table.checkpoint, table.estimates, table.settings, limits_only))
             self.effort += search.effort
             self._consider(table.plan_for(search.best.assignees))
 
@@ -95,9 +95,9 @@ class Search:
 
     def _larger_teams_matter(self) -> bool:
         table = self._table
-        largest = min(len(table.rows), len(table.steps) + (table.keeper is not None))
+        largest = min(len(table.rows), len(table.steps) + (table.owner is not None))
         if self._found and self.best.feasible:
-            largest = min(largest, table.seats)
+            largest = min(largest, table.team_limit)
         return self._teams.listed_size < largest
 
     def _has_effort_left(self) -> bool:

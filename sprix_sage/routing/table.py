@@ -9,7 +9,7 @@ from ..model.settings import Settings
 from .checkpoint import Checkpoint, Step
 from .estimates import Estimates, Offer
 from .schedule import Edge, Schedule
-from .utility import Objective, Prices, Rank, Scales
+from .utility import Objective, Prices, Rank, Scales, breach
 
 
 class Cell(NamedTuple):
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
 
     @property
     def feasible(self) -> bool:
-        return not (self.rank[0] or self.rank[1])
+        return not any(breach(self.rank))
 
     @property
     def assignees(self) -> tuple[str, ...]:
@@ -64,9 +64,9 @@ class Table:
         self.scales = Scales(estimates.cost_scale, estimates.latency_scale)
         self.prices = prices or Prices.of(settings, checkpoint.task, self.scales)
         self.objective = Objective(self.prices, self.scales, estimates.success_model, checkpoint)
-        self.seats = settings.max_collaborators + 1
+        self.team_limit = settings.max_collaborators + 1
         self.fees = {agent: each.fee for agent, each in estimates.candidates.items()}
-        self.keeper = checkpoint.owner if checkpoint.owner in self.fees else None
+        self.owner = checkpoint.owner if checkpoint.owner in self.fees else None
         self.settled_quality = sum(s.share * logit(s.quality) for s in estimates.completed.values())
         # Failures make replanning the expected thing, so it is charged less.
         self.friction = checkpoint.task.replan_friction / (1 + checkpoint.state.failure_count)
@@ -107,13 +107,13 @@ class Table:
 
     def crowding(self, size: int) -> int:
         """A team's shortfall for its size. One agent too many outweighs every missed minimum."""
-        return (size - self.seats) * (len(self.steps) + 1) if size > self.seats else 0
+        return (size - self.team_limit) * (len(self.steps) + 1) if size > self.team_limit else 0
 
     def staying_put(self) -> Plan | None:
         """Assigned steps stay and the owner takes the rest, if the filter allows it."""
-        if self.keeper is None:
+        if self.owner is None:
             return None
-        return self.plan_for([step.holder or self.keeper for step in self.steps])
+        return self.plan_for([step.holder or self.owner for step in self.steps])
 
     def plan_for(self, agents: Sequence[str]) -> Plan | None:
         try:
@@ -162,7 +162,7 @@ class Table:
 
     def _team(self, cells: Sequence[Cell], workers: list[str], moved: bool) -> list[str]:
         """The owner after this plan, then the other workers in the order that they start."""
-        owner = self.keeper
+        owner = self.owner
         if len(workers) == 1:
             stays_put = not moved and all(step.holder for step in self.steps)
             if owner is None or not stays_put:

@@ -13,11 +13,11 @@ _TEAMS_PER_WIDTH = 128
 # Larger teams are too many to list, and are left to the search over everyone.
 _LARGEST_LISTED = 5
 
-# For each step in turn, the best logit, gain, cost, duration and shortfall within reach. The last
-# three are negated, so that joining two agents' hopes is one pass that keeps the greater.
-Hopes = list[float]
+# The ideal point of each step in turn: the best logit, gain, cost, duration and shortfall within
+# reach. The last three are negated, so that joining two agents' is one pass that keeps the greater.
+Ideals = list[float]
 FIGURES = 5
-_NO_HOPE = (-math.inf,) * FIGURES
+_OUT_OF_REACH = (-math.inf,) * FIGURES
 
 # Over all steps: weighted logit, lowest logit, gain, cost, duration and shortfall.
 Totals = tuple[float, float, float, float, float, float]
@@ -32,8 +32,8 @@ class Team(NamedTuple):
     members: _Members
     open: bool
     smallest: int  # the fewest agents in any of its plans
-    hopes: Hopes
-    totals: Totals  # if every hope came true
+    ideals: Ideals
+    totals: Totals  # at the ideal of every step
     context: float
     switched: bool  # whatever the assignment
 
@@ -43,52 +43,52 @@ class Teams:
 
     def __init__(self, table: Table) -> None:
         self._table, steps = table, len(table.steps)
-        self._founders: _Members = () if table.keeper is None else (table.keeper,)
-        largest = min(table.seats, len(table.rows), steps + len(self._founders))
+        self._required: _Members = () if table.owner is None else (table.owner,)
+        largest = min(table.team_limit, len(table.rows), steps + len(self._required))
         self.solos: list[Team] = []
         self.listed: list[Team] = []
         self.listed_size = largest
         if sum(sorted(map(len, table.rows.values()))[-largest:]) < steps:
             return  # even the most versatile agents cannot cover the task
 
-        hopes = {agent: _hopes_of_row(row, steps) for agent, row in table.rows.items()}
-        self.solos = self._able({(agent,): own for agent, own in hopes.items()})
-        self._grow(hopes, min(largest, _LARGEST_LISTED))
+        ideals = {agent: _ideals_of_row(row, steps) for agent, row in table.rows.items()}
+        self.solos = self._able({(agent,): own for agent, own in ideals.items()})
+        self._grow(ideals, min(largest, _LARGEST_LISTED))
         self.listed.sort(key=attrgetter("bound"))
 
     def everyone(self) -> Team:
         """The part of the search that holds all teams larger than `listed_size`."""
         columns = self._table.columns
-        hopes = [max(figure) for column in columns for figure in zip(*map(_hopes_of, column))]
-        return self._team(self._founders, hopes, self.listed_size + 1, is_open=True)
+        ideals = [max(figure) for column in columns for figure in zip(*map(_ideals_of, column))]
+        return self._team(self._required, ideals, self.listed_size + 1, is_open=True)
 
-    def _grow(self, hopes: dict[str, Hopes], largest: int) -> None:
+    def _grow(self, ideals: dict[str, Ideals], largest: int) -> None:
         """Add one peer at a time, to every team of a size or else to the most promising."""
-        founders, width = self._founders, self._table.settings.beam_width
-        kept = max(width, width * _TEAMS_PER_WIDTH // len(hopes))
-        level: dict[_Members, Hopes] = {(agent,): hopes[agent] for agent in founders or hopes}
+        required, width = self._required, self._table.settings.beam_width
+        kept = max(width, width * _TEAMS_PER_WIDTH // len(ideals))
+        level: dict[_Members, Ideals] = {(agent,): ideals[agent] for agent in required or ideals}
         able, self.listed_size = self.solos, 1
         for size in range(2, largest + 1):
             if len(level) > kept:
                 level = _most_promising(level, able, kept)
             elif self.listed_size == size - 1:
                 self.listed_size = size
-            grown: dict[_Members, Hopes] = {}
+            grown: dict[_Members, Ideals] = {}
             for members, joint in level.items():
-                for peer, own in hopes.items():
+                for peer, own in ideals.items():
                     if peer not in members and (team := (*sorted((*members, peer)),)) not in grown:
                         grown[team] = [a if a > b else b for a, b in zip(joint, own)]
             level, able = grown, self._able(grown)
             self.listed += able
 
-    def _able(self, level: dict[_Members, Hopes]) -> list[Team]:
+    def _able(self, level: dict[_Members, Ideals]) -> list[Team]:
         return [
-            self._team(members, hopes, len(members))
-            for members, hopes in level.items()
-            if -math.inf not in hopes[::FIGURES]
+            self._team(members, ideals, len(members))
+            for members, ideals in level.items()
+            if -math.inf not in ideals[::FIGURES]
         ]
 
-    def _team(self, members: _Members, hopes: Hopes, size: int, is_open: bool = False) -> Team:
+    def _team(self, members: _Members, ideals: Ideals, size: int, is_open: bool = False) -> Team:
         table, checkpoint = self._table, self._table.checkpoint
         context = table.best_context(size) if is_open else table.context(members)
         switched, handoff, fee = False, 0.0, 0.0
@@ -99,36 +99,36 @@ class Teams:
         for agent in members:
             fee += table.fees[agent]
 
-        logits = hopes[::FIGURES]
+        logits = ideals[::FIGURES]
         quality, weakest = table.settled_quality + sum(map(mul, table.shares, logits)), min(logits)
-        gain = table.prices.gain(fee, handoff) + sum(hopes[1::FIGURES])
-        cost, work = fee - sum(hopes[2::FIGURES]), -sum(hopes[3::FIGURES])
-        shortfall = table.crowding(size) - sum(hopes[4::FIGURES])
+        gain = table.prices.gain(fee, handoff) + sum(ideals[1::FIGURES])
+        cost, work = fee - sum(ideals[2::FIGURES]), -sum(ideals[3::FIGURES])
+        shortfall = table.crowding(size) - sum(ideals[4::FIGURES])
         makespan = work / (len(table.rows) if is_open else size)
         rank = table.objective.rank
         bound = rank(context, quality, weakest, gain, cost, makespan, size - 1, shortfall)
         totals = quality, weakest, gain, cost, work, shortfall
-        return Team(bound, members, is_open, size, hopes, totals, context, switched)
+        return Team(bound, members, is_open, size, ideals, totals, context, switched)
 
 
-def least_durations(hopes: Hopes) -> list[float]:
-    return [-duration for duration in hopes[3::FIGURES]]
+def least_durations(ideals: Ideals) -> list[float]:
+    return [-duration for duration in ideals[3::FIGURES]]
 
 
-def _hopes_of(cell: Cell) -> tuple[float, ...]:
+def _ideals_of(cell: Cell) -> tuple[float, ...]:
     return cell.logit, cell.gain, -cell.cost, -cell.duration, -cell.shortfall
 
 
-def _hopes_of_row(row: dict[int, Cell], steps: int) -> Hopes:
-    hopes: Hopes = []
+def _ideals_of_row(row: dict[int, Cell], steps: int) -> Ideals:
+    ideals: Ideals = []
     for index in range(steps):
-        hopes += _hopes_of(row[index]) if index in row else _NO_HOPE
-    return hopes
+        ideals += _ideals_of(row[index]) if index in row else _OUT_OF_REACH
+    return ideals
 
 
 def _most_promising(
-    level: dict[_Members, Hopes], able: Iterable[Team], kept: int
-) -> dict[_Members, Hopes]:
+    level: dict[_Members, Ideals], able: Iterable[Team], kept: int
+) -> dict[_Members, Ideals]:
     """Teams that can already do everything by their bounds, then others by what they cover."""
     bounds = {team.members: team.bound for team in able}
 

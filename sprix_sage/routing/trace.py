@@ -2,26 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..model.agent import Agent
 from ..model.decision import RouteDecision
 from ..model.errors import InputError
 from ..model.fields import Id, Ids
-from ..model.frozen import FrozenMap
 from ..model.settings import Settings
 from ..model.state import ExecutionState
 from ..model.stored import Format, Upgrade
 from ..model.task import Task
 from ..model.value import Value, digest
+from .census import Census
 from .checkpoint import Checkpoint
 from .drawing import as_mermaid, as_table
-from .eligibility import listed_steps, may_join, may_take, reasons
 from .estimates import Estimates
 
 _FORMAT = Format("sprix-sage-router/trace", {2: Upgrade()})
-
-Reasons = Mapping[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +52,8 @@ class RoutingTrace(Value):
         return digest(self.settings)
 
     def __str__(self) -> str:
-        return as_table(self)
+        census = self.eligible_agents, self.prefiltered_agents, self.excluded_agents
+        return as_table(self.selected, self.alternatives, Census(*census, self.barred_steps))
 
     def to_mermaid(self) -> str:
         """The selected plan as a Mermaid flowchart, with a box for each agent."""
@@ -70,33 +67,3 @@ class RoutingTrace(Value):
         body = _FORMAT.open(data, "trace")
         body.pop("policy_version", None)  # written for readers of the log; it follows from settings
         return super(RoutingTrace, cls).from_dict(body)
-
-
-class Census(NamedTuple):
-    """The fields of a trace that account for every agent."""
-
-    eligible_agents: tuple[str, ...]
-    prefiltered_agents: tuple[str, ...]
-    excluded_agents: Reasons
-    barred_steps: Mapping[str, Reasons]
-
-
-def take_census(
-    roster: Mapping[str, Agent], checkpoint: Checkpoint, estimates: Estimates, team: tuple[str, ...]
-) -> Census:
-    eligible, prefiltered, excluded, barred = [], [], {}, {}
-    for agent_id in sorted(roster):
-        agent, candidate = roster[agent_id], estimates.candidates.get(agent_id)
-        listed = listed_steps(agent, checkpoint)
-        # An owner with no step to offer is excluded, unless it stays on to lead the team.
-        if candidate and (candidate.offers or agent_id in team):
-            eligible.append(agent_id)
-            if closed := [step for step in listed if step.name not in candidate.offers]:
-                barred[agent_id] = FrozenMap(
-                    {s.name: reasons(agent, checkpoint, [s]) for s in closed}
-                )
-        elif may_join(agent, checkpoint) and any(may_take(agent, step) for step in listed):
-            prefiltered.append(agent_id)
-        else:
-            excluded[agent_id] = reasons(agent, checkpoint, listed)
-    return Census(tuple(eligible), tuple(prefiltered), FrozenMap(excluded), FrozenMap(barred))

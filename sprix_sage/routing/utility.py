@@ -20,6 +20,16 @@ _GRID = 2.0**17
 Rank = tuple[float, float, float]
 
 
+def breach(rank: Rank) -> tuple[float, float]:
+    overrun, shortfall, _ = rank
+    return overrun, shortfall
+
+
+def disutility(rank: Rank) -> float:
+    *_, minus_utility = rank
+    return minus_utility
+
+
 class Scales(NamedTuple):
     """The cost and the time that count as 1."""
 
@@ -85,7 +95,7 @@ class Prices(NamedTuple):
 
 
 class Objective:
-    """Ranks totals, whether those of a plan or the most that a partial plan can hope for."""
+    """Ranks totals, whether those of a plan or the most that a partial plan can reach."""
 
     def __init__(
         self, prices: Prices, scales: Scales, model: OnlineSuccessModel, checkpoint: Checkpoint

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..learning.update import Update
 from ..model.value import to_json
-from ..router import SAGERouter
+from ..router import SAGERouter, core_of
 from .attempt import LONGEST_REASON
 from .ledger import Ledger
 
@@ -36,5 +36,5 @@ class Outbox:
             self._log(ledger.records[0])
             ledger.records = ledger.records[1:]
         for key, update in tuple(ledger.updates.items()):
-            self._router._teach(update, key)
+            core_of(self._router).teach(update, key)
             ledger.updates = {other: u for other, u in ledger.updates.items() if other != key}

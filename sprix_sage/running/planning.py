@@ -7,7 +7,7 @@ from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import InputError, NoRouteError
 from ..model.state import ExecutionState
-from ..router import SAGERouter
+from ..router import SAGERouter, core_of
 from .attempt import Phase
 from .ledger import Ledger
 
@@ -82,7 +82,7 @@ def assignments_in_force(router: SAGERouter, ledger: Ledger) -> Mapping[str, str
     """Before the first plan, every step is the owner's."""
     if ledger.plan:
         return ledger.plan.assignments
-    owner = ledger.owner_id or router._incumbent_id
+    owner = ledger.owner_id or router.incumbent_id
     return {step.name: owner for step in ledger.task.requirements if owner}
 
 
@@ -107,8 +107,8 @@ def _if_allowed(
         decision = router.evaluate(ledger.task, assignments, _bids(router, ledger), state)
     except InputError:
         return None
-    return decision if decision.feasible or router._settings.allow_degraded else None
+    return decision if decision.feasible or core_of(router).settings.allow_degraded else None
 
 
 def _bids(router: SAGERouter, ledger: Ledger) -> list[Bid]:
-    return [bid for bid in ledger.bids if bid.agent_id in router._roster]
+    return [bid for bid in ledger.bids if bid.agent_id in core_of(router).roster.agents]

@@ -14,7 +14,7 @@ from ..model.state import ExecutionState
 from ..model.stored import Format, Upgrade
 from ..model.task import Task
 from ..model.value import nested
-from ..router import SAGERouter
+from ..router import SAGERouter, core_of
 from ..routing.checkpoint import FRESH, Checkpoint
 from .actions import Action, Cancel, Start
 from .approval import Approval, NeedsApproval
@@ -37,6 +37,7 @@ _FORMAT = Format(
                 "step",
                 "spent",
                 "propensity",
+                "violations",
             )
         )
     },
@@ -210,9 +211,7 @@ class TaskRun:
         ledger = self._ledger
         if set(bids) != set(ledger.bids):
             # A bidder may have just left, or be about to join, so any agent's bid is kept.
-            Checkpoint(ledger.task, FRESH, None).sort_bids(
-                bids, {bid.agent_id: bid for bid in bids}
-            )
+            Checkpoint(ledger.task, FRESH, None, bids)
             ledger.bids, ledger.has_news = bids, True
 
     def _cancel_stalled(self, now_ms: float) -> None:
@@ -221,7 +220,7 @@ class TaskRun:
                 self._cancel(self._ledger.find(attempt_id), Phase.FAILED, "stalled")
 
     def _notice_roster(self) -> None:
-        ledger, digest = self._ledger, self._router._roster_digest()
+        ledger, digest = self._ledger, core_of(self._router).roster.digest()
         if digest == ledger.roster_digest:
             return
         if self.blocked_reason:
@@ -230,7 +229,7 @@ class TaskRun:
         # Work without permission stops at once. That is no choice, so it waits for no approval.
         needs = {step.name: step.permissions for step in ledger.task.requirements}
         for attempt in self._ledger.live:
-            agent = self._router._roster.get(attempt.agent_id)
+            agent = core_of(self._router).roster.agents.get(attempt.agent_id)
             needed = {*needs[attempt.requirement], *ledger.task.required_permissions}
             if not needed.issubset(agent.permissions if agent else ()):
                 self._cancel(attempt, Phase.DROPPED, "permission revoked")

@@ -1,0 +1,160 @@
+"""A router's parts, and the outline of a decision: filter and shortlist, estimate, search."""
+
+import threading
+from collections.abc import Collection, Mapping
+from typing import Any, Protocol
+
+from .learning.learner import Learner
+from .learning.snapshot import Snapshot
+from .learning.success import OnlineSuccessModel
+from .learning.update import Update
+from .model import checks
+from .model.agent import Agent
+from .model.decision import RouteDecision
+from .model.errors import NoRouteError
+from .model.settings import Settings
+from .model.value import unchecked
+from .routing.census import take_census, worth_examining
+from .routing.checkpoint import Checkpoint
+from .routing.choice import choose, no_feasible_plan
+from .routing.eligibility import check_plan, no_route
+from .routing.estimates import estimate
+from .routing.explanation import describe
+from .routing.prefilter import Prefilter, binding_limit
+from .routing.roster import Roster
+from .routing.table import Table
+from .routing.trace import RoutingTrace
+from .routing.utility import Prices
+
+
+class Recorder(Protocol):
+    """Keeps a router's decisions and its evidence. It is never called under the router's lock."""
+
+    def decided(self, trace: RoutingTrace, unexamined: int) -> None: ...
+
+    def refused(self, task_id: str, error: NoRouteError) -> None: ...
+
+    def commit(self, change: Update | Snapshot, key: str | None) -> bool:
+        """Store the change, and then have `Core.learn` it. False if the key has been seen."""
+
+
+class Core:
+    def __init__(
+        self,
+        agents: dict[str, Agent],
+        incumbent_id: str | None,
+        settings: Settings,
+        success_model: OnlineSuccessModel,
+    ) -> None:
+        self.incumbent_id, self.settings = incumbent_id, settings
+        self.recorder: Recorder | None = None
+        self.lock = threading.RLock()  # over the two below
+        self.learner = Learner(agents, success_model)
+        self.roster = Roster(agents, self.learner)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if name != "lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock())
+
+    # Deciding
+
+    def route(self, checkpoint: Checkpoint) -> RouteDecision:
+        if self.recorder:
+            return self.trace(checkpoint, examine_all=False).selected
+        return self.best(checkpoint)
+
+    def best(self, checkpoint: Checkpoint) -> RouteDecision:
+        """The decision, with no record made of it."""
+        table = self._table(checkpoint)
+        return self._within_policy(choose(table).selected, table)
+
+    def evaluate(self, checkpoint: Checkpoint, assignments: Mapping[str, str]) -> RouteDecision:
+        with self.lock:
+            agents = self.roster.agents
+            assignees = check_plan(assignments, checkpoint, agents)
+            table = self._table(checkpoint, {*assignees, *(checkpoint.holders & agents.keys())})
+        plan = table.plan([table.rows[agent][index] for index, agent in enumerate(assignees)])
+        return describe(plan, table, table.staying_put(), {})
+
+    def trace(self, checkpoint: Checkpoint, examine_all: bool) -> RoutingTrace:
+        try:
+            trace, unexamined = self._traced(checkpoint, examine_all)
+        except NoRouteError as error:
+            if self.recorder:
+                self.recorder.refused(checkpoint.task.task_id, error)
+            raise
+        if self.recorder:
+            self.recorder.decided(trace, unexamined)
+        return trace
+
+    def _table(self, checkpoint: Checkpoint, shortlist: Collection[str] = ()) -> Table:
+        """All that the search needs, read at one moment, so that it can run without the lock."""
+        settings, roster = self.settings, self.roster
+        with self.lock:
+            checks.known(checkpoint.bids, roster.agents, "Bid.agent_id", "agent")
+            if not shortlist and binding_limit(roster.index, settings):
+                roster.sort()
+            prefilter = Prefilter(roster.index, checkpoint)
+            scales = prefilter.scales()
+            prices = Prices.of(settings, checkpoint.task, scales)
+            shortlist = shortlist or prefilter.shortlist(settings, prices)
+            estimates = estimate(
+                shortlist, checkpoint, scales, roster.agents, self.learner, settings
+            )
+            table = Table(checkpoint, estimates, settings, prices)
+            if blocked := [step for step, cells in zip(table.steps, table.columns) if not cells]:
+                raise no_route(blocked, checkpoint, roster.agents)
+        return table
+
+    def _traced(self, checkpoint: Checkpoint, examine_all: bool) -> tuple[RoutingTrace, int]:
+        """A trace, and a count of the agents that it does not account for."""
+        with self.lock:
+            table = self._table(checkpoint)
+            if examine_all:
+                agents = self.roster.agents.copy()
+            else:
+                agents = worth_examining(self.roster, checkpoint, table.estimates)
+            unexamined = len(self.roster.agents) - len(agents)
+        selected, alternatives = choose(table, with_alternatives=True)
+        trace = unchecked(
+            RoutingTrace,
+            selected=self._within_policy(selected, table),
+            alternatives=alternatives,
+            **take_census(agents, checkpoint, table.estimates, selected.agents)._asdict(),
+            task=checkpoint.task,
+            state=checkpoint.state,
+            settings=self.settings,
+            estimates=table.estimates,
+        )
+        return trace, unexamined
+
+    def _within_policy(self, decision: RouteDecision, table: Table) -> RouteDecision:
+        if decision.feasible or self.settings.allow_degraded:
+            return decision
+        with self.lock:
+            agents = self.roster.agents
+            census = take_census(agents, table.checkpoint, table.estimates, decision.agents)
+        raise no_feasible_plan(decision, census.excluded_agents)
+
+    # Learning
+
+    def teach(self, change: Update | Snapshot, key: str | None) -> bool:
+        """All evidence comes through here, so that a recorder has it before it is learned."""
+        if self.recorder:
+            return self.recorder.commit(change, key)
+        self.learn(change)
+        return True
+
+    def learn(self, change: Update | Snapshot) -> None:
+        with self.lock:
+            if isinstance(change, Update):
+                self.roster.records_changed(self.learner.learn(change))
+            else:
+                self.learner = Learner.restored(self.roster.agents, change)
+                self.roster.adopt(self.learner)
+
+    def snapshot(self) -> Snapshot:
+        with self.lock:
+            return self.learner.snapshot()

@@ -9,6 +9,7 @@ from random import Random
 from sprix_sage import SAGERouter
 
 from . import baselines
+from .exhaustive import best_on_paper
 from .harness.charts import Bars
 from .harness.progress import progress
 from .harness.study import Report, Study
@@ -55,6 +56,7 @@ def _plans(checkpoint: Checkpoint) -> dict[str, Plan]:
         "Always hand off": baselines.hand_off(checkpoint),
         "Greedy team": baselines.greedy_team(checkpoint),
         "Static coalition": baselines.static_coalition(checkpoint),
+        "Exhaustive on claims": best_on_paper(checkpoint),
         "Hidden-state oracle": oracle(checkpoint),
     }
 

@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 
+from sprix_sage import InputError, Mode, RouteDecision, Task
 from sprix_sage.model import checks
-from sprix_sage.model.decision import RouteDecision
-from sprix_sage.model.errors import InputError
 from sprix_sage.model.fields import Fraction, Id, Ids, Pair, Positive, Total
 from sprix_sage.model.graph import dependency_order
-from sprix_sage.model.state import Mode
-from sprix_sage.model.task import Task
 from sprix_sage.model.value import Value, nested
 
 

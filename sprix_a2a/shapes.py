@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from sprix_sage.model.errors import InputError
+from sprix_sage import InputError
 
 
 @cache

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from sprix_sage.model import checks
 from sprix_sage.model.text import printable
 
-from ..shapes import json_object
 from .section import Section
 
 
@@ -15,9 +14,8 @@ class Extension(NamedTuple):
     required: bool
 
 
-def read_extensions(card: Section) -> list[Extension]:
-    capabilities = card.child(card.read(json_object, "capabilities") or {}, "capabilities")
-    return [_extension(card, entry, path) for entry, path in capabilities.entries("extensions")]
+def read_extensions(capabilities: Section) -> list[Extension]:
+    return [_extension(capabilities, *entry) for entry in capabilities.entries("extensions")]
 
 
 def _extension(card: Section, entry: object, path: str) -> Extension:

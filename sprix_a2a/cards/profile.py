@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sprix_sage import Agent, InputError, Quote
 from sprix_sage.model import checks
-from sprix_sage.model.agent import Agent
-from sprix_sage.model.errors import InputError
 from sprix_sage.model.fields import Id, Ids
 from sprix_sage.model.frozen import EMPTY
-from sprix_sage.model.value import Value
+from sprix_sage.model.value import Value, nested
 
 from ..shapes import is_list, json_object
 from .extensions import extension_reasons, read_extensions, uris_to_activate
@@ -17,6 +16,9 @@ from .interfaces import Interface, read_interfaces
 from .section import Section
 from .security import check_credentials, read_demands, read_legacy_demands, security_reasons
 from .skills import read_skills
+
+# A reason is for a person to read, and is repeated for each of what may be thousands of skills.
+_LONGEST_REASON = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,7 @@ class AgentCardProfile(Value):
     warnings: tuple[Id, ...]
     skill_ids: Mapping[str, Id]  # each skill name of `agent` -> the card's id for it
     extensions: Ids  # the URIs to activate: declared, and supported by the caller
+    streams: bool = False  # if not, its tasks are polled
 
     _named_by = "card_name"
 
@@ -47,27 +50,30 @@ def profile_from_agent_card(
     card: Mapping[str, Any],
     *,
     agent_id: str,
-    skill_scores: Mapping[str, float],
-    cost: float,
-    latency_ms: float,
+    skill_scores: Mapping[str, float] | None = None,
+    cost: float | None = None,
+    latency_ms: float | None = None,
     permissions: Collection[str] = (),
     availability: float = 1.0,
     load: float = 0.0,
     skill_names: Mapping[str, str] = EMPTY,
     credentials: Mapping[str, Collection[str]] | None = None,
     extensions: Collection[str] = (),
+    quotes: Mapping[str, Quote] = EMPTY,
+    max_concurrent: int | None = None,
 ) -> AgentCardProfile:
     """Read a card, given as parsed JSON. Every number and permission comes from the caller.
 
-    `skill_scores` is keyed by the card's skill ids, and `skill_names` then renames them. The
-    agent gets the skills that have a score and that this caller can use. `credentials` gives the
-    scopes held for each security scheme, or is None to leave security unchecked. `extensions`
-    are the URIs that the caller supports.
+    `skill_scores` and `quotes` are keyed by the card's skill ids, and `skill_names` then renames
+    them. The agent gets the skills that this caller can use: those with a score, or all of them
+    if `skill_scores` is left out. `credentials` gives the scopes held for each security scheme,
+    or is None to leave security unchecked. `extensions` are the URIs that the caller supports.
 
     A card with no name or no list of skills raises `InputError`. Its other faults are warnings.
     """
     agent_id = checks.identifier(agent_id, "agent_id")
-    scores = checks.mapping(checks.fraction)(skill_scores, "skill_scores")
+    scores = checks.optional(checks.mapping(checks.fraction))(skill_scores, "skill_scores")
+    quotes = checks.mapping(nested(Quote))(quotes, "quotes")
     names = checks.mapping(checks.identifier)(skill_names, "skill_names")
     held = checks.optional(check_credentials)(credentials, "credentials")
     supported = checks.name_set(extensions, "extensions")
@@ -75,9 +81,13 @@ def profile_from_agent_card(
     top = _open(card, agent_id)
     version = top.text("version")
     interfaces = read_interfaces(top)
-    declared_extensions = read_extensions(top)
+    capabilities = top.child(top.read(json_object, "capabilities") or {}, "capabilities")
+    streams = bool(capabilities.read(checks.flag, "streaming"))
+    declared_extensions = read_extensions(capabilities)
     skills = read_skills(top)
-    _require_declared(scores, skills, "skill_scores", agent_id)
+    wanted = skills if scores is None else scores
+    _require_declared(wanted, skills, "skill_scores", agent_id)
+    _require_declared(quotes, skills, "quotes", agent_id)
     _require_declared(names, skills, "skill_names", agent_id)
 
     card_reasons = [
@@ -85,18 +95,18 @@ def profile_from_agent_card(
         *security_reasons(read_demands(top) or read_legacy_demands(top), held),
     ]
     unusable = {
-        skill_id: "; ".join(dict.fromkeys(reasons))  # a merged card makes each demand twice
+        skill_id: _sentence(reasons)
         for skill_id, skill in skills.items()
         if (reasons := [*card_reasons, *security_reasons(skill.demands, held)])
     }
     skill_ids = {
         name: skill_id
-        for name, skill_id in _ids_by_name(scores, names).items()
-        if skill_id in scores and skill_id not in unusable
+        for name, skill_id in _ids_by_name(wanted, names).items()
+        if skill_id in wanted and skill_id not in unusable
     }
     agent = Agent(
         agent_id,
-        {name: scores[skill_id] for name, skill_id in skill_ids.items()},
+        list(skill_ids) if scores is None else _by_name(scores, skill_ids),
         cost,
         latency_ms,
         permissions,
@@ -104,6 +114,9 @@ def profile_from_agent_card(
         load,
         input_modes={name: skills[skill_id].input_modes for name, skill_id in skill_ids.items()},
         output_modes={name: skills[skill_id].output_modes for name, skill_id in skill_ids.items()},
+        quotes=_by_name(quotes, skill_ids),
+        version=version,
+        max_concurrent=max_concurrent,
     )
     return AgentCardProfile(
         agent=agent,
@@ -116,6 +129,7 @@ def profile_from_agent_card(
         warnings=tuple(dict.fromkeys(top.warnings)),
         skill_ids=skill_ids,
         extensions=uris_to_activate(declared_extensions, supported),
+        streams=streams,
     )
 
 
@@ -141,6 +155,15 @@ def _require_declared(
             f"{field} names the undeclared skill ids {undeclared}; "
             f"the card of {agent_id!r} declares {list(declared)}"
         )
+
+
+def _sentence(reasons: Iterable[str]) -> str:
+    distinct = dict.fromkeys(reasons)  # a merged card makes each demand twice
+    return "; ".join(r[:_LONGEST_REASON] + "..." * (len(r) > _LONGEST_REASON) for r in distinct)
+
+
+def _by_name(by_id: Mapping[str, checks.T], skill_ids: Mapping[str, str]) -> dict[str, checks.T]:
+    return {name: by_id[skill_id] for name, skill_id in skill_ids.items() if skill_id in by_id}
 
 
 def _ids_by_name(scored: Iterable[str], names: Mapping[str, str]) -> dict[str, str]:

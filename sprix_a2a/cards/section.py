@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sprix_sage import InputError
 from sprix_sage.model import checks
 from sprix_sage.model.checks import Check, T
-from sprix_sage.model.errors import InputError
 
 from ..shapes import is_list, json_object, spellings
 

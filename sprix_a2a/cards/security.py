@@ -30,11 +30,19 @@ def read_demands(section: Section) -> list[Demand]:
 
 
 def read_legacy_demands(card: Section) -> list[Demand]:
-    """The `authentication.schemes` of protocol 0.1, which many later cards still use."""
-    authentication = card.read(json_object, "authentication") or {}
+    """The `authentication` of protocol 0.1, which many later cards still use, in many shapes."""
+    stated = card.fields.get("authentication")
+    if not isinstance(stated, Mapping):
+        lists = card.lists("authentication")
+    elif stated.get("schemes") is not None:
+        lists = card.child(stated, "authentication").lists("schemes")
+    elif not stated or stated.get("required") is False:
+        return []
+    else:
+        lists = iter([[(stated, "authentication")]])
     return [
         _readable([card.attempt(_legacy_alternative, entry, path) for entry, path in entries])
-        for entries in card.child(authentication, "authentication").lists("schemes")
+        for entries in lists
     ]
 
 
@@ -58,7 +66,9 @@ def _scopes(value: Any, field: str) -> frozenset[str]:
 
 def _legacy_alternative(value: Any, field: str) -> Credentials:
     """A scheme's name or, on some cards, an object with the name as its `type`."""
-    scheme = checks.identifier(value.get("type") if isinstance(value, Mapping) else value, field)
+    if isinstance(value, Mapping):
+        value, field = value.get("type"), f"{field}.type"
+    scheme = checks.identifier(value, field)
     return {} if scheme.lower() in _ANONYMOUS_SCHEMES else {scheme: ()}
 
 

@@ -7,6 +7,9 @@ from sprix_sage.model.media import media_types
 from .section import Section
 from .security import Demand, read_demands
 
+# More than any agent tells apart. The card's default list is repeated for each of its skills.
+_MOST_MODES = 64
+
 
 class Skill(NamedTuple):
     input_modes: frozenset[str]
@@ -52,8 +55,11 @@ def _skill_id(section: Section) -> str | None:
 
 
 def _modes(section: Section, key: str) -> frozenset[str]:
+    entries = section.entries(key)
+    if len(entries) > _MOST_MODES:
+        section.warn(f"{key} lists more than {_MOST_MODES} types, and the rest are left out")
     # One at a time, so that a garbled type does not take the readable ones with it.
-    modes = (section.attempt(_media_type, entry, path) for entry, path in section.entries(key))
+    modes = (section.attempt(_media_type, entry, path) for entry, path in entries[:_MOST_MODES])
     return frozenset(filter(None, modes))
 
 

@@ -4,7 +4,8 @@ import dataclasses
 import math
 import unittest
 
-from sprix_sage import Agent, InputError
+from sprix_a2a import profile_from_agent_card
+from sprix_sage import Agent, InputError, Quote
 
 from .support import AUDIT, SDK_FORMS, card_with, copies, profile_of, sdk_card
 
@@ -20,6 +21,7 @@ class ProfileTest(unittest.TestCase):
             500,
             input_modes={"write": ["text/plain"], "ledger": ["text/csv"]},
             output_modes={"write": ["text/plain"], "ledger": ["application/json"]},
+            version="2.1.0",
         )
         for form in SDK_FORMS:
             with self.subTest(form):
@@ -41,13 +43,49 @@ class ProfileTest(unittest.TestCase):
         self.assertEqual((agent.cost, agent.latency_ms), (0.1, 500))
         self.assertEqual((agent.permissions, agent.availability, agent.load), ({"read"}, 0.9, 0.3))
 
+    def test_a_card_needs_no_numbers(self):
+        card = THREE_SKILLS | {"skills": ["write", "edit", {"id": "pay", "security": [{"k": []}]}]}
+        options = {"skill_names": {"edit": "polish"}, "credentials": {}}
+        profile = profile_from_agent_card(card, agent_id="writer", **options)
+        self.assertEqual(profile.agent.skills, Agent("writer", ["write", "polish"]).skills)
+        self.assertEqual((profile.agent.cost, profile.agent.latency_ms), (None, None))
+
+    def test_quotes_follow_their_skills_and_seats_are_the_callers(self):
+        quotes = {"write": Quote(1, 10), "edit": Quote(2, 20)}
+        options = {"quotes": quotes, "skill_names": {"write": "draft"}, "max_concurrent": 3}
+        agent = profile_of(THREE_SKILLS, **options).agent
+        self.assertEqual((agent.quotes, agent.max_concurrent), ({"draft": Quote(1, 10)}, 3))
+
+    def test_an_agent_streams_only_if_its_card_plainly_says_so(self):
+        for stated in (True, False, None, "true", 1):
+            profile = profile_of(card_with(capabilities={"streaming": stated}))
+            self.assertIs(profile.streams, stated is True)
+        self.assertFalse(profile_of(card_with(capabilities=["streaming"])).streams)
+
+    def test_a_profile_grows_no_faster_than_its_card(self):
+        def size(count, **fields):
+            names = [f"n{i}" for i in range(count)]
+            card = card_with(skills=names, **{key: make(names) for key, make in fields.items()})
+            return len(repr(profile_of(card, skill_scores=None, credentials={})))
+
+        for fields in (
+            {"defaultInputModes": list},
+            {"security": lambda names: [{name: []} for name in names]},
+            {"capabilities": lambda ns: {"extensions": [{"uri": n, "required": True} for n in ns]}},
+        ):
+            self.assertLess(size(800, **fields), 4.5 * size(200, **fields), fields)
+
     def test_a_skill_with_no_score_is_left_out(self):
         profile = profile_of(THREE_SKILLS)
         self.assertEqual(profile.agent.skills, {"write": 0.8})
         self.assertEqual(profile.declared_skills, ("write", "edit", "print"))
 
     def test_an_undeclared_skill_is_refused_with_the_declared_ones(self):
-        for field, value in (("skill_scores", 0.9), ("skill_names", "music")):
+        for field, value in {
+            "skill_scores": 0.9,
+            "skill_names": "x",
+            "quotes": Quote(1, 1),
+        }.items():
             message = rf"{field} .*undeclared.*'sing'.* declares \['write', 'edit', 'print'\]"
             with self.subTest(field), self.assertRaisesRegex(InputError, message):
                 profile_of(THREE_SKILLS, **{field: {"sing": value}})

@@ -87,3 +87,20 @@ class SecurityTest(unittest.TestCase):
         self.assertIsNone(reason({"apiKey": []}, authentication=legacy))
         self.assertIsNone(reason({"key": []}, authentication=legacy, security=[{"key": []}]))
         self.assertIsNone(reason({}, authentication={"schemes": ["Public"]}))
+
+    def test_an_authentication_of_any_other_shape_admits_only_whom_it_plainly_admits(self):
+        for stated in (["bearer"], "bearer", {"type": "bearer"}, {"schemes": "bearer"}):
+            self.assertEqual(reason({}, authentication=stated), "missing_credentials:bearer")
+            self.assertIsNone(reason({"bearer": []}, authentication=stated))
+        for stated in (True, 7, [7], {"methods": ["key"]}, {"schemes": {"key": 1}}, {"a": None}):
+            self.assertEqual(reason({"key": []}, authentication=stated), "unreadable_security")
+        for stated in (
+            None,
+            {},
+            [],
+            "none",
+            {"type": "none"},
+            {"schemes": []},
+            {"required": False},
+        ):
+            self.assertIsNone(reason({}, authentication=stated), stated)

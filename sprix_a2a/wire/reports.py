@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sprix_sage import InputError
 from sprix_sage.model import checks
-from sprix_sage.model.errors import InputError
 
 # Extension data is keyed by a URI. This one is a name, with nothing to fetch behind it.
 METADATA_KEY = "urn:sprix-sage-router:v1"

@@ -1,30 +1,30 @@
 """All that is known of the task at the agent, and the run events that a response amounts to."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any
 
-from sprix_sage.model import checks
-from sprix_sage.model.errors import InputError
+from sprix_sage import Completed, Failed, InputError, Progress, Waiting
 from sprix_sage.model.fields import Amount, Count, Fraction, Id
 from sprix_sage.model.value import Value
-from sprix_sage.running.events import Completed, Event, Failed, Progress, Waiting
 
-from .wire.parts import Json, output_of, read_artifact, text_of
+from .content import Content, Parts
+from .wire.parts import has_content, refuse_unread, text_of
 from .wire.responses import INTERRUPTED, TERMINAL, Response, State
+
+Event = Progress | Waiting | Completed | Failed
 
 # Partial output goes to the run, and so to its judge, each time the count of chunks has grown by
 # this factor. An agent that streams 10,000 tokens is then judged about 80 times, not 10,000.
 _GROWTH_TO_REPORT = 1.1
-
-
-def _check_artifacts(values: Any, field: str) -> dict[str, Json]:
-    artifacts = () if values == {} else checks.each(read_artifact)(values, field)
-    return {artifact["artifactId"]: artifact for artifact in artifacts}
+# An agent may take an answer and leave its question up while it works. After this many polls the
+# question stands again: about two minutes if its timestamp proves it to be the old one...
+_ECHOES_IF_DATED = 60
+# ...and about two seconds if it may have been asked anew, or the agent has replied since.
+_ECHOES = 5
 
 
 @dataclass(slots=True)
 class RemoteTask(Value):
-    """Unlike other values it changes, but only its own exchange ever holds it."""
+    """Unlike most values it changes, but only its own exchange ever holds it."""
 
     attempt_id: Id
     task_id: Id | None = None
@@ -33,105 +33,154 @@ class RemoteTask(Value):
     timestamp: str = ""
     status_text: str = ""
     error: str = ""  # the last one, which may be all that explains a failure
-    artifacts: Annotated[dict[str, Json], _check_artifacts] = field(default_factory=dict)  # by id
-    chunks: Count = 0
+    cause: str = "work"  # of a failure
+    content: Content = field(default_factory=Content)
     chunks_reported: Count = 0
     fraction: Fraction | None = None
     cost: Amount | None = None
+    is_billed: bool = False  # whether `cost` is the final one, and no report from midway
+    answer: Parts = field(default_factory=list)  # to the question; given, and not yet accepted
+    echoes: Count | None = None  # sights of the question since its answer was accepted
+    has_replied: bool = False  # whether a bare message has come since then
 
-    def to_dict(self) -> dict[str, Any]:
-        # A list, since the order of artifacts matters and a JSON store may reorder keys.
-        saved = Value.to_dict(self)
-        return saved | {"artifacts": list(saved["artifacts"].values())}
+    @property
+    def is_settled(self) -> bool:
+        return self.state in TERMINAL
 
-    def hear(self, response: Response) -> tuple[Event, ...]:
+    @property
+    def is_waiting(self) -> bool:
+        return self.state in INTERRUPTED and self.echoes is None
+
+    @property
+    def may_lack_answer(self) -> bool:
+        """Whether it completed with neither an artifact nor a closing word."""
+        has_answer = self.content.has_artifact or self.status_text
+        return self.state is State.COMPLETED and bool(self.task_id) and not has_answer
+
+    def hear(self, response: Response, *, to_answer: bool = False) -> tuple[Event, ...]:
+        """Take in a response. `to_answer` says that it is one to the send of `answer`."""
+        self._vet(response)
+        cost = _if_higher(response.report.cost, self.cost)
+        self.cost = self.cost if cost is None else cost
+        if self.is_settled:
+            if response.kind == "task" and response.state is self.state:
+                self.content.take(response)  # the stored task may hold what its stream did not
+            return () if cost is None else (Progress(self.attempt_id, cost=cost),)
+        if response.kind == "error":
+            return self._refused(response)
+        if response.kind == "message" and not self.task_id:
+            response = response._replace(state=State.COMPLETED)
+
+        self.task_id = self.task_id or response.task_id
+        self.context_id = self.context_id or response.context_id
+        self.content.take(response)
+        is_new = self._take_status(response, to_answer)
+        if not self.is_settled:
+            return self._under_way(response, is_new, cost)
+        # A task keeps the last report that it got. One from midway counts, but is not the bill.
+        is_final = response.report.cost is not None and response.report.fraction in (None, 1.0)
+        self.is_billed = is_final or self.fraction == 1.0
+        return self._ending(cost)
+
+    def question(self) -> Waiting | None:
+        return Waiting(self.attempt_id, self.reason()) if self.is_waiting else None
+
+    def ending(self) -> tuple[Event, ...]:
+        """A settled task's last events, whichever of the earlier ones the run has missed."""
+        return self._ending(self.cost)
+
+    def _vet(self, response: Response) -> None:
         if self.task_id and response.task_id not in (None, self.task_id):
             raise InputError(
                 f"the response is about the task {response.task_id!r}, "
                 f"but attempt {self.attempt_id!r} is the task {self.task_id!r}"
             )
-        cost = _if_higher(response.report.cost, self.cost)
-        self.cost = self.cost if cost is None else cost
-        if self.state in TERMINAL:
-            return () if cost is None else (Progress(self.attempt_id, cost=cost),)
-        if response.kind == "error":
-            return self._refused(text_of(response.message))
-        if response.kind == "message" and not self.task_id:
-            return self._ended(response._replace(state=State.COMPLETED), cost)
+        if response.state is State.COMPLETED and response.unread and not self.is_settled:
+            said = response.message or response.earlier or self.content.said
+            made = any(has_content(artifact["parts"]) for artifact in response.artifacts)
+            if not (said or made or self.content.has_artifact):
+                refuse_unread(response.unread, "the completed task")
 
-        self.task_id = self.task_id or response.task_id
-        self.context_id = self.context_id or response.context_id
-        self._collect(response)
-        if response.state in TERMINAL:
-            return self._ended(response, cost)
-        return self._under_way(response, cost)
-
-    def _refused(self, error: str) -> tuple[Event, ...]:
+    def _refused(self, response: Response) -> tuple[Event, ...]:
         """Once there is a task, an error is about one call, and the task may well go on."""
-        self.error = error
+        self.error = response.error
         if self.task_id:
             return ()
-        self.state = State.FAILED
-        return (Failed(self.attempt_id, error),)
+        self.state, self.cause = State.FAILED, response.cause
+        return self._ending(None)
 
-    def _collect(self, response: Response) -> None:
-        for artifact in response.artifacts:
-            held = self.artifacts.get(artifact["artifactId"], {})
-            if held and response.append:
-                held["parts"] += artifact["parts"]
-            elif held | artifact != held:
-                self.artifacts[artifact["artifactId"]] = held | artifact
-            else:
-                continue
-            self.chunks += 1
-
-    def _under_way(self, response: Response, cost: float | None) -> tuple[Event, ...]:
-        # Whatever an agent sends unasked is a sign of life. An unchanged answer to a poll is not.
-        is_alive = self._take_status(response) or response.kind != "task"
-        is_interrupted = self.state in INTERRUPTED
-
-        # The run would take a lower fraction for a late event, and ignore the output with it.
-        fraction = _if_higher(response.report.fraction, self.fraction)
-        self.fraction = self.fraction if fraction is None else fraction
-        growth = 1.0 if is_interrupted or response.kind == "task" else _GROWTH_TO_REPORT
-        output = None
-        if self.chunks > self.chunks_reported * growth:
-            output, self.chunks_reported = output_of(self.artifacts.values()), self.chunks
-
-        progress = Progress(self.attempt_id, fraction, cost=cost, output=output)
-        news = (progress,) if progress != Progress(self.attempt_id) else ()
-        if not (news or is_alive):
-            return ()
-        if is_interrupted:  # last, since any progress ends the run's wait
-            return (*news, Waiting(self.attempt_id, self._reason()))
-        return (progress,)
-
-    def _take_status(self, response: Response) -> bool:
+    def _take_status(self, response: Response, to_answer: bool) -> bool:
         """Whether the status is new. An unknown state says nothing, so the last one stands."""
-        before = self.state, self.timestamp, self.status_text
-        status = response.state, response.timestamp, text_of(response.message)
-        if response.state is State.UNKNOWN or status == before:
-            return False
-        self.state, self.timestamp, self.status_text = status
+        is_accepted = to_answer and bool(self.answer)
+        if is_accepted:
+            self.answer, self.echoes, self.has_replied = [], 0, False
+        if response.state is State.UNKNOWN:
+            self.has_replied |= self.echoes is not None and response.kind == "message"
+            return is_accepted
+
+        text = text_of(response.message.parts if response.message else ())
+        if (response.state, text) != (self.state, self.status_text):
+            self.answer = []  # its question is gone
+        elif response.timestamp == self.timestamp and (response.kind == "task" or self.timestamp):
+            return self._take_echo() or is_accepted
+        self.state, self.timestamp, self.status_text = response.state, response.timestamp, text
+        self.echoes = None
         return True
 
-    def _ended(self, response: Response, new_cost: float | None) -> tuple[Event, ...]:
-        self._take_status(response)
+    def _take_echo(self) -> bool:
+        """Whether a question that was answered has now been seen too often to be old news."""
+        if self.echoes is None:
+            return False
+        self.echoes += 1
+        if self.echoes <= (_ECHOES if self.has_replied or not self.timestamp else _ECHOES_IF_DATED):
+            return False
+        if self.has_replied:  # that message was all that the agent had to say
+            self.state = State.COMPLETED
+        self.echoes = None
+        return True
+
+    def _under_way(self, response: Response, is_new: bool, cost: float | None) -> tuple[Event, ...]:
+        # A lower fraction would make a move look cheaper than it is.
+        fraction = _if_higher(response.report.fraction, self.fraction)
+        self.fraction = self.fraction if fraction is None else fraction
+
+        is_pause = response.kind == "task" or (is_new and self.is_waiting)
+        output, content = None, self.content
+        if content.chunks > self.chunks_reported * (1.0 if is_pause else _GROWTH_TO_REPORT):
+            output, self.chunks_reported = content.draft(), content.chunks
+        elif is_new and response.kind == "message":  # the reply to an answer may be the result
+            output = content.answer()
+
+        progress = Progress(self.attempt_id, fraction, cost=cost, output=output)
+        # Whatever an agent sends unasked is a sign of life. An unchanged answer to a poll is not.
+        if is_new or response.kind != "task" or progress != Progress(self.attempt_id):
+            return self._with_question(progress)
+        return ()
+
+    def _with_question(self, progress: Progress) -> tuple[Event, ...]:
+        if not (question := self.question()):
+            return (progress,)
+        news = (progress,) if progress != Progress(self.attempt_id) else ()
+        return (*news, question)  # last, since progress ends a wait
+
+    def _ending(self, new_cost: float | None) -> tuple[Event, ...]:
         if self.state is not State.COMPLETED:
-            output = output_of(self.artifacts.values()) if self.artifacts else None
-            return (Failed(self.attempt_id, self._reason(), self.cost, output),)
-
-        answer = [{"artifactId": "message", "parts": list(response.message)}]
-        output = output_of(self.artifacts.values() or (answer if response.message else ()))
-        # A task keeps the last report that it got. One from midway counts, but is not the bill.
-        fraction, cost = response.report
-        if (cost is not None and fraction in (None, 1.0)) or self.fraction == 1.0:
-            return (Completed(self.attempt_id, cost=self.cost, output=output),)
+            draft = self.content.draft()
+            return (Failed(self.attempt_id, self.reason(), self.cost, draft, cause=self.cause),)
+        if self.is_billed:
+            return (Completed(self.attempt_id, cost=self.cost, output=self.content.answer()),)
         spent = () if new_cost is None else (Progress(self.attempt_id, cost=new_cost),)
-        return (*spent, Completed(self.attempt_id, output=output))
+        return (*spent, Completed(self.attempt_id, output=self.content.answer()))
 
-    def _reason(self) -> str:
+    def reason(self) -> str:
+        """The state, with the question or the failure in the agent's words, wherever they were."""
+        if not self.task_id:
+            return self.error
         detail = self.status_text or (self.error if self.state is State.FAILED else "")
+        if not detail and self.state is not State.CANCELED:
+            detail = text_of(self.content.said)
+        if not detail and self.state in INTERRUPTED:
+            detail = text_of(self.content.last_part())
         return f"{self.state.value}: {detail}" if detail else self.state.value
 
 

@@ -71,9 +71,11 @@ def chunk(text, append=True):
     return {"artifactUpdate": {"taskId": "remote", "artifact": artifact, "append": append}}
 
 
-def snapshot(state, *texts, report=None):
+def snapshot(state, *texts, report=None, said=None):
     """The bare task that answers a get in protocol 1.0."""
     task = {"id": "remote", "status": {"state": f"TASK_STATE_{state}"}}
+    if said:
+        task["status"]["message"] = {"parts": [{"text": said}]}
     if texts:
         task["artifacts"] = [{"artifactId": "report", "parts": [{"text": t} for t in texts]}]
     return task | ({"metadata": {METADATA_KEY: report}} if report else {})

@@ -43,7 +43,7 @@ class Requests(unittest.TestCase):
         card = card_with(skills=[{"id": "pen-2"}])
         profile = profile_of(card, skill_scores={"pen-2": 0.8}, skill_names={"pen-2": "write"})
         message = Exchange(start_of(), profile).request("Go.")["message"]
-        about = {"skill": "pen-2", "step": "draft", "attempt": "t#1"}
+        about = {"skill": "pen-2", "task": "t", "step": "draft", "attempt": "t#1"}
         self.assertEqual(message["metadata"], {METADATA_KEY: about})
 
     def test_work_is_handed_over_as_labelled_parts_and_with_no_remote_id(self):
@@ -99,6 +99,38 @@ class Requests(unittest.TestCase):
             done = feed_all(exchange, recording(protocol, "input_required_resume"))[-1]
             self.assertEqual((type(done), done.attempt_id), (Completed, "t#1"))
 
+    def test_an_answer_keeps_its_id_until_it_is_accepted_and_then_the_attempt_is_at_work(self):
+        def message_id(text):
+            return exchange.reply(text)["message"]["messageId"]
+
+        exchange = exchange_of()
+        exchange.feed(status("INPUT_REQUIRED", "Sure?"))
+        first = message_id("Yes.")
+        self.assertEqual(exchange.feed({"error": {"code": -32603}}), ())
+        self.assertEqual(exchange.feed(snapshot("INPUT_REQUIRED", said="Sure?")), ())
+        self.assertEqual(message_id("Yes."), first)
+        self.assertEqual([type(event) for event in exchange.feed(chunk("a"))], [Progress])
+        again = exchange.feed(status("INPUT_REQUIRED", "Sure?"))
+        self.assertEqual(again, (Waiting("t#1", "input-required: Sure?"),))
+        self.assertEqual(len({first, message_id("Yes."), message_id("No.")}), 3)
+
+    def test_data_may_be_sent_in_place_of_text(self):
+        for protocol in ("0.3", "1.0"):
+            exchange = exchange_of(protocol)
+            exchange.feed(status("INPUT_REQUIRED"))
+            for params in (exchange.request({"n": 1}), exchange.reply({"n": 1})):
+                self.assertEqual(params["message"]["parts"][0]["data"], {"n": 1})
+
+    def test_a_label_that_the_next_agent_does_not_list_is_left_off_its_text(self):
+        parts = [{"text": "# Hi", "mediaType": "text/markdown"}, {"data": 1}]
+        start = start_of({"plan": {"artifacts": [{"artifactId": "a", "parts": parts}]}})
+        for listed, label in (("text", None), ("text/markdown", "text/markdown")):
+            profile = profile_of(card_with(defaultInputModes=[listed]))
+            _, text, data = Exchange(start, profile, "1.0").request("Go.")["message"]["parts"]
+            self.assertEqual(
+                (text["text"], text.get("mediaType"), data["data"]), ("# Hi", label, 1)
+            )
+
     def test_mistakes_are_named(self):
         other = profile_of(card_with(), agent_id="other")
         saved = exchange_of().to_dict()
@@ -153,7 +185,7 @@ class StoredForms(unittest.TestCase):
     def test_version_one_goes_on_from_its_question_to_its_end(self):
         saved = json.loads((Path(__file__).parent / "fixtures" / "exchange-1.json").read_bytes())
         exchange = Exchange.from_dict(saved, profile_of(card_with()))
-        self.assertEqual(exchange.to_dict(), saved)
+        self.assertEqual(exchange.feed(snapshot("INPUT_REQUIRED", said="To whom?")), ())
         self.assertEqual(exchange.reply("Ada")["message"]["taskId"], "remote")
         done = feed_all(exchange, [chunk("Ada"), status("COMPLETED")])[-1]
         self.assertEqual(text_in(done), "Dear Ada")

@@ -1,14 +1,15 @@
 """Any response of either version, checked whole and brought to one shape."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
+from sprix_sage import InputError
 from sprix_sage.model import checks
-from sprix_sage.model.errors import InputError
 
 from ..shapes import json_object, member
-from .parts import Json, read_artifact, read_parts
+from .parts import Json, has_content, read_artifact, read_parts, text_of, unknown_keys
 from .reports import Report, read_report
 
 Kind = Literal["task", "message", "statusUpdate", "artifactUpdate", "error"]
@@ -46,6 +47,28 @@ _KINDS: dict[str, Kind] = {
     "status-update": "statusUpdate",
     "artifact-update": "artifactUpdate",
 }
+# The caller's own role, as 0.3 and 1.0 spell it and as protobuf numbers it.
+_USER = ("user", "role_user", "1")
+# All that a task, a status update and a status may have.
+_FIELDS = ("kind", "id", "taskId", "contextId", "status", "artifacts", "history", "metadata")
+_FIELDS_OF_STATUS = ("state", "message", "timestamp")
+
+# What a refused call says of the agent. Any other error is its own code failing at the work.
+_CAUSES = {
+    # It does not speak what its card says: parse, request, method, operation, extension, version.
+    **dict.fromkeys((-32700, -32600, -32601, -32004, -32008, -32009), "unreachable"),
+    # We sent what it cannot take: params, media type.
+    **dict.fromkeys((-32602, -32005), "caller"),
+    # HTTP's codes, which some gateways put in a JSON-RPC error.
+    **dict.fromkeys((429, 503), "busy"),
+}
+
+
+class Message(NamedTuple):
+    """Something that the agent said."""
+
+    parts: list[Json]
+    key: str  # the same whenever the same message is seen again
 
 
 class Response(NamedTuple):
@@ -54,19 +77,21 @@ class Response(NamedTuple):
     context_id: str | None = None
     state: State = State.UNKNOWN
     timestamp: str = ""
-    message: Sequence[Json] = ()  # the parts of a message, of a status's, or of an error's
+    message: Message | None = None  # the response itself, or that of its status
+    earlier: Message | None = None  # the agent's last in the task's history
     artifacts: Sequence[Json] = ()
     append: bool = False
     report: Report = Report()
+    unread: Sequence[str] = ()  # keys of no version that we read, which might hold an answer
+    error: str = ""
+    cause: str = "work"  # of the error, as `Failed` names causes
 
 
 def read_response(response: object) -> Response:
     """Read a JSON-RPC response or its result, or raise `InputError`."""
     fields = json_object(response, "the response")
     if (error := fields.get("error")) is not None:
-        error = json_object(error, "error")
-        text = f"error {error.get('code')}: {error.get('message')}"
-        return Response("error", message=[{"text": text}])
+        return _read_error(json_object(error, "error"))
     kind, body = _unwrap(json_object(fields.get("result", fields), "result"))
 
     id_key = "id" if kind == "task" else "taskId"
@@ -77,14 +102,22 @@ def read_response(response: object) -> Response:
     read = Response(kind, task_id or None, context_id, report=read_report(body))
 
     if kind == "message":
-        if body.get("role") in ("user", "ROLE_USER"):
+        if _is_users(body):
             raise InputError("the message is the user's own, and no answer from the agent")
-        return read._replace(message=read_parts(body, kind))
+        return read._replace(message=_read_message(body, kind))
     if kind == "artifactUpdate":
         artifact = read_artifact(body.get("artifact"), f"{kind}.artifact")
         append = checks.optional(checks.flag)(body.get("append"), f"{kind}.append")
         return read._replace(artifacts=[artifact], append=bool(append))
     return _with_status(read, body)
+
+
+def _read_error(error: Mapping[str, Any]) -> Response:
+    code, text = error.get("code"), f"error {error.get('code')}: {error.get('message')}"
+    if details := checks.json_value(error.get("data"), "error.data"):
+        text += " " + text_of([{"data": details}])
+    cause = _CAUSES.get(code, "work") if isinstance(code, int) else "work"
+    return Response("error", error=text, cause=cause)
 
 
 def _unwrap(result: Mapping[str, Any]) -> tuple[Kind, Mapping[str, Any]]:
@@ -108,13 +141,38 @@ def _with_status(read: Response, body: Mapping[str, Any]) -> Response:
         checks.refuse(f"{field}.state", "a task state", state)
     message = checks.optional(json_object)(status.get("message"), f"{field}.message") or {}
     artifacts = checks.optional(checks.each(read_artifact))(body.get("artifacts"), "artifacts")
-    return read._replace(
+    read = read._replace(
         state=_STATES[state],
         timestamp=_maybe_text(status, "timestamp", field),
-        message=read_parts(message, f"{field}.message"),
+        message=_read_message(message, f"{field}.message"),
         artifacts=artifacts or (),
         report=read_report(message, body),  # a task's own metadata may be older than its status
+        unread=unknown_keys(body, (*_FIELDS, "final")) + unknown_keys(status, _FIELDS_OF_STATUS),
     )
+    try:
+        return read._replace(earlier=_last_in(member(body, "history") or ()))
+    except InputError:
+        has_answer = read.message or any(has_content(a["parts"]) for a in read.artifacts)
+        if read.state is State.COMPLETED and not has_answer:
+            raise
+        return read
+
+
+def _last_in(history: Any) -> Message | None:
+    messages = reversed(checks.each(json_object)(history, "history"))
+    return next(filter(None, (_read_message(each, "history") for each in messages)), None)
+
+
+def _read_message(fields: Mapping[str, Any], field: str) -> Message | None:
+    """The message, unless it is blank or the user's own."""
+    if _is_users(fields) or not has_content(parts := read_parts(fields, field)):
+        return None
+    identity = ascii((member(fields, "messageId"), text_of(parts))).encode()
+    return Message(parts, hashlib.blake2s(identity, digest_size=8).hexdigest())
+
+
+def _is_users(message: Mapping[str, Any]) -> bool:
+    return str(message.get("role")).lower() in _USER
 
 
 def _maybe_text(fields: Mapping[str, Any], key: str, field: str) -> str:

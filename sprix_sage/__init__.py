@@ -22,13 +22,15 @@ if TYPE_CHECKING:
     from .audit.journal import Journal
     from .audit.journaled import JournaledRouter
     from .audit.replay import replay
-    from .audit.store import JournalError
+    from .audit.store import JournalError, JournalWarning, StaleRunError
     from .running.driver import drive
 else:
     # Loaded on first use, so that a program which only routes imports no asyncio or sqlite3.
     _LAZY = {
         "Journal": ".audit.journal",
         "JournalError": ".audit.store",
+        "JournalWarning": ".audit.store",
+        "StaleRunError": ".audit.store",
         "JournaledRouter": ".audit.journaled",
         "replay": ".audit.replay",
         "drive": ".running.driver",
@@ -52,6 +54,7 @@ __all__ = [
     "InputError",
     "Journal",
     "JournalError",
+    "JournalWarning",
     "JournaledRouter",
     "Mode",
     "NoRouteError",
@@ -65,6 +68,7 @@ __all__ = [
     "RoutingTrace",
     "SAGERouter",
     "SageError",
+    "StaleRunError",
     "Start",
     "StepEstimate",
     "StepProgress",

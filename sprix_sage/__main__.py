@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .audit.decisions import plan_of
-from .audit.journal import Journal
+from .audit.journal import Journal, tables_of
 from .audit.page import as_page
-from .audit.records import TRACE, read_trace
 from .audit.replay import replay, same_figures, same_plan
 from .audit.report import report, report_lines
 from .audit.store import JournalError
@@ -56,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _explain(journal: Journal, options: argparse.Namespace) -> _Answer:
     timeline = Timeline(options.task_id, journal.records(options.task_id))
     if not timeline.entries:
-        latest = ", ".join(journal._latest_tasks()[:_TASKS_SUGGESTED])
+        latest = ", ".join(tables_of(journal).records.latest_tasks()[:_TASKS_SUGGESTED])
         hint = latest and f"; its latest are {latest}"
         raise InputError(f"the journal has no record of the task {options.task_id!r}{hint}")
     if page := options.html:
@@ -69,10 +68,10 @@ def _explain(journal: Journal, options: argparse.Namespace) -> _Answer:
 
 def _replay(journal: Journal, options: argparse.Namespace) -> _Answer:
     changes, replayed, differences, lines = dict(options.weight), 0, [], []
-    for record in journal._scan(options.task):
-        if record.get("kind") != TRACE:
+    for entry in tables_of(journal).records.scan(options.task):
+        if not (trace := entry.trace()):
             continue
-        trace, replayed = read_trace(record), replayed + 1
+        replayed += 1
         was, now = trace.selected, replay(trace, replace(trace.settings.weights, **changes))
         if not (same_plan(was, now) and (changes or same_figures(was, now))):
             differences.append({"recorded": was.to_dict(), "replayed": now.to_dict()})

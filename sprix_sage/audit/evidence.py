@@ -1,46 +1,249 @@
-"""Reading what has been learned out of a journal, in the one order that every worker follows."""
+"""The evidence log: all that has been learned, in the one order that every worker follows."""
 
-from collections.abc import Iterator
+import json
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
 
-from ..learning.snapshot import Snapshot, read_snapshot
+from ..learning.learner import Learner
+from ..learning.snapshot import Snapshot, read_snapshot, write_snapshot
+from ..learning.success import OnlineSuccessModel
 from ..learning.update import Update
-from ..model.errors import InputError
-from .journal import PAGE, Journal, load
-from .records import EVIDENCE, RESTORE, Record
-from .store import JournalError
+from .database import Database
+from .records import Change, change_record, read_change
+from .rows import PAGE, DamageError, checked, dump, key_column, load, now_ms, task_column, warn
+from .store import JournalError, Rows
 
-# A snapshot replaces all that came before it.
-Change = Update | Snapshot
+_INSERT = "INSERT INTO sprix_records (position, key, task, written_ms, body) VALUES"
+_LAST = "SELECT COALESCE(MAX(position), 0) FROM sprix_records WHERE position IS NOT NULL"
+# Rows in one statement. At five values each, they stay under the 999 that an old SQLite allows.
+_BATCH = 190
 
-# The position of a reader that has read nothing. The first snapshot is at 0.
-BEFORE_ALL = -1
+
+class Mark(NamedTuple):
+    """How far a reader has got. After a restore from a backup, other evidence takes the same
+    positions, and only its time tells it apart."""
+
+    position: int
+    written_ms: int | None  # None if no evidence is there, as at the start
 
 
-def changes_after(journal: Journal, position: int) -> Iterator[tuple[int, Change]]:
-    """Each change with its position. A reader that is far behind leaps to the newest snapshot."""
-    while True:
-        page = journal._evidence_from(position + 1) if position != BEFORE_ALL else ()
-        has_gap = bool(page) and page[-1][0] != position + len(page)  # it has been pruned
-        if position == BEFORE_ALL or has_gap or len(page) == PAGE:
-            if newest := journal._snapshot_after(position):
-                ((position, body),) = newest
-                record = {"kind": RESTORE, "snapshot": load(body, "the snapshot")}
-                yield position, read_change(record, "the snapshot")
+# The first writer's priors are the snapshot here. It is kept, so that later ones can be rebuilt.
+START = Mark(0, None)
+
+
+class EvidenceLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._damaged_snapshots: set[int] = set()  # by position
+
+    # Writing
+
+    def start(self, priors: Callable[[], Snapshot]) -> None:
+        """Give a journal that has no snapshot its first."""
+        if not self._database.read("SELECT position FROM sprix_snapshots LIMIT 1"):
+            insert = "INSERT INTO sprix_snapshots VALUES (0, ?) ON CONFLICT DO NOTHING"
+            self._database.write(insert, dump(write_snapshot(priors())))
+
+    def add(self, change: Change, key: str | None) -> bool:
+        """False if the key has been seen before."""
+        key, task, body = _columns(key, change)
+        once = "ON CONFLICT (key) WHERE key IS NOT NULL DO NOTHING"
+        insert = f"{_INSERT} (({_LAST}) + 1, ?, ?, ?, ?) {once}"
+        return self._database.write(insert, key, task, now_ms(), body, alone=True) > 0
+
+    def add_all(
+        self, rows: Iterable[tuple[str, Update]], on_progress: Callable[[int], object] | None = None
+    ) -> int:
+        """Add all the keyed updates or none, each key once, and say how many were new.
+
+        They wait in a temporary file, so that other writers are not locked out while they are
+        made. Storing a row and learning it for the snapshot each count as half of its progress.
+        """
+        halves = 0
+
+        def advance(count: int) -> None:
+            nonlocal halves
+            halves += count
+            if on_progress:
+                on_progress(halves // 2)
+
+        def store() -> int:
+            self.start(lambda: blank_learner().snapshot())
+            first = last = self.last_position()
+            while batch := [json.loads(line) for line in islice(waiting, _BATCH)]:
+                added = self._add_batch(batch, last)
+                last += added
+                advance(2 * len(batch) - added)
+            return last - first
+
+        with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:
+            waiting.writelines(dump(_columns(key, update)) + "\n" for key, update in rows)
+            waiting.seek(0)
+            added = self._database.transaction(store)
+        if added >= PAGE:
+            with suppress(JournalError):  # the evidence is safe, and this only saves workers time
+                mark, learner = self._learn(lambda: advance(PAGE))
+                self.add_snapshot(mark, learner.snapshot())
+        return added
+
+    def _add_batch(self, batch: Rows, last: int) -> int:
+        keys = [key for key, *_ in batch]
+        among = f"key IS NOT NULL AND key IN ({', '.join('?' * len(keys))})"
+        found = self._database.read(f"SELECT key FROM sprix_records WHERE {among}", *keys)
+        seen, written_ms, new = {key for (key,) in found}, now_ms(), list[tuple[Any, ...]]()
+        for key, task, body in batch:
+            if key not in seen:
+                seen.add(key)
+                new.append((last + len(new) + 1, key, task, written_ms, body))
+        if new:
+            places = ", ".join(["(?, ?, ?, ?, ?)"] * len(new))
+            self._database.write(f"{_INSERT} {places}", *(value for row in new for value in row))
+        return len(new)
+
+    def add_snapshot(self, mark: Mark, snapshot: Snapshot) -> None:
+        """Keep it in place of older ones, unless the journal no longer leads to this mark."""
+        is_current = "EXISTS (SELECT 1 FROM sprix_records WHERE position = ? AND written_ms = ?)"
+        insert = (
+            f"INSERT INTO sprix_snapshots SELECT ?, ? WHERE {is_current} "
+            "ON CONFLICT (position) DO UPDATE SET body = excluded.body"
+        )
+        if self._database.write(insert, mark.position, dump(write_snapshot(snapshot)), *mark):
+            older = "position > 0 AND position < ?"
+            self._database.write(f"DELETE FROM sprix_snapshots WHERE {older}", mark.position)
+
+    def replace_all(self, snapshot: Snapshot, position: int) -> None:
+        """Have every reader take this state, wherever it is. Call it in a transaction."""
+        mark, (*_, body) = Mark(position, now_ms()), _columns(None, snapshot)
+        self._database.write(f"{_INSERT} (?, NULL, NULL, ?, ?)", *mark, body)
+        self.add_snapshot(mark, snapshot)
+
+    # Reading
+
+    def last_position(self) -> int:
+        return int(self._database.read(_LAST)[0][0])
+
+    def has_snapshot_after(self, position: int) -> bool:
+        """One that is not known to be damaged."""
+        rows = self._database.read(
+            "SELECT position FROM sprix_snapshots WHERE position > ?", position
+        )
+        return any(found not in self._damaged_snapshots for (found,) in rows)
+
+    def snapshot_after(self, position: int) -> tuple[Mark, Snapshot] | None:
+        """The newest that can be read."""
+        for found, written_ms, body in self._database.read(
+            "SELECT s.position, r.written_ms, s.body FROM sprix_snapshots s"
+            " LEFT JOIN sprix_records r ON r.position = s.position"
+            " WHERE s.position > ? ORDER BY s.position DESC",
+            position,
+        ):
+            try:
+                return Mark(found, written_ms), read_snapshot_row(found, body)
+            except DamageError as damage:
+                self._damaged_snapshots.add(found)
+                warn(f"{damage.finding}, so the evidence before it is read in its place")
+        return None
+
+    def changes_after(self, mark: Mark | None) -> Iterator[tuple[Mark, Change]]:
+        """What takes a reader from its mark, or from nothing, to the journal's present.
+
+        A reader that is far behind leaps to the newest snapshot. One whose mark is not in the
+        journal starts again.
+        """
+        while True:
+            page = None if mark is None else self._page_after(mark)
+            if mark is None or page is None:
+                mark, snapshot = self._start_again(mark)
+                yield mark, snapshot
                 continue
-            if has_gap:
-                raise JournalError(f"the journal is damaged: evidence after {position} is missing")
-        for position, body in page:
-            what = f"evidence {position}"
-            yield position, read_change(load(body, what), what)
-        if len(page) < PAGE:
-            return
+            newest = self.snapshot_after(mark.position) if len(page) == PAGE else None
+            try:
+                for position, written_ms, body in () if newest else page:
+                    if position != mark.position + 1:
+                        raise _missing_after(mark.position)
+                    change = read_evidence_row(position, body)
+                    mark = Mark(position, written_ms)
+                    yield mark, change
+            except DamageError:  # it may have been pruned, and either way a snapshot may hold it
+                if not (newest := self.snapshot_after(mark.position)):
+                    raise
+            if newest:
+                mark = newest[0]
+                yield newest
+            elif len(page) < PAGE:
+                return
+
+    def learned(self) -> Learner:
+        """All that the journal has taught."""
+        return self._learn(lambda: None)[1]
+
+    def _learn(self, on_page: Callable[[], object]) -> tuple[Mark, Learner]:
+        mark, learner = START, blank_learner()
+        for count, (mark, change) in enumerate(self.changes_after(None), 1):  # noqa: B007
+            learner = taught(learner, change)
+            if count % PAGE == 0:
+                on_page()
+        return mark, learner
+
+    def _page_after(self, mark: Mark) -> Rows | None:
+        """None if what is at the mark has gone, or is something else."""
+        rows = self._database.read(
+            "SELECT position, written_ms, CASE WHEN position > ? THEN body END FROM sprix_records"
+            f" WHERE position >= ? ORDER BY position LIMIT {PAGE + 1}",
+            mark.position,
+            mark.position,
+        )
+        if mark.written_ms is None:
+            return rows[:PAGE] if not rows or rows[0][0] > mark.position else None
+        return rows[1:] if rows and Mark(*rows[0][:2]) == mark else None
+
+    def _start_again(self, lost: Mark | None) -> tuple[Mark, Snapshot]:
+        mark, snapshot = self.snapshot_after(-1) or (START, blank_learner().snapshot())
+        # Before the reader gives up what it knows, see that the evidence goes on from there.
+        ((following,),) = self._database.read(
+            "SELECT MIN(position) FROM sprix_records WHERE position > ?", mark.position
+        )
+        is_cut_off = following is None and mark != START and mark.written_ms is None
+        has_gap = is_cut_off or following not in (None, mark.position + 1)
+        if has_gap and not self.has_snapshot_after(mark.position):  # or it has just been pruned
+            raise _missing_after(mark.position)
+        if lost and mark.position <= lost.position:
+            warn(
+                f"the journal no longer holds evidence {lost.position} as it was learned, as after "
+                "a restore from a backup; this worker now learns again from what it does hold"
+            )
+        return mark, snapshot
 
 
-def read_change(record: Record, what: str) -> Change:
-    fields = dict(record)
-    try:
-        if fields.pop("kind", None) == EVIDENCE:
-            return Update.from_dict(fields)
-        return read_snapshot(fields.get("snapshot"))
-    except InputError as error:
-        raise JournalError(f"{what} of the journal cannot be read: {error}") from None
+def read_evidence_row(position: int, body: str) -> Change:
+    what = f"evidence {position}"
+    return checked(read_change, load(body, what), what)
+
+
+def read_snapshot_row(position: int, body: str) -> Snapshot:
+    what = f"snapshot {position}"
+    return checked(read_snapshot, load(body, what), what)
+
+
+def blank_learner() -> Learner:
+    return Learner((), OnlineSuccessModel())
+
+
+def taught(learner: Learner, change: Change) -> Learner:
+    """A learner outside any router takes its roster from each snapshot."""
+    if isinstance(change, Snapshot):
+        return Learner.restored(frozenset(change.roster), change)
+    learner.learn(change)
+    return learner
+
+
+def _columns(key: str | None, change: Change) -> tuple[str | None, str | None, str]:
+    record = change_record(change)
+    return key_column(key), task_column(record.get("task_id")), dump(record)
+
+
+def _missing_after(position: int) -> DamageError:
+    return DamageError(f"evidence {position + 1}", "it is missing")

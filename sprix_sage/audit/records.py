@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from ..learning.snapshot import Snapshot, write_snapshot
+from ..learning.snapshot import Snapshot, read_snapshot, write_snapshot
 from ..learning.update import Update
 from ..model.errors import NoRouteError
 from ..model.value import to_json, unchecked
@@ -13,6 +13,7 @@ from ..routing.eligibility import most_telling
 from ..routing.trace import RoutingTrace
 
 Record = dict[str, Any]
+Change = Update | Snapshot  # a snapshot replaces all that came before it
 
 EVIDENCE, RESTORE, TRACE, NO_ROUTE = OWN_KINDS = ("evidence", "restore", "trace", "no_route")
 
@@ -22,12 +23,17 @@ _NAMED = 20
 _PLANS_KEPT = 3
 
 
-def evidence_record(update: Update) -> Record:
-    return {"kind": EVIDENCE, **update.to_dict()}
+def change_record(change: Change) -> Record:
+    if isinstance(change, Update):
+        return {"kind": EVIDENCE, **change.to_dict()}
+    return {"kind": RESTORE, "snapshot": write_snapshot(change)}
 
 
-def restore_record(snapshot: Snapshot) -> Record:
-    return {"kind": RESTORE, "snapshot": write_snapshot(snapshot)}
+def read_change(record: Record) -> Change:
+    fields = dict(record)
+    if fields.pop("kind", None) == EVIDENCE:
+        return Update.from_dict(fields)
+    return read_snapshot(fields.get("snapshot"))
 
 
 def trace_record(trace: RoutingTrace, unexamined: int) -> Record:

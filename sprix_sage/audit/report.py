@@ -5,14 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..learning.learner import Learner
-from ..learning.success import OnlineSuccessModel
 from ..learning.update import Update
 from ..model.agent import Agent
 from ..model.state import Mode
 from ..model.text import columns
-from .evidence import BEFORE_ALL, changes_after, read_change
-from .journal import Journal
-from .records import EVIDENCE, TRACE, read_trace
+from .journal import Journal, tables_of
 
 Json = dict[str, Any]
 
@@ -25,25 +22,24 @@ def report(journal: Journal) -> Json:
     bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
     decisions: Counter[str] = Counter()
     blocked: set[str | None] = set()  # task ids
-    for record in journal._scan():
-        if record.get("kind") == TRACE:
-            decision = read_trace(record).selected
+    for entry in tables_of(journal).records.scan():
+        record = entry.record
+        if trace := entry.trace():
+            decision = trace.selected
             decisions.update([decision.mode.value])
             decisions.update(switches=decision.switch_recommended, infeasible=not decision.feasible)
         elif record.get("kind") == "blocked":
             blocked.add(record.get("task_id"))
         elif record.get("kind") in ("start", "done"):
             blocked.discard(record.get("task_id"))
-        elif record.get("kind") == EVIDENCE:
-            update = read_change(record, "evidence")
-            if isinstance(update, Update) and (seen := update.example):
-                error = (seen.forecast - seen.success) ** 2
-                sums: Json = {"forecast": seen.forecast, "outcome": seen.success, "error": error}
-                bins[min(int(seen.forecast * _BINS), _BINS - 1)].update(sums, tasks=1)
+        elif isinstance(update := entry.change(), Update) and (seen := update.example):
+            error = (seen.forecast - seen.success) ** 2
+            sums: Json = {"forecast": seen.forecast, "outcome": seen.success, "error": error}
+            bins[min(int(seen.forecast * _BINS), _BINS - 1)].update(sums, tasks=1)
 
     tasks = sum(sums["tasks"] for sums in bins.values())
     return {
-        "agents": list(_agents(_learned(journal))),
+        "agents": list(_agents(tables_of(journal).evidence.learned())),
         "calibration": [
             {"from": n / _BINS, "to": (n + 1) / _BINS, "tasks": sums["tasks"]}
             | {name: sums[name] / sums["tasks"] for name in ("forecast", "outcome")}
@@ -55,16 +51,6 @@ def report(journal: Journal) -> Json:
         "switches": int(decisions["switches"]),
         "infeasible": int(decisions["infeasible"]),
     }
-
-
-def _learned(journal: Journal) -> Learner:
-    learner = Learner((), OnlineSuccessModel())
-    for _, change in changes_after(journal, BEFORE_ALL):
-        if isinstance(change, Update):
-            learner.learn(change)
-        else:
-            learner = Learner.restored(frozenset(change.roster), change)
-    return learner
 
 
 def _agents(learner: Learner) -> Iterator[Json]:

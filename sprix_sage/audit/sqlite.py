@@ -1,79 +1,117 @@
 """A journal in one file, for the workers of one machine."""
 
+import os
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from .store import ADD_EVIDENCE, SCHEMA, JournalError, Rows, StoreError
+from .store import JournalError, Rows, StoreError
+from .waiting import Patience
 
-_ADD_EVIDENCE = ADD_EVIDENCE.format(*"????")
+T = TypeVar("T")
+
 # SQLite's own wait backs off to 100 ms, which lets a busy worker starve the rest. This stays
 # near the time that one commit takes.
 _RETRY_S = 0.001
+_LOCKED = "database is locked"
 
 
 class SQLiteStore:
-    def __init__(self, path: str, timeout_ms: float, create: bool) -> None:
-        self.name, self._timeout_s = repr(path), timeout_ms / 1000.0
-        if not (create or Path(path).exists()):
+    identity = "INTEGER"
+
+    def __init__(self, path: str, patience: Patience, create: bool) -> None:
+        self.name, self._patience, self._file = repr(path), patience, Path(os.path.realpath(path))
+        exists = os.path.exists(path)
+        if not (create or exists):
             raise JournalError(f"there is no journal at {self.name}")
-        try:
-            self._connection = sqlite3.connect(
-                path, timeout=0, isolation_level=None, check_same_thread=False
-            )
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
-        try:
-            self.run("PRAGMA synchronous = FULL")  # some builds would not wait for the disk
-        except StoreError:
-            self.close()
-            raise
+        self._connection = None  # for a file that may only be read, each read makes its own
+        if not exists or all(os.access(each, os.W_OK) for each in (self._file, self._file.parent)):
+            self._connection = self._patiently(lambda: _connect(path))
 
-    def run(self, statement: str, *values: object) -> Rows:
-        give_up = time.monotonic() + self._timeout_s
-        while True:
-            try:
-                return self._connection.execute(statement, values).fetchall()
-            except sqlite3.Error as error:
-                if str(error) != "database is locked" or time.monotonic() >= give_up:
-                    raise self._failure(error) from error
-            time.sleep(_RETRY_S)
+    def read(self, statement: str, *values: object) -> Rows:
+        if connection := self._connection:
+            return self._patiently(lambda: connection.execute(statement, values).fetchall())
+        return self._patiently(lambda: self._read_only(statement, values))
 
-    def add_evidence(self, key: str | None, task: str | None, now_ms: int, body: str) -> int | None:
-        with self._transaction():
-            self.run(_ADD_EVIDENCE, key, task, now_ms, body)
-            added = self.run(
-                "SELECT position FROM sprix_records WHERE id = last_insert_rowid() AND changes()"
-            )
-        return int(added[0][0]) if added else None
+    def write(self, statement: str, *values: object, alone: bool = False) -> int:
+        """Every writer is alone here."""
+        if connection := self._connection:
+            return self._patiently(lambda: connection.execute(statement, values).rowcount)
+        raise self._failure("this user may not write the file, or its folder")
+
+    def begin(self, *, has_tables: bool = True) -> None:
+        self.write("BEGIN IMMEDIATE")
+
+    def commit(self) -> None:
+        self.write("COMMIT")
+
+    def roll_back(self) -> None:
+        if self._connection:
+            with suppress(sqlite3.Error):
+                self._connection.rollback()
 
     def tables(self) -> set[str]:
-        return {name for (name,) in self.run("SELECT tbl_name FROM sqlite_master")}
+        return {name for (name,) in self.read("SELECT tbl_name FROM sqlite_master")}
 
-    @contextmanager
-    def setting_up(self) -> Iterator[None]:
-        self.run("PRAGMA journal_mode = WAL")  # so that a reader never holds up a writer
-        with self._transaction():
-            yield
-
-    def create(self) -> None:
-        for statement in SCHEMA:
-            self.run(statement.format(identity="INTEGER"))
+    def prepare(self) -> None:
+        if self._connection:
+            self.read("PRAGMA synchronous = FULL")  # some builds would not wait for the disk
+            # So that a reader never holds up a writer. A copy by VACUUM INTO has lost it.
+            self.read("PRAGMA journal_mode = WAL")
 
     def close(self) -> None:
-        self._connection.close()
+        if self._connection:
+            self._connection.close()
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        self.run("BEGIN IMMEDIATE")
+    def _patiently(self, action: Callable[[], T]) -> T:
+        while True:
+            began = time.monotonic()
+            try:
+                return action()
+            except (sqlite3.Error, OSError) as error:
+                if isinstance(error, OSError) and error.errno is None:
+                    raise  # not the file's, but a signal handler's TimeoutError
+                if str(error) != _LOCKED or not self._patience.left_s:
+                    raise self._failure(error) from error
+            time.sleep(_RETRY_S)
+            self._patience.waited_since(began)
+
+    def _read_only(self, statement: str, values: tuple[object, ...]) -> Rows:
+        """SQLite reads a file in WAL mode through two more beside it, which only writers can make.
+
+        While there are none, the file is whole. It is then read with no locks, as if it could not
+        change, and read again if it did.
+        """
+        before = self._signs_of_writers()
+        is_at_rest = not before[0]
+        uri = f"{self._file.as_uri()}?{'immutable=1' if is_at_rest else 'mode=ro'}"
         try:
-            yield
-            self.run("COMMIT")
-        finally:
-            if self._connection.in_transaction:
-                self.run("ROLLBACK")
+            with closing(_connect(uri, uri=True)) as connection:
+                rows = connection.execute(statement, values).fetchall()
+            if not is_at_rest or before == self._signs_of_writers():
+                return rows
+        except sqlite3.Error:
+            if before == self._signs_of_writers():
+                raise
+        raise sqlite3.OperationalError(_LOCKED)
 
-    def _failure(self, error: sqlite3.Error) -> StoreError:
-        return StoreError(f"cannot use the journal {self.name}: {error}")
+    def _signs_of_writers(self) -> tuple[bool, int, int]:
+        is_in_use = any(os.path.exists(f"{self._file}-{log}") for log in ("wal", "journal"))
+        status = self._file.stat()
+        return is_in_use, status.st_mtime_ns, status.st_size
+
+    def _failure(self, cause: object) -> StoreError:
+        return StoreError(f"cannot use the journal {self.name}: {cause}")
+
+
+def _connect(where: str, uri: bool = False) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        where, timeout=0, isolation_level=None, check_same_thread=False, uri=uri
+    )
+    # A damaged byte then spoils its own row, and not the whole page of rows that it was read with.
+    connection.text_factory = partial(str, encoding="utf-8", errors="replace")
+    return connection

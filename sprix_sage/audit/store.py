@@ -1,68 +1,56 @@
-"""What the journal needs of a database, and the tables that it keeps there."""
+"""What the journal needs of a database, and what can go wrong with one."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from ..model.errors import SageError
 
 Rows = Sequence[Sequence[Any]]
 
-MARKER_TABLE = "sprix_journal"
-TABLES = (MARKER_TABLE, "sprix_records", "sprix_snapshots")
-
-# Evidence alone has a position. Positions have no gaps and commit in order, which ids do not, so
-# a reader that has seen one has seen all before it. A pruned record keeps nothing but its key.
-SCHEMA = (
-    "CREATE TABLE sprix_journal (format TEXT, schema_version INTEGER, journal_id TEXT)",
-    """CREATE TABLE sprix_records (
-        id {identity} PRIMARY KEY,
-        position BIGINT,
-        key TEXT,
-        task TEXT,
-        written_ms BIGINT NOT NULL,
-        body TEXT
-    )""",
-    "CREATE UNIQUE INDEX sprix_by_position ON sprix_records (position) WHERE position IS NOT NULL",
-    "CREATE UNIQUE INDEX sprix_by_key ON sprix_records (key) WHERE key IS NOT NULL",
-    "CREATE INDEX sprix_by_task ON sprix_records (task, id) WHERE task IS NOT NULL",
-    "CREATE TABLE sprix_snapshots (position BIGINT PRIMARY KEY, body TEXT NOT NULL)",
-)
-
-# Safe only while no other writer of evidence can run.
-ADD_EVIDENCE = """
-    INSERT INTO sprix_records (position, key, task, written_ms, body)
-    VALUES (
-        (SELECT COALESCE(MAX(position), 0) + 1 FROM sprix_records WHERE position IS NOT NULL),
-        {}, {}, {}, {}
-    )
-    ON CONFLICT (key) WHERE key IS NOT NULL DO NOTHING"""
-
 
 class JournalError(SageError, RuntimeError):
     """The journal cannot be used: it is locked, full, unreachable, foreign, newer or damaged."""
+
+
+class StaleRunError(JournalError):
+    """The journal holds a later save of this run, so another worker has taken it over."""
 
 
 class StoreError(JournalError):
     """The database refused a statement, or could not be reached."""
 
 
+class JournalWarning(UserWarning):
+    """The journal is damaged or has gone back, and the call went on with what it holds."""
+
+
 class Store(Protocol):
-    """Each call commits before it returns, except in `setting_up`, or raises `StoreError`."""
+    """One connection, for one thread at a time. Statements mark their values with `?`.
+
+    Outside `begin`, a statement has committed when it returns, and `StoreError` means that it has
+    not. Values are numbers, None and ASCII text.
+    """
 
     name: str  # for messages, and so without any password
+    identity: str  # the type of a column that numbers its rows
 
-    def run(self, statement: str, *values: object) -> Rows: ...
+    def read(self, statement: str, *values: object) -> Rows: ...
 
-    def add_evidence(self, key: str | None, task: str | None, now_ms: int, body: str) -> int | None:
-        """Its position, or None if the key has been seen before."""
+    def write(self, statement: str, *values: object, alone: bool = False) -> int:
+        """How many rows changed. While it runs `alone`, nobody else is adding evidence."""
+
+    def begin(self, *, has_tables: bool = True) -> None:
+        """Start a transaction in which nobody else adds evidence, or sets the tables up."""
+
+    def commit(self) -> None: ...
+
+    def roll_back(self) -> None:
+        """End the transaction that `begin` started, if it is still open. It never raises."""
 
     def tables(self) -> set[str]:
         """The tables that would be in a journal's way."""
 
-    def setting_up(self) -> AbstractContextManager[object]:
-        """One transaction, in which no other worker is setting up."""
-
-    def create(self) -> None: ...
+    def prepare(self) -> None:
+        """Suit the database to many writers, if it may be written."""
 
     def close(self) -> None: ...

@@ -8,8 +8,7 @@ from ..learning.update import Example, Lesson, Update
 from ..model.decision import RouteDecision, StepEstimate
 from ..model.text import printable
 from .decisions import Details, exclusions, forecast, reasoning
-from .evidence import read_change
-from .records import EVIDENCE, NO_ROUTE, TRACE, Record, read_trace
+from .records import EVIDENCE, NO_ROUTE, TRACE, Record, read_change, read_trace
 
 # Room for the longest kind of entry, and the longest label of a detail.
 _KIND_WIDTH, _LABEL_WIDTH = 9, 15
@@ -110,7 +109,7 @@ class Timeline:
         self._unjudged.append(_Forecast(entry, decision, spent))
 
     def _evidence(self, record: Record) -> None:
-        update = read_change(record, "evidence")
+        update = read_change(record)
         if isinstance(update, Update) and update.lessons:
             self._add("learned", "; ".join(map(_lesson, update.lessons)), record)
         if isinstance(update, Update) and update.example and not self._is_done:

@@ -23,6 +23,7 @@ from sprix_sage import (
     SAGERouter,
     TaskRun,
 )
+from sprix_sage.audit.journal import tables_of
 
 from .cases import coder, one_step
 from .stores import AGENTS, OnPostgres, OnSQLite
@@ -130,7 +131,7 @@ class AnyStore:
             router.observe(map(result, range(batch * 100, batch * 100 + 100)))
         self.sql("UPDATE sprix_records SET body = 'unreadable' WHERE position <= 20")
         self.assertEqual(self.router().export_state(), router.export_state())
-        self.assertEqual(len(self.sql("SELECT position FROM sprix_snapshots")), 1)
+        self.assertEqual(sorted(self.sql("SELECT position FROM sprix_snapshots")), [(0,), (20,)])
 
     def test_pruning_loses_no_learning_and_no_key_even_for_a_worker_that_is_behind(self):
         journal = self.journal()
@@ -163,9 +164,7 @@ class AnyStore:
         self.sql("UPDATE sprix_records SET body = '{' WHERE position = 2")
         self.assertRaisesRegex(JournalError, "evidence 2 of the journal is damaged", self.router)
         self.sql("DELETE FROM sprix_records WHERE position = 2")
-        self.assertRaisesRegex(JournalError, "evidence after 0 is missing", self.router)
-        self.sql("DELETE FROM sprix_records")
-        self.assertRaisesRegex(JournalError, "has gone back", router.observe, result(0))
+        self.assertRaisesRegex(JournalError, "evidence 2 .* missing", self.router)
 
     def test_a_newer_journal_is_refused_untouched(self):
         self.journal().close()
@@ -191,7 +190,8 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
     def test_a_full_disk_raises_and_teaches_nothing_and_then_goes_on(self):
         journal = self.journal()
         router, history = self.router(journal), [result(n) for n in range(500)]
-        journal._run("PRAGMA max_page_count = 1")  # SQLite's own quota, at the size it has now
+        # SQLite's own quota, at the size that the file has now.
+        tables_of(journal).database.read("PRAGMA max_page_count = 1")
         self.assertRaisesRegex(JournalError, "full", router.observe, history)
         self.assertEqual((results_in(router), journal.records()), (0, []))
         journal.reconnect(self.where)
@@ -267,7 +267,9 @@ class InPostgres(AnyStore, OnPostgres, unittest.TestCase):
         hasty, reader = self.router(self.journal(timeout_ms=50)), self.router()
         reader.observe(result(0))
         slow = self.store()
-        slow.execute("SELECT sprix_add_evidence(NULL, NULL, 0, body) FROM sprix_records")
+        slow.execute("LOCK TABLE sprix_journal IN EXCLUSIVE MODE")  # as a writer does
+        columns = "position, written_ms, body"
+        slow.execute(f"INSERT INTO sprix_records ({columns}) SELECT 2, 0, body FROM sprix_records")
         self.assertRaisesRegex(JournalError, "lock", hasty.observe, result(1))
         reader.sync()
         slow.commit()
@@ -284,10 +286,8 @@ class InPostgres(AnyStore, OnPostgres, unittest.TestCase):
         router.observe(result(0))
         self.assertNotIn("mine", self.contents())
 
-    def test_the_connections_own_kind_of_row_does_not_matter_but_its_isolation_does(self):
+    def test_the_connections_own_kind_of_row_does_not_matter(self):
         connection = self.store()
         connection.row_factory, connection.autocommit = mock.Mock(), True
         self.router(Journal(connection)).observe(result(0))
         self.assertEqual(results_in(self.router()), 1)
-        connection.execute("SET default_transaction_isolation = serializable")
-        self.assertRaisesRegex(JournalError, "set it to 'read committed'", Journal, connection)

@@ -1,0 +1,90 @@
+"""The journal's tables, as each version left them. To change them, add a version."""
+
+import uuid
+from typing import NamedTuple
+
+from ..model.errors import InputError
+from ..model.stored import Format, Upgrade
+from .store import JournalError, Store, StoreError
+
+MARKER_TABLE = "sprix_journal"
+
+# A new journal runs them all, so it cannot differ from one that was upgraded.
+_MIGRATIONS = {
+    1: (
+        "CREATE TABLE sprix_journal (format TEXT, schema_version INTEGER, journal_id TEXT)",
+        # Evidence alone has a position. Positions commit in order, which ids do not, so a reader
+        # that has seen one has seen all before it. A pruned record keeps nothing but its key.
+        """CREATE TABLE sprix_records (
+        id {identity} PRIMARY KEY,
+        position BIGINT,
+        key TEXT,
+        task TEXT,
+        written_ms BIGINT NOT NULL,
+        body TEXT
+    )""",
+        "CREATE UNIQUE INDEX sprix_by_position ON sprix_records (position)"
+        " WHERE position IS NOT NULL",
+        "CREATE UNIQUE INDEX sprix_by_key ON sprix_records (key) WHERE key IS NOT NULL",
+        "CREATE INDEX sprix_by_task ON sprix_records (task, id) WHERE task IS NOT NULL",
+        "CREATE TABLE sprix_snapshots (position BIGINT PRIMARY KEY, body TEXT NOT NULL)",
+    ),
+    2: (
+        """CREATE TABLE sprix_runs (
+        key TEXT PRIMARY KEY,
+        revision BIGINT NOT NULL,
+        is_finished INTEGER NOT NULL,
+        written_ms BIGINT NOT NULL,
+        body TEXT NOT NULL
+    )""",
+        "CREATE INDEX sprix_unfinished ON sprix_runs (written_ms) WHERE is_finished = 0",
+        "CREATE TABLE sprix_damaged (what TEXT NOT NULL, set_aside_ms BIGINT NOT NULL, body TEXT)",
+    ),
+}
+FORMAT = Format("sprix-sage-router/journal", {v: Upgrade() for v in _MIGRATIONS if v > 1})
+
+
+class Marker(NamedTuple):
+    version: int
+    journal_id: str
+
+
+def read_marker(store: Store) -> Marker:
+    """Which journal this is, if this release can use it. It only reads."""
+    rows = store.read("SELECT * FROM sprix_journal") if MARKER_TABLE in store.tables() else ()
+    if len(rows) != 1 or len(rows[0]) < 3 or rows[0][0] != FORMAT.name:
+        raise JournalError(f"the database {store.name} holds no journal of sprix-sage-router")
+    stamp = {"format": rows[0][0], "schema_version": rows[0][1]}
+    try:
+        return Marker(FORMAT.version_of(stamp, f"journal {store.name}"), str(rows[0][2]))
+    except InputError as error:
+        raise JournalError(str(error)) from None
+
+
+def create(store: Store) -> None:
+    """Call it in a transaction."""
+    if not store.tables():  # another worker may have been quicker
+        _migrate(store, 0)
+        marker = FORMAT.name, FORMAT.version, str(uuid.uuid4())
+        store.write("INSERT INTO sprix_journal VALUES (?, ?, ?)", *marker)
+
+
+def upgrade(store: Store) -> None:
+    """Call it in a transaction."""
+    version = read_marker(store).version  # another worker may have been quicker
+    if version == FORMAT.version:
+        return
+    try:
+        _migrate(store, version)
+        store.write("UPDATE sprix_journal SET schema_version = ?", FORMAT.version)
+    except StoreError as error:
+        raise StoreError(
+            f"{error}; it is still at version {version}, and the first write upgrades it, "
+            "as does `sprix-sage repair` from an account that may create tables"
+        ) from error
+
+
+def _migrate(store: Store, version: int) -> None:
+    for next_version in range(version + 1, FORMAT.version + 1):
+        for statement in _MIGRATIONS[next_version]:
+            store.write(statement.format(identity=store.identity))

@@ -72,9 +72,7 @@ class SQLiteStore:
             began = time.monotonic()
             try:
                 return action()
-            except (sqlite3.Error, OSError) as error:
-                if isinstance(error, OSError) and error.errno is None:
-                    raise  # not the file's, but a signal handler's TimeoutError
+            except (sqlite3.Error, FileNotFoundError) as error:
                 if str(error) != _LOCKED or not self._patience.left_s:
                     raise self._failure(error) from error
             time.sleep(_RETRY_S)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import random
 import sqlite3
 import tempfile
 import unittest
@@ -10,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from sprix_sage import Agent, Journal, JournaledRouter
+from sprix_sage import Agent, Journal, JournaledRouter, Observation
 
 DSN = os.environ.get("SPRIX_TEST_POSTGRES_DSN")
 AGENTS = [Agent(name, {"code": 0.9, "test": 0.6}, 1, 1000) for name in ("a", "b", "c")]
@@ -19,6 +20,15 @@ AGENTS = [Agent(name, {"code": 0.9, "test": 0.6}, 1, 1000) for name in ("a", "b"
 def connect(where):
     """What `Journal` takes, for a path or a URL."""
     return importlib.import_module("psycopg").connect(where) if "://" in where else where
+
+
+def result(number):
+    rng = random.Random(number)
+    return Observation(rng.choice("abc"), rng.choice(["code", "test"]), rng.random(), cost=2.0)
+
+
+def results_in(router):
+    return sum(router.export_state()["results_seen"].values())
 
 
 class Store:
@@ -31,6 +41,14 @@ class Store:
 
     def router(self, journal=None, **options):
         return JournaledRouter(AGENTS, journal or self.journal(), **options)
+
+    def assert_agree(self, *routers, results):
+        """They, and a new worker, have one state once they have caught up."""
+        expected = self.router()
+        self.assertEqual(results_in(expected), results)
+        for router in routers:
+            router.sync()
+            self.assertEqual(router.export_state(), expected.export_state())
 
 
 class OnSQLite(Store):
@@ -54,6 +72,10 @@ class OnSQLite(Store):
         with closing(sqlite3.connect(self.where, isolation_level=None)) as connection:
             connection.execute("BEGIN IMMEDIATE")
             yield
+
+    def assert_unlocked(self):
+        with closing(sqlite3.connect(self.where, timeout=0)) as connection:
+            connection.execute("BEGIN IMMEDIATE")
 
 
 class OnPostgres(Store):
@@ -84,3 +106,8 @@ class OnPostgres(Store):
         with connect(self.where) as connection:
             connection.execute("LOCK TABLE sprix_records")
             yield
+
+    def assert_unlocked(self):
+        """And the newest connection is as its owner left it."""
+        self.assertEqual(self.connection.info.transaction_status.name, "IDLE")
+        self.assertFalse(self.connection.autocommit)

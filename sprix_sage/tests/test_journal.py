@@ -16,7 +16,6 @@ from sprix_sage import (
     JournaledRouter,
     JournalError,
     NoRouteError,
-    Observation,
     OnlineSuccessModel,
     Progress,
     SageError,
@@ -26,7 +25,7 @@ from sprix_sage import (
 from sprix_sage.audit.journal import tables_of
 
 from .cases import coder, one_step
-from .stores import AGENTS, OnPostgres, OnSQLite
+from .stores import AGENTS, OnPostgres, OnSQLite, result, results_in
 
 ODD_IDS = [
     "'; DROP TABLE sprix_records; --",
@@ -36,15 +35,6 @@ ODD_IDS = [
     "x" * 9000,
     "x" * 9001,
 ]
-
-
-def result(number):
-    rng = random.Random(number)
-    return Observation(rng.choice("abc"), rng.choice(["code", "test"]), rng.random(), cost=2.0)
-
-
-def results_in(router):
-    return sum(router.export_state()["results_seen"].values())
 
 
 class AnyStore:

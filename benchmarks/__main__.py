@@ -17,7 +17,7 @@ from . import (
     trust,
 )
 from .harness.study import Report, command_line, count, legend, seeds_of
-from .history.records import History
+from .real_outcomes import History
 
 STUDIES = (
     replay.STUDY,
@@ -66,7 +66,7 @@ def _reports(
     for study in STUDIES:
         yield study.name, seeds, study.run(seeds, max(1, study.size // shrink))
     if history:
-        shuffles, tasks = seeds[: real_outcomes.SHUFFLES], max(1, len(history.records) // shrink)
+        shuffles, tasks = seeds[: real_outcomes.SHUFFLES], max(1, len(history.cases) // shrink)
         yield "real_outcomes", shuffles, real_outcomes.run(shuffles, history, tasks)
 
 

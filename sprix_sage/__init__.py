@@ -42,6 +42,8 @@ else:
         return getattr(import_module(_LAZY[name], __name__), name)
 
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Agent",
     "BetaBelief",

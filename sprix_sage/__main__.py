@@ -1,120 +1,131 @@
-"""Read a journal: explain a task, replay decisions, or report on the fleet."""
+"""Try routing on past results, teach a journal from them, and see what routing did and saved."""
 
 import argparse
 import io
 import json
 import os
+import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, replace
-from importlib import import_module
+import time
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from .audit.decisions import plan_of
-from .audit.journal import Journal, tables_of
-from .audit.page import as_page
-from .audit.replay import replay, same_figures, same_plan
-from .audit.report import report, report_lines
-from .audit.store import JournalError
-from .audit.timeline import Timeline
-from .model.errors import InputError, SageError
+from . import __version__
+from .audit import commands
+from .audit.history.numbers import DECIMAL_MARKS
+from .audit.history.spreadsheet import OPTIONAL, REQUIRED
+from .audit.progress import Meter
+from .audit.store import JournalWarning
+from .model.errors import SageError
 from .model.settings import RouterWeights
 from .model.text import printable
 
-_OK, _NOT_REPRODUCED, _MISTAKE = 0, 1, 2  # as for diff
 _EXIT_CODES = "Exit codes: 0 done, 1 a decision was not reproduced, 2 a mistake or a failure."
-_TASKS_SUGGESTED = 5  # enough to show what an id looks like, on one line
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
 _WEIGHTS = [name for name in RouterWeights().to_dict() if name != "monetary"]
-
-
-class _Answer(NamedTuple):
-    data: dict[str, Any]
-    lines: Iterable[str]
-    code: int = _OK
+_SECONDS = {"s": 1, "min": 60, "h": 3_600, "d": 86_400, "w": 7 * 86_400}
+# As for a cost in a file of results.
+_LARGEST_VALUE = 1e12
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options, meter = _parser().parse_args(arguments), Meter()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # ids come in every script
+
+    def complain(message: object, *where: object, **more: object) -> None:
+        meter.clear()
+        print(printable(f"sprix-sage: {message}"), file=sys.stderr)
+
     try:
-        with _opened(options.journal) as journal:
-            answer: _Answer = options.command(journal, options)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", JournalWarning)
+            warnings.showwarning = complain
+            answer: commands.Answer = options.command(options, meter)
+        meter.clear()
         print(json.dumps(answer.data, indent=2) if options.json else "\n".join(answer.lines))
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (SageError, OSError) as error:
-        print(printable(f"sprix-sage: {error}"), file=sys.stderr)
-        return _MISTAKE
+        complain(error)
+        return commands.MISTAKE
+    except KeyboardInterrupt:
+        complain("interrupted")
+        return _INTERRUPTED
     return answer.code
 
 
-def _explain(journal: Journal, options: argparse.Namespace) -> _Answer:
-    timeline = Timeline(options.task_id, journal.records(options.task_id))
-    if not timeline.entries:
-        latest = ", ".join(tables_of(journal).records.latest_tasks()[:_TASKS_SUGGESTED])
-        hint = latest and f"; its latest are {latest}"
-        raise InputError(f"the journal has no record of the task {options.task_id!r}{hint}")
-    if page := options.html:
-        if page.exists() and os.path.exists(options.journal) and page.samefile(options.journal):
-            raise InputError(f"--html {str(page)!r} would overwrite the journal")
-        page.write_bytes(as_page(timeline).encode())
-    entries = [asdict(e) for e in timeline.entries if not (options.brief and e.is_routine)]
-    return _Answer({"task_id": options.task_id, "entries": entries}, timeline.lines(options.brief))
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("sprix-sage", description=__doc__, epilog=_EXIT_CODES)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    choices = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, function: object, purpose: str) -> argparse.ArgumentParser:
+        own = choices.add_parser(name, help=purpose, description=purpose, epilog=_EXIT_CODES)
+        if name != "backtest":
+            where = "a SQLite file or a postgresql:// URL"
+            own.add_argument("journal", metavar="JOURNAL", help=where)
+        if name in ("backtest", "import"):
+            columns = f"a CSV file of {', '.join(REQUIRED)}, and any of {', '.join(OPTIONAL)}"
+            own.add_argument("results", type=Path, metavar="RESULTS", help=columns)
+            mark = "the decimal mark, . or , if the file does not show it"
+            own.add_argument("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help=mark)
+        if name in ("report", "explain"):
+            own.add_argument("--html", type=Path, metavar="FILE", help="also write a web page")
+        own.add_argument("--json", action="store_true", help="print JSON")
+        own.set_defaults(command=function)
+        return own
+
+    own = command("backtest", commands.run_backtest, "what routing would have earned on results")
+    worth = "what a solved task is worth (default: about ten tries by the most successful agent)"
+    own.add_argument("--value", type=_value, metavar="V", help=worth)
+    own.add_argument("--tries", type=int, choices=(1, 2), default=2, help="at a task (default: 2)")
+    own.add_argument("--chart", type=Path, metavar="FILE", help="draw solved against spend, as SVG")
+
+    own = command("report", commands.run_report, "success, spend, savings, trust and calibration")
+    own.add_argument("--since", type=_since, metavar="WHEN", help="such as 12h, 7d or 2026-05-01")
+    own.add_argument("--by", metavar="LABEL", help="group tasks by one of their labels")
+    own.add_argument("--baseline", metavar="AGENT", help="compare with using only this agent")
+
+    own = command("explain", commands.run_explain, "a task's timeline, and each decision's reasons")
+    own.add_argument("task_id", metavar="TASK_ID")
+    own.add_argument("--brief", action="store_true", help="leave out what changed nothing")
+
+    own = command("replay", commands.run_replay, "reproduce every decision, or try other weights")
+    own.add_argument("--task", metavar="TASK_ID", help="only this task's decisions")
+    own.add_argument(
+        "--weight",
+        type=_weight,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help=f"list the decisions that this would change; NAME is one of {', '.join(_WEIGHTS)}",
+    )
+
+    command("repair", commands.run_repair, "set damaged rows aside, so that workers can go on")
+    return parser
 
 
-def _replay(journal: Journal, options: argparse.Namespace) -> _Answer:
-    changes, replayed, differences, lines = dict(options.weight), 0, [], []
-    for entry in tables_of(journal).records.scan(options.task):
-        if not (trace := entry.trace()):
-            continue
-        replayed += 1
-        was, now = trace.selected, replay(trace, replace(trace.settings.weights, **changes))
-        if not (same_plan(was, now) and (changes or same_figures(was, now))):
-            differences.append({"recorded": was.to_dict(), "replayed": now.to_dict()})
-            change = "other figures" if same_plan(was, now) else plan_of(now)
-            when = f"{was.task_id} at {trace.state.elapsed_ms:,.0f} ms"
-            lines.append(printable(f"{when}: {plan_of(was)} -> {change}"))
-    if not replayed:
-        about = "" if options.task is None else f" for the task {options.task!r}"
-        raise InputError(f"the journal holds no trace{about}; a JournaledRouter records them")
-    if changes:
-        lines.append(f"{len(differences):,} of {replayed:,} decisions would differ.")
-    else:
-        lines.append(f"{replayed - len(differences):,} of {replayed:,} decisions were reproduced.")
-    code = _NOT_REPRODUCED if differences and not changes else _OK
-    return _Answer({"decisions": replayed, "differences": differences}, lines, code)
+def _value(text: str) -> float:
+    with suppress(ValueError):
+        if 1 / _LARGEST_VALUE <= float(text) <= _LARGEST_VALUE:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be an amount above 0, such as 2.5, not {text!r}")
 
 
-def _report(journal: Journal, options: argparse.Namespace) -> _Answer:
-    found = report(journal)
-    return _Answer(found, report_lines(found))
-
-
-@contextmanager
-def _opened(where: str) -> Iterator[Journal]:
-    with ExitStack() as stack:
-        store = where
-        if where.startswith(("postgresql://", "postgres://")):
-            store = stack.enter_context(_connect(where))
-        yield stack.enter_context(Journal(store, create=False))
-
-
-def _connect(url: str) -> Any:
-    try:
-        psycopg = import_module("psycopg")
-    except ImportError:
-        raise JournalError('a PostgreSQL URL needs: pip install "psycopg[binary]"') from None
-    try:
-        return psycopg.connect(url)
-    except psycopg.ProgrammingError:  # its message would quote the URL, password and all
-        raise InputError("the PostgreSQL URL is malformed") from None
-    except psycopg.Error as error:
-        cause = str(error).partition("\n")[0]
-        raise JournalError(f"cannot reach the journal: {cause}") from None
+def _since(text: str) -> float:
+    """In epoch milliseconds. `m` is no unit, since it could be minutes or months."""
+    if ago := re.fullmatch(rf"(\d+(?:\.\d+)?)({'|'.join(_SECONDS)})", text):
+        return 1000 * max(time.time() - float(ago[1]) * _SECONDS[ago[2]], 0)
+    with suppress(ValueError):
+        then = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        return 1000 * max(then.replace(tzinfo=then.tzinfo or timezone.utc).timestamp(), 0)
+    wanted = "a time ago, such as 30min, 12h, 7d or 2w, or a date such as 2026-05-01"
+    raise argparse.ArgumentTypeError(f"must be {wanted}, not {text!r}")
 
 
 def _weight(text: str) -> tuple[str, float]:
@@ -125,35 +136,6 @@ def _weight(text: str) -> tuple[str, float]:
         return name, getattr(RouterWeights.from_dict({name: float(number)}), name)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{name} needs a number from 0, not {number!r}") from None
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("sprix-sage", description=__doc__, epilog=_EXIT_CODES)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def command(name: str, function: object, purpose: str) -> argparse.ArgumentParser:
-        own = commands.add_parser(name, help=purpose, description=purpose, epilog=_EXIT_CODES)
-        own.add_argument("journal", metavar="JOURNAL", help="a SQLite file or a postgresql:// URL")
-        own.add_argument("--json", action="store_true", help="print JSON")
-        own.set_defaults(command=function)
-        return own
-
-    explain = command("explain", _explain, "a task's timeline, and the reasons for each decision")
-    explain.add_argument("task_id", metavar="TASK_ID")
-    explain.add_argument("--html", type=Path, metavar="FILE", help="also write it as a web page")
-    explain.add_argument("--brief", action="store_true", help="leave out what changed nothing")
-    again = command("replay", _replay, "reproduce every decision, or try other weights on them")
-    again.add_argument("--task", metavar="TASK_ID", help="only this task's decisions")
-    again.add_argument(
-        "--weight",
-        type=_weight,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help=f"list the decisions that this would change; NAME is one of {', '.join(_WEIGHTS)}",
-    )
-    command("report", _report, "claims against trust, quotes against bills, and calibration")
-    return parser
 
 
 if __name__ == "__main__":

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from . import svg
+from sprix_sage.audit.pages import svg
+from sprix_sage.audit.pages.frontier import Frontier
+from sprix_sage.audit.pages.svg import COLOURS, GREY, HEADER_HEIGHT, PADDING, WIDTH, Axis
+
 from .estimates import Estimate
-from .svg import COLOURS, GREY, HEADER_HEIGHT, PADDING, WIDTH, Axis
 
 # One line of text, with air around it.
 _ROW = 28
@@ -95,7 +97,7 @@ class Lines:
             yield svg.element("circle", cx=x, cy=y, r=3, fill=colour)
 
 
-Chart = Bars | Lines
+Chart = Bars | Lines | Frontier
 
 
 def _interval(cell: Estimate) -> tuple[float, float]:

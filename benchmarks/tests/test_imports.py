@@ -10,6 +10,8 @@ import sprix_sage
 
 BENCHMARKS = Path(__file__).resolve().parent.parent
 PUBLIC = {f"sprix_sage.{name}" for name in sprix_sage.__all__}
+# What `sprix-sage backtest` and `report` run, so that the studies measure the same code.
+SHARED = {f"sprix_sage.audit.{name}." for name in ("history", "pages", "report")}
 # What a caller tells the router. None of these scores a plan or learns.
 INPUTS = {
     f"sprix_sage.{name}"
@@ -42,6 +44,7 @@ def forbidden(source, package, own_package, library_names):
         if name.partition(".")[0] not in sys.stdlib_module_names
         and not name.startswith(f"{own_package}.")
         and name not in library_names
+        and not name.startswith(tuple(each for each in library_names if each.endswith(".")))
     ]
 
 
@@ -56,14 +59,16 @@ class ImportRuleTest(unittest.TestCase):
 
     def test_benchmarks_import_only_the_standard_library_and_public_names(self):
         paths = [path for path in BENCHMARKS.rglob("*.py") if path.parent.name != "tests"]
-        self.assert_imports_only(paths, "benchmarks", PUBLIC)
+        self.assert_imports_only(paths, "benchmarks", PUBLIC | SHARED)
 
     def test_worlds_import_only_each_other_and_input_values(self):
         self.assert_imports_only(list(BENCHMARKS.glob("worlds/*.py")), "benchmarks.worlds", INPUTS)
 
-    def test_real_results_are_scored_without_the_library(self):
-        paths = [BENCHMARKS / "history" / name for name in ("rules.py", "records.py")]
-        self.assert_imports_only(paths, "benchmarks.history", set())
+    def test_real_results_are_scored_and_rivals_choose_without_the_router(self):
+        paths = [
+            BENCHMARKS.parent / "sprix_sage/audit/history" / n for n in ("rules.py", "results.py")
+        ]
+        self.assert_imports_only(paths, "sprix_sage.audit.history.results", set())
 
     def test_the_rule_catches_each_way_in(self):
         for source in (

@@ -17,7 +17,6 @@ from benchmarks import (
     intervention,
     journal,
     learning,
-    real_outcomes,
     replay,
     scaling,
     search,
@@ -121,49 +120,15 @@ class SimulatedStudyTest(unittest.TestCase):
         self.assertIn("--checkpoints: must be a whole number from 1 up", errors.getvalue())
 
 
-class RealOutcomesTest(unittest.TestCase):
+class EveryStudyTest(unittest.TestCase):
     def setUp(self):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
-        self.path = self.folder / "results.csv"
-
-    def write(self, tasks, **runs):
-        """Each agent gets the same `(score, cost)` on every task."""
-        lines = [
-            f"t{number},sql,{agent_id},{score},{cost}"
-            for number in range(tasks)
-            for agent_id, (score, cost) in runs.items()
-        ]
-        self.path.write_text("\n".join(["task_id,skill,agent_id,score,cost", *lines]))
-
-    def test_every_policy_picks_the_agent_that_always_passes(self):
-        self.write(20, good=(1, 1), bad=(0, 1))
-        rows, _, _ = tables(real_outcomes.main, self.path, "--seeds", 1, "--values", 10)
-        for net_value in means(rows, "Net value").values():
-            self.assertAlmostEqual(net_value, 1 - 1 / 10)
-
-    def test_a_second_attempt_goes_to_another_agent_and_both_are_paid(self):
-        self.write(10, cheap=(0, 1), dear=(0, 2))
-        _, _, rows = tables(real_outcomes.main, self.path, "--seeds", 1, "--values", 10)
-        earned = means(rows, "V=10, 2 tries")
-        self.assertAlmostEqual(earned.pop("Best so far, never rerouted"), -1 / 10)
-        for net_value in earned.values():
-            self.assertAlmostEqual(net_value, -3 / 10)
-
-    def test_results_that_cannot_be_replayed_end_with_the_reason(self):
-        with self.assertRaisesRegex(SystemExit, "No such file"):
-            printed(real_outcomes.main, self.path)
-        self.write(10, alone=(1, 1))
-        with self.assertRaisesRegex(SystemExit, "at least 2 agents, not 1"):
-            printed(real_outcomes.main, self.path)
-        self.write(10, billed=(1, 1), unbilled=(1, ""))
-        with self.assertRaisesRegex(SystemExit, "0 of 10 tasks have a score and a cost from all 2"):
-            printed(real_outcomes.main, self.path)
+        self.path = Path(__file__).parents[2] / "examples" / "made_up_runs.csv"
 
     @patch.multiple(search, **SMALL_SEARCH)
     def test_one_command_runs_every_study_and_draws_every_chart(self):
-        self.write(10, good=(1, 1), bad=(0, 1))
         options = ["--seeds", 1, "--shrink", 20_000, "--charts", self.folder]
         text = printed(everything.main, *options, "--history", self.path)
         self.assertEqual(text.count("== benchmarks."), 10)

@@ -1,55 +1,163 @@
-"""How a fleet has done: claims against trust, quotes against bills, forecasts against outcomes."""
+"""How a fleet has done: what tasks earned and cost, and how agents and forecasts held up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 from ..learning.learner import Learner
-from ..learning.update import Update
+from ..learning.update import Example, Update
 from ..model.agent import Agent
+from ..model.errors import InputError
 from ..model.state import Mode
-from ..model.text import columns
+from ..model.text import some
+from .entries import Entry
 from .journal import Journal, tables_of
+from .log import is_logged_by_run
+from .progress import Meter
+from .savings.accounts import Account, totals
+from .savings.baseline import MOST_STEPS, baseline
+from .savings.steps import Step, StepSample
 
 Json = dict[str, Any]
 
 # Forecasts are grouped by tenths, as is usual for a reliability diagram.
 _BINS = 10
+# Spend over time is summed by the shortest of these that gives no more bars than fit on a phone.
+_MINUTE_MS = 60_000
+_STRETCHES_MS = [_MINUTE_MS * n for n in (1, 10, 60, 360, 1_440, 7 * 1_440, 28 * 1_440)]
+_MOST_STRETCHES = 40
 
 
-def report(journal: Journal) -> Json:
-    """Agents are as learned from all evidence. The rest covers the records not yet pruned."""
-    bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    decisions: Counter[str] = Counter()
-    blocked: set[str | None] = set()  # task ids
-    for entry in tables_of(journal).records.scan():
-        record = entry.record
+class _Reading:
+    """One pass over a journal's records."""
+
+    def __init__(self, since_ms: float) -> None:
+        self._since_ms = since_ms
+        self.accounts: dict[str, Account] = {}
+        self.history = StepSample(MOST_STEPS)
+        self.decisions: Counter[str] = Counter()
+        self.bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
+
+    def read(self, entry: Entry) -> None:
         if trace := entry.trace():
             decision = trace.selected
-            decisions.update([decision.mode.value])
-            decisions.update(switches=decision.switch_recommended, infeasible=not decision.feasible)
-        elif record.get("kind") == "blocked":
-            blocked.add(record.get("task_id"))
-        elif record.get("kind") in ("start", "done"):
-            blocked.discard(record.get("task_id"))
-        elif isinstance(update := entry.change(), Update) and (seen := update.example):
-            error = (seen.forecast - seen.success) ** 2
-            sums: Json = {"forecast": seen.forecast, "outcome": seen.success, "error": error}
-            bins[min(int(seen.forecast * _BINS), _BINS - 1)].update(sums, tasks=1)
+            account = self._account(decision.task_id, entry)
+            account.labels = trace.task.labels or account.labels
+            if entry.written_ms >= self._since_ms:
+                self.decisions[decision.mode.value] += 1
+                self.decisions["switches"] += decision.switch_recommended
+                self.decisions["infeasible"] += not decision.feasible
+        elif isinstance(update := entry.change(), Update):
+            if update.task_id is not None:
+                self._account(update.task_id, entry).add_evidence(update)
+            else:
+                for lesson in update.lessons:
+                    self.history.add(lesson, update)
+            if update.example and entry.written_ms >= self._since_ms:
+                self._grade(update.example)
+        elif is_logged_by_run(entry.record):
+            self._account(entry.record["task_id"], entry).add_log(entry.record)
 
+    def _account(self, task_id: str, entry: Entry) -> Account:
+        account = self.accounts.setdefault(task_id, Account(entry.written_ms, entry.written_ms))
+        account.last_ms = max(account.last_ms, entry.written_ms)
+        return account
+
+    def _grade(self, seen: Example) -> None:
+        error = (seen.forecast - seen.success) ** 2
+        sums: Json = {"forecast": seen.forecast, "outcome": seen.success, "error": error}
+        self.bins[min(int(seen.forecast * _BINS), _BINS - 1)].update(sums, tasks=1)
+
+
+def report(
+    journal: Journal,
+    since_ms: float | None = None,
+    label: str | None = None,
+    baseline_id: str | None = None,
+    meter: Meter | None = None,
+) -> Json:
+    """Agents are as learned from all evidence. The rest covers the records not yet pruned.
+
+    A task belongs to the period, whole, if its last record does.
+    """
+    tables, start_ms = tables_of(journal), since_ms or 0
+    reading = _Reading(start_ms)
+    entries = tables.records.scan()
+    for entry in meter.watch("Records read", entries) if meter else entries:
+        reading.read(entry)
+    accounts = [each for each in reading.accounts.values() if each.last_ms >= start_ms]
+    found = {
+        "since_ms": since_ms,
+        **totals(accounts),
+        "over_time": list(_over_time(accounts)),
+        "agents": list(_agents(tables.evidence.learned())),
+        **_calibration(reading.bins),
+        "modes": {mode.value: reading.decisions[mode.value] for mode in Mode},
+        "switches": reading.decisions["switches"],
+        "infeasible": reading.decisions["infeasible"],
+    }
+    if label is not None:
+        found["by"] = {"label": label, "groups": _by_label(accounts, label)}
+    if baseline_id is not None:
+        earlier = [each for each in reading.accounts.values() if each.last_ms < start_ms]
+        others = [*reading.history, *(step for each in earlier for step in each.steps.values())]
+        found["baseline"] = _comparison(baseline_id, accounts, others)
+    return found
+
+
+def _by_label(accounts: Collection[Account], label: str) -> list[Json]:
+    """The dearest first. Tasks without the label are under None."""
+    groups = defaultdict(list)
+    for account in accounts:
+        groups[account.labels.get(label)].append(account)
+    if list(groups) == [None]:
+        used = some(sorted({name for account in accounts for name in account.labels}))
+        hint = f"they have {used}" if used else "give them some with Task(labels=...)"
+        raise InputError(f"no task has the label {label!r}; {hint}")
+    rows = [{"value": value, **totals(group)} for value, group in groups.items()]
+    return sorted(rows, key=lambda row: -(row["spend"] or 0.0))
+
+
+def _over_time(accounts: Collection[Account]) -> Iterator[Json]:
+    if not accounts:
+        return
+    times = [account.last_ms for account in accounts]
+    least = (max(times) - min(times)) // (_MOST_STRETCHES - 1) + 1
+    length = next((length for length in _STRETCHES_MS if length >= least), least)
+    stretches = defaultdict(list)
+    for account in accounts:
+        stretches[account.last_ms // length].append(account)
+    for n in range(min(stretches), max(stretches) + 1):
+        yield {"from_ms": n * length, "to_ms": (n + 1) * length, **totals(stretches[n])}
+
+
+def _comparison(agent_id: str, accounts: Collection[Account], others: Sequence[Step]) -> Json:
+    """Over the tasks that ended with a score, and of those the priced ones if there are any."""
+    ended = [each for each in accounts if each.score is not None and each.steps]
+    priced = [each for each in ended if each.spend is not None]
+    compared = priced or ended
+    found = baseline(agent_id, [list(each.steps.values()) for each in compared], others)
+    score = fmean(each.score or 0.0 for each in compared) if compared else None
+    spend = fmean(each.spend or 0.0 for each in priced) if priced else None
+    saved = None
+    if found["spend"] and spend is not None:
+        saved = {name: (each - spend) * len(priced) for name, each in found["spend"].items()}
+    if compared and len(compared) < len(accounts):
+        left_out = len(accounts) - len(compared)
+        found["caveats"].append(f"Tasks left out for lack of a score or a cost: {left_out:,}.")
+    return found | {"routed": {"score": score, "spend": spend}, "saved": saved}
+
+
+def _calibration(bins: Mapping[int, Counter[str]]) -> Json:
     tasks = sum(sums["tasks"] for sums in bins.values())
     return {
-        "agents": list(_agents(tables_of(journal).evidence.learned())),
         "calibration": [
             {"from": n / _BINS, "to": (n + 1) / _BINS, "tasks": sums["tasks"]}
             | {name: sums[name] / sums["tasks"] for name in ("forecast", "outcome")}
             for n, sums in sorted(bins.items())
         ],
         "brier_score": sum(sums["error"] for sums in bins.values()) / tasks if tasks else None,
-        "blocked": len(blocked),
-        "modes": {mode.value: decisions[mode.value] for mode in Mode},
-        "switches": int(decisions["switches"]),
-        "infeasible": int(decisions["infeasible"]),
     }
 
 
@@ -68,39 +176,3 @@ def _agents(learner: Learner) -> Iterator[Json]:
                 "cost_ratio": kept.cost.mean if kept.cost.weight else None,
                 "latency_ratio": kept.latency.mean if kept.latency.weight else None,
             }
-
-
-def report_lines(found: Json) -> Iterator[str]:
-    yield "Claims against trust, and recent bills as multiples of the quote"
-    header = ["agent", "skill", "evidence", "claim", "trust", "+/-", "cost", "time"]
-    rows = [
-        [row["agent_id"], row["skill"], f"{row['evidence']:,.1f}"]
-        + [f"{row[name]:.2f}" for name in ("claim", "trust", "uncertainty")]
-        + ["-" if row[n] is None else f"{row[n]:.2f}x" for n in ("cost_ratio", "latency_ratio")]
-        for row in found["agents"]
-    ]
-    yield from _table(header, rows, names=2)
-
-    yield "\nForecasts of success against outcomes"
-    rows = [
-        [f"{row['from']:.0%} to {row['to']:.0%}", f"{row['tasks']:,}"]
-        + [f"{row[name]:.0%}" for name in ("forecast", "outcome")]
-        for row in found["calibration"]
-    ]
-    yield from _table(["range", "tasks", "forecast", "outcome"], rows)
-    if rows:
-        yield f"  Brier score {found['brier_score']:.3f}"
-    if found["blocked"]:
-        yield f"  Blocked runs have no outcome, and are left out: {found['blocked']:,}"
-
-    yield "\nThe router's decisions, whether or not they were acted on"
-    total = sum(found["modes"].values())
-    counts = {mode.upper(): count for mode, count in found["modes"].items()}
-    counts |= {"changed hands": found["switches"], "infeasible": found["infeasible"]}
-    rows = [[name, f"{count:,}", f"{count / total:.0%}"] for name, count in counts.items() if total]
-    yield from _table(["", "count", "share"], rows)
-
-
-def _table(header: list[str], rows: list[list[str]], names: int = 1) -> Iterator[str]:
-    lines = columns([header, *rows], right=range(names, len(header))) if rows else ["none recorded"]
-    return (f"  {line}" for line in lines)

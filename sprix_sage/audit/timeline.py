@@ -1,22 +1,28 @@
 """A task's story, told from its records alone."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..learning.update import Example, Lesson, Update
 from ..model.decision import RouteDecision, StepEstimate
-from ..model.text import printable
+from ..model.text import printable, some
 from .decisions import Details, exclusions, forecast, reasoning
-from .records import EVIDENCE, NO_ROUTE, TRACE, Record, read_change, read_trace
+from .entries import Entry
+from .figures import moment
+from .log import ENDINGS, ending_of, is_logged_by_run, number_in
+from .outcomes import Outcomes, Plan
+from .records import NO_ROUTE, OWN_KINDS, Record
 
-# Room for the longest kind of entry, and the longest label of a detail.
-_KIND_WIDTH, _LABEL_WIDTH = 9, 15
+# Room for the longest kind of event, and the longest label of a detail.
+_KIND_WIDTH, _LABEL_WIDTH = 11, 15
+# By how an attempt ended. Any other way is a failure.
+_FATES = {"completed": "completed", "moved": "canceled", "dropped": "canceled"}
 
 
 @dataclass(slots=True)
-class Entry:
+class Event:
     elapsed_ms: float
+    written_ms: int  # since the epoch
     kind: str
     summary: str
     details: Details = field(default_factory=dict)
@@ -25,7 +31,8 @@ class Entry:
     @property
     def is_routine(self) -> bool:
         """Whether the story reads the same without it."""
-        return self.kind in ("progress", "learned") or self.details.get("status") == "unchanged"
+        is_quiet = self.details.get("status") == "unchanged"
+        return is_quiet or self.kind in ("progress", "delivered", "learned")
 
 
 @dataclass(slots=True)
@@ -39,150 +46,146 @@ class Span:
     fate: str = "open"
 
 
-class _Forecast(NamedTuple):
-    entry: Entry
-    decision: RouteDecision
-    spent: float | None  # by then
-
-
 class Timeline:
-    """Times count from the task's beginning, on its run's own clock."""
+    """Times count from the task's beginning: on its run's clock, or else on the journal's."""
 
-    def __init__(self, task_id: str, records: Iterable[Record]) -> None:
+    def __init__(self, task_id: str, entries: Sequence[Entry]) -> None:
         self.task_id = task_id
-        self.entries: list[Entry] = []
+        self.events: list[Event] = []
         self.attempts: dict[str, Span] = {}
-        self.decisions: list[RouteDecision] = []
+        self.plans: list[tuple[float, RouteDecision]] = []  # each with its time
+        self._outcomes = Outcomes()
         self._estimates: dict[str, StepEstimate] = {}
-        self._unjudged: list[_Forecast] = []
-        self._is_done = False
-        self._began_ms: float | None = None
+        self._traced: tuple[Event, Plan] | None = None  # until its run says what became of it
         self._now_ms = 0.0
-        for record in records:
-            self._read(record)
+        run = (e.record for e in entries if is_logged_by_run(e.record))
+        self._run_began_ms = next((r["at_ms"] for r in run if r["kind"] == "decision"), None)
+        for entry in entries:
+            if self._run_began_ms is None:
+                self._reach(entry.written_ms - entries[0].written_ms)
+            self._read(entry)
+
+    @property
+    def title(self) -> str:
+        return f"Task {self.task_id}, from {moment(self.events[0].written_ms)} UTC"
 
     def lines(self, brief: bool = False) -> Iterator[str]:
-        times = [f"{entry.elapsed_ms:,.0f} ms" for entry in self.entries]
+        times = [f"{event.elapsed_ms:,.0f} ms" for event in self.events]
         width = max(map(len, times))
-        yield printable(f"Task {self.task_id}")
-        for time, entry in zip(times, self.entries):
-            if not (brief and entry.is_routine):
-                yield printable(f"{time:>{width}}  {entry.kind:<{_KIND_WIDTH}}  {entry.summary}")
-                for label, text in entry.details.items():
+        yield printable(self.title)
+        for time, event in zip(times, self.events):
+            if not (brief and event.is_routine):
+                yield printable(f"{time:>{width}}  {event.kind:<{_KIND_WIDTH}}  {event.summary}")
+                for label, text in event.details.items():
                     yield printable(f"{'':{width}}    {label:<{_LABEL_WIDTH}}  {text}")
 
-    def _read(self, record: Record) -> None:
-        kind = record.get("kind")
-        if kind == TRACE:
-            self._trace(record)
-        elif kind == NO_ROUTE:
+    def _reach(self, elapsed_ms: float) -> None:
+        self._now_ms = max(self._now_ms, elapsed_ms)
+
+    def _add(self, kind: str, summary: str, entry: Entry, details: Details | None = None) -> Event:
+        event = Event(self._now_ms, entry.written_ms, kind, summary, details or {}, [entry.record])
+        self.events.append(event)
+        return event
+
+    def _read(self, entry: Entry) -> None:
+        record = entry.record
+        if trace := entry.trace():
+            self._reach(trace.state.elapsed_ms)
+            details = reasoning(trace, record["counts"])
+            self._traced = self._decision(trace.selected, entry, details, trace.state.spent)
+        elif isinstance(update := entry.change(), Update):
+            if update.lessons:
+                self._add("learned", "; ".join(map(_lesson, update.lessons)), entry)
+            # A run's own records have already told how it ended.
+            if update.example and (update.lessons or self._run_began_ms is None):
+                self._outcome(update.example, update, entry)
+        elif record.get("kind") == NO_ROUTE:
             details = exclusions(record["excluded_agents"], record["counts"])
-            self._add("no route", record["reason"], record, details)
-        elif kind == EVIDENCE:
-            self._evidence(record)
-        else:
+            self._add("no route", record["reason"], entry, details)
+        elif record.get("kind") not in OWN_KINDS:
             try:
-                self._event(record)
+                self._logged(entry)
             except (KeyError, TypeError, ValueError):  # not a run's record, but the caller's own
                 fields = (f"{key}={value}" for key, value in record.items() if key != "task_id")
-                self._add("note", ", ".join(fields), record)
-
-    def _add(
-        self, kind: str, summary: str, record: Record, details: Details | None = None
-    ) -> Entry:
-        self.entries.append(Entry(self._now_ms, kind, summary, details or {}, [record]))
-        return self.entries[-1]
-
-    def _trace(self, record: Record) -> None:
-        trace = read_trace(record)
-        self._now_ms = max(self._now_ms, trace.state.elapsed_ms)
-        self._decision(
-            trace.selected, record, reasoning(trace, record["counts"]), trace.state.spent
-        )
+                self._add("note", ", ".join(fields), entry)
 
     def _decision(
-        self, decision: RouteDecision, record: Record, details: Details, spent: float | None
-    ) -> None:
-        entry = self._add("decision", decision.explanation, record, details | forecast(decision))
-        self.decisions.append(decision)
-        self._is_done = False
-        self._unjudged.append(_Forecast(entry, decision, spent))
+        self, decision: RouteDecision, entry: Entry, details: Details, spent: float | None = None
+    ) -> tuple[Event, Plan]:
+        event = self._add("decision", decision.explanation, entry, details | forecast(decision))
+        self.plans.append((self._now_ms, decision))
+        return event, self._outcomes.proposed(Plan(decision, event.details, self._now_ms, spent))
 
-    def _evidence(self, record: Record) -> None:
-        update = read_change(record)
-        if isinstance(update, Update) and update.lessons:
-            self._add("learned", "; ".join(map(_lesson, update.lessons)), record)
-        if isinstance(update, Update) and update.example and not self._is_done:
-            self._outcome(update.example, record)
-
-    def _outcome(self, seen: Example, record: Record) -> None:
-        """An outcome is for one plan, which in shadow mode is not the one that was routed."""
+    def _outcome(self, seen: Example, update: Update, entry: Entry) -> None:
         summary = f"score {seen.success:.0%} for {', '.join(seen.team)}"
-        self._add("outcome", f"{summary}, against a forecast of {seen.forecast:.0%}", record)
-        for entry, decision, _ in self._unjudged:
-            if (decision.agents, decision.success_probability) == (seen.team, seen.forecast):
-                entry.details["outcome"] = f"score {seen.success:.0%}"
-        self._unjudged.clear()
+        self._add("outcome", f"{summary}, against a forecast of {seen.forecast:.0%}", entry)
+        self._outcomes.recorded(update.decision_id, seen)
 
-    def _done(self, score: float | None, spent: float) -> None:
-        """Set the run's outcome beside the forecast of every decision that it went by."""
-        for entry, _, spent_before in self._unjudged:
-            if entry.details.setdefault("status", "set aside") in ("applied", "unchanged"):
-                figures = ["not judged" if score is None else f"score {score:.0%}"]
-                if spent_before is not None:
-                    figures.append(f"cost {spent - spent_before:.3g}")
-                figures.append(f"{self._now_ms - entry.elapsed_ms:,.0f} ms")
-                entry.details["outcome"] = ", ".join(figures)
-        self._unjudged, self._is_done = [], True
-
-    def _event(self, record: Record) -> None:
-        kind, at_ms = record["kind"], float(record["at_ms"])
-        self._began_ms = at_ms if self._began_ms is None else self._began_ms
-        self._now_ms = max(self._now_ms, at_ms - self._began_ms)
+    def _logged(self, entry: Entry) -> None:
+        record, kind = entry.record, entry.record["kind"]
+        self._reach(record["at_ms"] - self._run_began_ms)
         if kind == "decision":
-            decision = RouteDecision.from_dict(record["decision"])
-            last = self.entries[-1] if self.entries else None
-            if last and last.records[-1].get("kind") == TRACE and self.decisions[-1] == decision:
-                last.records.append(record)
-            else:  # routed with no journal, or scored by `evaluate`
-                self._decision(decision, record, {}, None)
-            self.entries[-1].details["status"] = str(record["status"])
+            self._run_decision(entry)
         elif kind == "approval":
-            self._add(kind, "approved" if record["approved"] else "rejected", record)
-        elif kind == "blocked":
-            self._add(kind, str(record["reason"]), record)
+            self._add(kind, "approved" if record["approved"] else "rejected", entry)
+        elif kind in ("blocked", "canceled"):
+            self._add(kind, str(record["reason"]), entry)
         elif kind == "done":
-            self._add(kind, _figures(record, ("score", "spent")), record)
-            self._done(record["score"], record["spent"])
+            self._add(kind, _figures(record, ("score", "spent")), entry)
+            self._outcomes.done(record["score"], record["spent"], self._now_ms)
+        elif kind == "steps_added":
+            self._add("steps added", some(record["requirements"]), entry)
+        elif kind == "retry":
+            self._add(kind, "every step gets its attempts again", entry)
+        elif kind == "verdict":
+            self._add(kind, f"{record['requirement']}: {_figures(record, ['score'])}", entry)
         else:
-            self._attempt(kind, record["attempt_id"], record)
+            self._attempt(kind, record["attempt_id"], entry)
 
-    def _attempt(self, kind: str, attempt_id: str, record: Record) -> None:
+    def _run_decision(self, entry: Entry) -> None:
+        record, traced = entry.record, self._traced
+        decision, self._traced = RouteDecision.from_dict(record["decision"]), None
+        if traced and traced[1].is_of(decision):
+            event, plan = traced
+            event.records.append(record)
+        else:  # routed with no journal, or the run's own plan
+            event, plan = self._decision(decision, entry, {})
+            if traced:
+                traced[0].details["status"] = "set aside"
+        event.details["status"] = str(record["status"])
+        if record.get("replaces"):
+            event.details["the run's own"] = str(record["because"])
+        if record["status"] in ("applied", "unchanged"):
+            self._outcomes.adopted(plan)
+
+    def _attempt(self, kind: str, attempt_id: str, entry: Entry) -> None:
+        record = entry.record
         if kind == "start":
             self._estimates[attempt_id] = StepEstimate.from_dict(record["estimate"])
             agent_id, step = str(record["agent_id"]), str(record["requirement"])
             self.attempts[attempt_id] = Span(agent_id, step, self._now_ms, self._now_ms)
+            self._outcomes.started(attempt_id, record.get("decision_id"))
         span, expected, details = self.attempts[attempt_id], self._estimates[attempt_id], {}
         news = [_figures(record, ("fraction", "quality", "score", "cost")), record.get("reason")]
         if record.get("late"):
             news.append("late, so only its cost counts")
         else:
             span.end_ms = self._now_ms
-            if kind in ("completed", "failed", "cancel"):
-                span.fate = _fate(record)
+            if kind in ENDINGS:
+                span.fate = _FATES.get(ending_of(record), "failed")
                 took = f"{span.fate} after {span.end_ms - span.start_ms:,.0f} ms"
+                if (score := number_in(record, "score")) is not None:
+                    took += f", with score {score:.0%}"
                 details = {"forecast": _expectation(expected), "outcome": took}
+                if span.fate != "completed":
+                    self._outcomes.fell_through(attempt_id, span.step, span.agent_id, took)
+        if record.get("cause", "work") != "work":
+            news.append(f"its cause is {record['cause']!r}")
         parts = [f"{span.step} by {span.agent_id} ({attempt_id})", *filter(None, news)]
-        self._add(str(kind), ": ".join(parts), record, details)
+        self._add(kind, ": ".join(parts), entry, details)
 
 
-def _fate(record: Record) -> str:
-    if record["kind"] == "cancel":
-        return "failed" if record["reason"] == "stalled" else "canceled"
-    return "completed" if record.get("accepted") else "failed"
-
-
-def _figures(record: Mapping[str, float | None], names: Sequence[str]) -> str:
+def _figures(record: Record, names: Sequence[str]) -> str:
     return ", ".join(f"{name} {record[name]:.3g}" for name in names if record.get(name) is not None)
 
 
@@ -191,10 +194,9 @@ def _expectation(step: StepEstimate) -> str:
 
 
 def _lesson(lesson: Lesson) -> str:
-    facts = [f"claimed {lesson.claim:.2f}"]
-    if lesson.score is not None:
-        facts.append(f"scored {lesson.score:.2f}")
+    scores = ("claimed", lesson.claim), ("scored", lesson.score)
+    facts = [f"{name} {score:.2f}" for name, score in scores if score is not None]
     for name, bill in (("cost", lesson.cost), ("time", lesson.latency)):
-        if bill:
+        if bill and bill.ratio is not None:
             facts.append(f"{name} {bill.ratio:.3g} x its quote")
     return f"{lesson.agent_id} on {lesson.skill} {', '.join(facts)}"

@@ -3,11 +3,14 @@ import io
 import json
 import subprocess
 import sys
+import time
 import unittest
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
+from unittest.mock import patch
 
+import sprix_sage
 from sprix_sage import (
     Agent,
     Completed,
@@ -168,6 +171,44 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
             self.assertEqual(self.outcomes(task_id), [(None, task_id == "followed")])
             self.assertIn(f"score 50% for {agent_id}", command("explain", self.where, task_id)[1])
 
+    def decisions(self, task_id):
+        entries = json.loads(command("explain", self.where, task_id, "--json")[1])["entries"]
+        return [entry for entry in entries if entry["kind"] == "decision"]
+
+    def test_a_rescue_is_not_credited_to_the_decision_that_needed_it(self):
+        moved, rescuing = self.decisions("t")
+        self.assertEqual(moved["details"]["outcome"], "code by boaster canceled after 300 ms")
+        task = replace(one_step(required_permissions=["repo"]), task_id="rescued")
+        run = TaskRun(self.routing, task, accept_score=0.5, log=self.log.append)
+        (first,) = run.advance(0)
+        run.report(Completed(first.attempt_id, 0.1), 400)
+        run.report(Completed(run.advance(400)[0].attempt_id, 1.0), 900)
+        failed, rescuing = (each["details"]["outcome"] for each in self.decisions("rescued"))
+        self.assertEqual(failed, f"code by {first.agent_id} failed after 400 ms, with score 10%")
+        self.assertRegex(rescuing, "score 100%, .* 500 ms")
+
+    def test_outside_a_run_each_outcome_finds_its_decision_and_times_are_the_journals(self):
+        task, began = replace(one_step(), task_id="bare"), time.time()
+        with patch("time.time", return_value=began):
+            first = self.routing.route(task)
+        with patch("time.time", return_value=began + 90):
+            second = self.routing.route(replace(task, value=2))
+            self.routing.record_outcome(first, 0.25)
+        self.assertEqual(first.agents, second.agents)
+        shown = [(e["elapsed_ms"], e["details"].get("outcome")) for e in self.decisions("bare")]
+        self.assertEqual(shown, [(0, "score 25%"), (90_000, None)])
+
+    def test_a_damaged_trace_is_a_warning_until_it_is_repaired(self):
+        self.sql(
+            """UPDATE sprix_records SET body = '{"kind":"trace","task_id":"t"}' WHERE id = 1"""
+        )
+        for arguments in (["report"], ["explain", "t"], ["replay"]):
+            code, _, complaint = command(arguments[0], self.where, *arguments[1:])
+            self.assertEqual((code, complaint.count("sprix-sage: ")), (0, 1))
+            self.assertIn("record 1", complaint)
+        self.assertEqual(json.loads(command("repair", self.where, "--json")[1])["records"], 1)
+        self.assertEqual(command("report", self.where)[::2], (0, ""))
+
     def test_a_rejected_plan_has_no_outcome(self):
         task = replace(one_step(), task_id="refused")
         run = TaskRun(
@@ -187,7 +228,7 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
         run = TaskRun(self.routing, task, max_attempts=1, log=self.log.append)
         run.report(Failed(run.advance(0)[0].attempt_id, "out of memory"), 1)
         run.advance(1)
-        self.assertIn("left out: 1\n", command("report", self.where)[1])
+        self.assertIn("counted as failures: 1\n", command("report", self.where)[1])
         self.assertRegex(command("explain", self.where, "stuck")[1], "blocked.*'out of memory'")
 
     def test_a_mistake_gets_a_sentence_and_changes_nothing(self):
@@ -213,6 +254,7 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
         root = Path(__file__).parents[2]
         printed = subprocess.check_output([sys.executable, "-m", "sprix_sage", "-h"], cwd=root)
         self.assertIn(b"Exit codes", printed)
+        self.assertEqual(command("--version"), (0, f"sprix-sage {sprix_sage.__version__}\n", ""))
         loaded = "import sys, sprix_sage; print({'sqlite3', 'asyncio'} & {*sys.modules})"
         self.assertEqual(
             subprocess.check_output([sys.executable, "-c", loaded], cwd=root).strip(), b"set()"

@@ -20,6 +20,7 @@ GREY = "#8c959f"
 _STYLE = """
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 .title { font-size: 16px; font-weight: 600 }
+.small { font-size: 11px }
 .quiet { fill: #59636e }
 .frame { fill: #ffffff; stroke: #d1d9e0 }
 .grid { stroke: #e4e8ec }
@@ -84,6 +85,11 @@ def text(words: str, x: float, y: float, anchor: str = "start", kind: str = "") 
     return element("text", escape(words), x=x, y=y, dy="0.35em", text_anchor=anchor, class_=kind)
 
 
+def title(words: str) -> str:
+    """What a browser shows on pointing at the element that holds this."""
+    return element("title", escape(words))
+
+
 def line(x1: float, y1: float, x2: float, y2: float, kind: str) -> str:
     return element("line", x1=x1, y1=y1, x2=x2, y2=y2, class_=kind)
 
@@ -92,12 +98,12 @@ def points(corners: Iterable[tuple[float, float]]) -> str:
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in corners)
 
 
-def document(title: str, subtitle: str, height: int, marks: Iterable[str]) -> str:
+def document(heading: str, subtitle: str, height: int, marks: Iterable[str]) -> str:
     parts = [
-        element("title", escape(f"{title}. {subtitle}")),
+        title(f"{heading}. {subtitle}"),
         element("style", _STYLE),
         element("rect", x=0.5, y=0.5, width=WIDTH - 1, height=height - 1, rx=6, class_="frame"),
-        text(title, PADDING, 26, kind="title"),
+        text(heading, PADDING, 26, kind="title"),
         text(subtitle, PADDING, 48, kind="quiet"),
         *marks,
     ]

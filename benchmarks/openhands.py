@@ -6,12 +6,12 @@ GAIA, SWE-bench Multimodal and Commit0.
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-from .records import Entry, History, HistoryError, Run, gather
+from sprix_sage import InputError
+from sprix_sage.audit.history.results import Row
 
-_CREDIT = (
+CREDIT = (
     "Results by the OpenHands team (github.com/OpenHands/openhands-index-results, MIT), on\n"
     "SWE-bench, SWT-Bench, GAIA, SWE-bench Multimodal and Commit0."
 )
@@ -42,30 +42,30 @@ AGENTS = (
 )
 
 
-def read_index(clone: Path) -> History:
+def read_index(clone: Path) -> list[Row]:
     """Each benchmark is a skill."""
-    entries = [
-        entry
+    rows = [
+        row
         for agent_id in AGENTS
-        for path in (clone / "results" / agent_id / "instance_results").glob("*.json")
-        for entry in _entries(path, agent_id)
+        for path in sorted((clone / "results" / agent_id / "instance_results").glob("*.json"))
+        for row in _rows(path, agent_id)
     ]
-    if not entries:
-        raise HistoryError(
-            "found no results/<agent>/instance_results/<benchmark>.json; "
+    if not rows:
+        raise InputError(
+            f"{clone} has no results/<agent>/instance_results/<benchmark>.json; "
             "give the top folder of a clone of openhands-index-results, or a CSV file"
         )
-    return replace(gather(entries), name="the OpenHands Index results", credit=_CREDIT)
+    return rows
 
 
-def _entries(path: Path, agent_id: str) -> Iterator[Entry]:
+def _rows(path: Path, agent_id: str) -> Iterator[Row]:
     try:
         for task_id, result in json.loads(path.read_bytes()).items():
             resolved, cost = result.get("resolved"), result.get("cost")
+            score = None if resolved is None else float(resolved)
             # No real run is free, so a cost of zero was not recorded.
-            known = resolved is not None and cost is not None and cost > 0
-            yield Entry(task_id, path.stem, agent_id, Run(float(resolved), cost) if known else None)
+            yield Row(task_id, path.stem, agent_id, score, float(cost) if cost else None)
     except (ValueError, TypeError, AttributeError) as error:
-        raise HistoryError(
+        raise InputError(
             f"{path.name} of {agent_id} must map each task to its resolved and cost: {error}"
         ) from error

@@ -1,1 +1,0 @@
-"""Real results of real agents: reading them from files, and replaying them."""

@@ -1,0 +1,140 @@
+"""What each command of `sprix-sage` does."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..model.errors import InputError
+from ..model.text import printable, some
+from .decisions import plan_of
+from .history.backtest import backtest, backtest_lines, chart_of
+from .history.grouping import by_task
+from .history.overlap import overlap_of
+from .history.results import case_of
+from .history.spreadsheet import OPTIONAL, Spreadsheet
+from .journal import Journal, tables_of
+from .pages.fleet import fleet_page
+from .pages.task import task_page
+from .progress import Meter
+from .repair import repair
+from .replay import replay, same_figures, same_plan
+from .report import report
+from .store import JournalError
+from .summary import report_lines
+from .timeline import Timeline
+
+OK, NOT_REPRODUCED, MISTAKE = 0, 1, 2  # as for diff
+_TASKS_SUGGESTED = 5  # enough to show what an id looks like, on one line
+
+
+class Answer(NamedTuple):
+    data: dict[str, Any]
+    lines: Iterable[str]
+    code: int = OK
+
+
+def run_backtest(options: Namespace, meter: Meter) -> Answer:
+    _check_output(options.chart, options.results, "the results")
+    sheet = Spreadsheet(options.results, options.decimal)
+    with by_task(meter.watch("Rows read", sheet)) as tasks:
+        overlap = overlap_of(map(case_of, meter.watch("Tasks sorted", tasks)))
+    found = backtest(overlap, options.value, options.tries, meter.watch)
+    lines = [*backtest_lines(found), *_ignored(sheet)]
+    if found["replayed"] and options.chart:
+        options.chart.write_bytes(chart_of(found).draw().encode())
+    elif found["replayed"]:
+        lines.append("--chart FILE.svg draws solved against spend.")
+    elif options.chart:
+        lines.append("No chart was drawn.")
+    return Answer(found, lines)
+
+
+def run_report(options: Namespace, meter: Meter) -> Answer:
+    _check_output(options.html, options.journal, "the journal")
+    with _opened(options.journal) as journal:
+        found = report(journal, options.since, options.by, options.baseline, meter)
+    if options.html:
+        options.html.write_bytes(fleet_page(found).encode())
+    return Answer(found, report_lines(found))
+
+
+def run_explain(options: Namespace, meter: Meter) -> Answer:
+    _check_output(options.html, options.journal, "the journal")
+    with _opened(options.journal) as journal:
+        records = tables_of(journal).records
+        timeline = Timeline(options.task_id, list(records.scan(options.task_id)))
+        if not timeline.events:
+            latest = ", ".join(records.latest_tasks()[:_TASKS_SUGGESTED])
+            hint = latest and f"; its latest are {latest}"
+            raise InputError(f"the journal has no record of the task {options.task_id!r}{hint}")
+    if options.html:
+        options.html.write_bytes(task_page(timeline).encode())
+    events = [asdict(e) for e in timeline.events if not (options.brief and e.is_routine)]
+    return Answer({"task_id": options.task_id, "entries": events}, timeline.lines(options.brief))
+
+
+def run_replay(options: Namespace, meter: Meter) -> Answer:
+    changes, replayed, differences, lines = dict(options.weight), 0, [], []
+    with _opened(options.journal) as journal:
+        traces = (entry.trace() for entry in tables_of(journal).records.scan(options.task))
+        for trace in meter.watch("Decisions replayed", filter(None, traces)):
+            replayed += 1
+            was, now = trace.selected, replay(trace, replace(trace.settings.weights, **changes))
+            if not (same_plan(was, now) and (changes or same_figures(was, now))):
+                differences.append({"recorded": was.to_dict(), "replayed": now.to_dict()})
+                change = "other figures" if same_plan(was, now) else plan_of(now)
+                when = f"{was.task_id} at {trace.state.elapsed_ms:,.0f} ms"
+                lines.append(printable(f"{when}: {plan_of(was)} -> {change}"))
+    if not replayed:
+        about = "" if options.task is None else f" for the task {options.task!r}"
+        raise InputError(f"the journal holds no trace{about}; a JournaledRouter records them")
+    if changes:
+        lines.append(f"{len(differences):,} of {replayed:,} decisions would differ.")
+    else:
+        lines.append(f"{replayed - len(differences):,} of {replayed:,} decisions were reproduced.")
+    code = NOT_REPRODUCED if differences and not changes else OK
+    return Answer({"decisions": replayed, "differences": differences}, lines, code)
+
+
+def run_repair(options: Namespace, meter: Meter) -> Answer:
+    with _opened(options.journal) as journal:
+        done = repair(journal)
+    return Answer(done._asdict(), done.lines())
+
+
+def _ignored(sheet: Spreadsheet) -> Iterator[str]:
+    if sheet.ignored:
+        yield printable(f"Columns ignored: {some(sheet.ignored)}. Optional are {some(OPTIONAL)}.")
+
+
+def _check_output(output: Path | None, source: str | Path, what: str) -> None:
+    if output and output.exists() and os.path.exists(source) and output.samefile(source):
+        raise InputError(f"writing {str(output)!r} would overwrite {what}")
+
+
+@contextmanager
+def _opened(where: str, create: bool = False) -> Iterator[Journal]:
+    with ExitStack() as stack:
+        store = where
+        if where.startswith(("postgresql://", "postgres://")):
+            store = stack.enter_context(_connect(where))
+        yield stack.enter_context(Journal(store, create=create))
+
+
+def _connect(url: str) -> Any:
+    try:
+        psycopg = import_module("psycopg")
+    except ImportError:
+        raise JournalError('a PostgreSQL URL needs: pip install "psycopg[binary]"') from None
+    try:
+        return psycopg.connect(url)
+    except psycopg.ProgrammingError:  # its message would quote the URL, password and all
+        raise InputError("the PostgreSQL URL is malformed") from None
+    except psycopg.Error as error:
+        cause = str(error).partition("\n")[0]
+        raise JournalError(f"cannot reach the journal: {cause}") from None

@@ -1,0 +1,109 @@
+"""Which part of a history can be replayed: a replay must know what any choice would have earned."""
+
+import heapq
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from ...model.text import some
+from .results import Case
+
+# With fewer tasks of a skill than this, a replay shows only luck.
+FEWEST_TASKS = 10
+# Enough to measure a share to about a point, and few enough to replay within a minute.
+MOST_TASKS = 2_000
+# If an agent's mean score on the shared tasks is this far from that on all of its own, they were
+# picked by their results, as escalated tasks are.
+_UNFAIR_GAP = 0.15
+
+
+@dataclass
+class Totals:
+    """One agent's results on one skill, whichever tasks it ran."""
+
+    tasks: int = 0
+    score: float = 0.0
+    cost: float = 0.0
+
+
+@dataclass
+class Overlap:
+    cases: list[Case] = field(default_factory=list)  # sorted, so a file's order changes nothing
+    tasks: int = 0  # in the whole history
+    totals: dict[tuple[str, str], Totals] = field(default_factory=dict)  # by skill and agent
+    caveats: list[str] = field(default_factory=list)
+
+
+def overlap_of(cases: Iterable[Case]) -> Overlap:
+    """For each skill, the largest block of agents and tasks in which every agent ran every task."""
+    found = Overlap()
+    sample = heapq.nsmallest(MOST_TASKS, _counted(cases, found), key=_lot)
+    if len(sample) < found.tasks:
+        found.caveats.append(f"A random {len(sample):,} of the {found.tasks:,} tasks are used.")
+    by_skill = defaultdict(list)
+    for case in sorted(sample, key=lambda case: (case.skill, case.task_id)):
+        by_skill[case.skill].append(case)
+    for skill, own in by_skill.items():
+        block = _largest_block(own)
+        if obstacle := _obstacle(block, own):
+            found.caveats.append(f"{skill} is not replayed: {obstacle}.")
+        else:
+            found.cases += block
+            found.caveats += (f"{skill}: {omission}." for omission in _omissions(block, own))
+    return found
+
+
+def _counted(cases: Iterable[Case], found: Overlap) -> Iterator[Case]:
+    for case in cases:
+        found.tasks += 1
+        for agent_id, result in case.results.items():
+            totals = found.totals.setdefault((case.skill, agent_id), Totals())
+            totals.tasks += 1
+            totals.score += result.score
+            totals.cost += result.cost
+        yield case
+
+
+def _lot(case: Case) -> tuple[int, str, str]:
+    return zlib.crc32(case.task_id.encode()), case.task_id, case.skill
+
+
+def _largest_block(cases: Sequence[Case]) -> list[Case]:
+    """Agents join in the order of how much they ran, each keeping only the tasks that it ran."""
+    ran = Counter(agent_id for case in cases for agent_id in case.results)
+    agents: list[str] = []
+    best: tuple[list[str], Sequence[Case]] = [], []
+    for agent_id in sorted(ran, key=lambda agent_id: (-ran[agent_id], agent_id)):
+        shared = [case for case in cases if agent_id in case.results]
+        if len(shared) >= FEWEST_TASKS:
+            agents, cases = sorted([*agents, agent_id]), shared
+            if (len(agents) - 1) * len(cases) >= (len(best[0]) - 1) * len(best[1]):
+                best = agents, cases
+    return [case._replace(results={a: case.results[a] for a in best[0]}) for case in best[1]]
+
+
+def _obstacle(block: Sequence[Case], cases: Sequence[Case]) -> str | None:
+    if not block or len(block[0].results) < 2:
+        return f"no two agents have a score and a cost on the same {FEWEST_TASKS} tasks"
+    for agent_id in block[0].results:
+        shared, usual = _mean_score(agent_id, block), _mean_score(agent_id, cases)
+        if abs(shared - usual) > _UNFAIR_GAP:
+            return (
+                f"the {len(block):,} tasks that agents share are not a fair sample, since "
+                f"{agent_id} scores {shared:.0%} on them and {usual:.0%} on all of its own"
+            )
+    return None
+
+
+def _mean_score(agent_id: str, cases: Sequence[Case]) -> float:
+    return fmean(case.results[agent_id].score for case in cases if agent_id in case.results)
+
+
+def _omissions(block: Sequence[Case], cases: Sequence[Case]) -> Iterator[str]:
+    if absent := {agent for case in cases for agent in case.results} - block[0].results.keys():
+        yield f"too few shared tasks to say anything of {some(sorted(absent))}"
+    if len(block) < len(cases):
+        missing = len(cases) - len(block)
+        yield f"{missing:,} of {len(cases):,} tasks lack some agent's result, and are left out"

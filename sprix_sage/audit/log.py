@@ -1,0 +1,32 @@
+"""Reading a run's log records, which lie among the caller's own and may be of any release."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..model.checks import MAX_AMOUNT
+
+ENDINGS = ("completed", "failed", "cancel")  # of an attempt
+RUN_ENDS = ("done", "blocked", "canceled")
+_OF_A_RUN = (
+    "decision",
+    "start",
+    "progress",
+    *ENDINGS,
+    *RUN_ENDS,
+)  # those that bear on its accounts
+
+
+def is_logged_by_run(record: Mapping[str, Any]) -> bool:
+    is_named = record.get("kind") in _OF_A_RUN and isinstance(record.get("task_id"), str)
+    return is_named and number_in(record, "at_ms") is not None
+
+
+def number_in(record: Mapping[str, Any], name: str, default: float | None = None) -> float | None:
+    value = record.get(name)
+    return float(value) if isinstance(value, (int, float)) and abs(value) <= MAX_AMOUNT else default
+
+
+def ending_of(record: Mapping[str, Any]) -> str:
+    """How an attempt ended. The first release told only these three ways apart."""
+    older = "completed" if record.get("accepted") else "work"
+    return str(record.get("ending", "moved" if record["kind"] == "cancel" else older))

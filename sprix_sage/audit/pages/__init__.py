@@ -1,0 +1,1 @@
+"""Charts and web pages. None has a script or loads anything."""

@@ -1,0 +1,79 @@
+"""A timeline as one HTML page, with a lane for each agent."""
+
+from collections.abc import Iterator
+
+from ...model.text import some
+from ..timeline import Event, Span, Timeline
+from .frame import page, text
+
+_STYLE = """
+.lane, .axis { display: grid; grid-template-columns: 9rem 1fr; gap: 1rem; padding: .4rem 0; }
+.lane { border-top: 1px solid var(--line); }
+.axis div { display: flex; justify-content: space-between; }
+.bar { height: .6rem; min-width: 3px; border-radius: 3px; margin-bottom: .3rem; background: #888; }
+.label { font-size: 13px; }
+.completed { background: #1b9e77; } .failed { background: #d7301f; }
+.canceled { background: #e6a100; } .planned { background: #4a7fc1; }
+.entry { display: grid; grid-template-columns: 6rem 6rem 1fr; gap: 1rem; padding: .35rem 0;
+  border-top: 1px solid var(--line); }
+.entry > :first-child { text-align: right; font-variant-numeric: tabular-nums; }
+.routine, dt, .axis { opacity: .7; }
+summary { cursor: pointer; }
+dl { display: grid; grid-template-columns: 8rem 1fr; margin: .3rem 0 0; font-size: 14px; }
+dd { margin: 0; }
+@media (max-width: 40rem) { .entry, .lane, .axis { grid-template-columns: 1fr; gap: 0; }
+  .entry > :first-child { text-align: left; } }
+"""
+# A label starts where its bar does, unless the bar starts so late that it would have no room.
+_LAST_LABEL_AT = 0.7
+
+
+def task_page(timeline: Timeline) -> str:
+    body = [*_lanes(timeline), "<h2>Timeline</h2>", *map(_event, timeline.events)]
+    return page(timeline.title, _STYLE, body)
+
+
+def _lanes(timeline: Timeline) -> Iterator[str]:
+    end = timeline.events[-1].elapsed_ms
+    spans = timeline.attempts.values() or _plans(timeline, end)
+    lanes: dict[str, list[str]] = {}
+    for span in spans:
+        lanes.setdefault(span.agent_id, []).append(_bar(span, end or 1.0))
+    if lanes:
+        yield "<h2>Agents</h2>"
+        ends = f"<span>0 ms</span><span>{end:,.0f} ms</span>"
+        yield f'<div class="axis"><span></span><div>{ends}</div></div>'
+    for agent_id, bars in lanes.items():
+        yield f'<div class="lane"><b>{text(agent_id)}</b><div>{"".join(bars)}</div></div>'
+
+
+def _plans(timeline: Timeline, end: float) -> Iterator[Span]:
+    """With no run there are no attempts, so each plan lasts until the next."""
+    ends = [*(start for start, _ in timeline.plans[1:]), end]
+    for (start, decision), until in zip(timeline.plans, ends):
+        for agent_id in decision.agents:
+            steps = [step for step, agent in decision.assignments.items() if agent == agent_id]
+            yield Span(agent_id, some(steps) or "owner", start, until, "planned")
+
+
+def _bar(span: Span, end: float) -> str:
+    start, width = span.start_ms / end, (span.end_ms - span.start_ms) / end
+    label = place = f"margin-left:{start:.2%}"
+    if start > _LAST_LABEL_AT:
+        label = f"text-align:right;margin-right:{1 - start - width:.2%}"
+    return (
+        f'<div class="label" style="{label}">{text(span.step)}: {span.fate}</div>'
+        f'<div class="bar {span.fate}" style="{place};width:{width:.2%}"></div>'
+    )
+
+
+def _event(event: Event) -> str:
+    body = text(event.summary)
+    if event.details:
+        rows = "".join(f"<dt>{k}</dt><dd>{text(said)}</dd>" for k, said in event.details.items())
+        state = "" if event.is_routine else " open"
+        body = f"<details{state}><summary>{body}</summary><dl>{rows}</dl></details>"
+    return (
+        f'<div class="entry{" routine" if event.is_routine else ""}">'
+        f"<div>{event.elapsed_ms:,.0f} ms</div><b>{text(event.kind)}</b><div>{body}</div></div>"
+    )

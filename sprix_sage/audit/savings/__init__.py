@@ -1,0 +1,1 @@
+"""What routed tasks earned and cost, and what one agent alone would have."""

@@ -110,10 +110,10 @@ class FaultsOfOtherOrchestrators(unittest.TestCase):
         task = Task("t", [Requirement(name, skill="work") for name in "wxyz"], budget=12)
         state = ExecutionState(completed_requirements=["w", "x", "y"], spent=7.5)
         decision = router.route(task, state=state)
-        self.assertAlmostEqual(decision.cost, 2.5 * 1.1)  # with the margin on an unproven quote
+        self.assertAlmostEqual(decision.cost, 2.5)
         self.assertTrue(decision.feasible)
         overspent = router.route(task, state=replace(state, spent=10))
-        self.assertEqual(overspent.constraint_violations, ("budget:12.75>12",))
+        self.assertEqual(overspent.constraint_violations, ("budget:12.5>12",))
 
 
 class TheManual(unittest.TestCase):

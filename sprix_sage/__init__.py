@@ -10,12 +10,13 @@ from .model.decision import RouteDecision, StepEstimate
 from .model.errors import InputError, NoRouteError, SageError
 from .model.evidence import ExecutionOutcome, Observation
 from .model.settings import RouterWeights
-from .model.state import ExecutionState, Mode, StepProgress
+from .model.state import Condition, ExecutionState, Mode, StepProgress
 from .model.task import Requirement, Task
 from .router import SAGERouter
 from .routing.trace import RoutingTrace
 from .running.actions import Cancel, Start
 from .running.events import Completed, Failed, Progress, Waiting
+from .running.pool import BudgetPool
 from .running.run import TaskRun
 
 if TYPE_CHECKING:
@@ -48,8 +49,10 @@ __all__ = [
     "Agent",
     "BetaBelief",
     "Bid",
+    "BudgetPool",
     "Cancel",
     "Completed",
+    "Condition",
     "ExecutionOutcome",
     "ExecutionState",
     "Failed",

@@ -1,10 +1,15 @@
 """A router's parts, and the outline of a decision: filter and shortlist, estimate, search."""
 
+import math
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any, Protocol
 
 from .learning.learner import Learner
+from .learning.predictor import Predictor
 from .learning.snapshot import Snapshot
 from .learning.success import OnlineSuccessModel
 from .learning.update import Update
@@ -18,13 +23,15 @@ from .routing.census import take_census, worth_examining
 from .routing.checkpoint import Checkpoint
 from .routing.choice import choose, no_feasible_plan
 from .routing.eligibility import check_plan, no_route
-from .routing.estimates import estimate
+from .routing.estimator import Estimator
 from .routing.explanation import describe
 from .routing.prefilter import Prefilter, binding_limit
 from .routing.roster import Roster
+from .routing.search import Search
 from .routing.table import Table
 from .routing.trace import RoutingTrace
-from .routing.utility import Prices
+from .routing.utility import Prices, disutility
+from .traffic import Traffic
 
 
 class Recorder(Protocol):
@@ -38,6 +45,26 @@ class Recorder(Protocol):
         """Store the change, and then have `Core.learn` it. False if the key has been seen."""
 
 
+_put_off: ContextVar[Callable[[Callable[[], object]], None] | None] = ContextVar(
+    "put_off", default=None
+)
+
+
+@contextmanager
+def putting_off(keep: Callable[[Callable[[], object]], None] | None) -> Iterator[None]:
+    """Within this, `keep` is handed the writing of each decision's record, to do later."""
+    token = _put_off.set(keep)
+    try:
+        yield
+    finally:
+        _put_off.reset(token)
+
+
+def _record(write: Callable[[], object]) -> None:
+    keep = _put_off.get()
+    keep(write) if keep else write()
+
+
 class Core:
     def __init__(
         self,
@@ -48,9 +75,14 @@ class Core:
     ) -> None:
         self.incumbent_id, self.settings = incumbent_id, settings
         self.recorder: Recorder | None = None
+        self.traffic = Traffic()
         self.lock = threading.RLock()  # over the two below
         self.learner = Learner(agents, success_model)
         self.roster = Roster(agents, self.learner)
+
+    @property
+    def predictor(self) -> Predictor:
+        return Predictor(self.learner)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: part for name, part in vars(self).items() if name != "lock"}
@@ -78,31 +110,44 @@ class Core:
         plan = table.plan([table.rows[agent][index] for index, agent in enumerate(assignees)])
         return describe(plan, table, table.staying_put(), {})
 
+    def gain_from_moving(self, checkpoint: Checkpoint, name: str) -> float:
+        """How much better than staying put the best plan is, in money, if it moves this step."""
+        try:
+            table = self._table(checkpoint)
+        except NoRouteError:
+            return 0.0
+        search = Search(table)
+        moves = any(c.moved for s, c in zip(table.steps, search.best.cells) if s.name == name)
+        if not (moves and search.staying_put):
+            return math.inf if moves else 0.0
+        gain = disutility(search.staying_put.rank) - disutility(search.best.rank)
+        return gain / table.prices.cost if table.prices.cost else math.inf
+
     def trace(self, checkpoint: Checkpoint, examine_all: bool) -> RoutingTrace:
         try:
             trace, unexamined = self._traced(checkpoint, examine_all)
         except NoRouteError as error:
             if self.recorder:
-                self.recorder.refused(checkpoint.task.task_id, error)
+                _record(partial(self.recorder.refused, checkpoint.task.task_id, error))
             raise
         if self.recorder:
-            self.recorder.decided(trace, unexamined)
+            _record(partial(self.recorder.decided, trace, unexamined))
         return trace
 
     def _table(self, checkpoint: Checkpoint, shortlist: Collection[str] = ()) -> Table:
         """All that the search needs, read at one moment, so that it can run without the lock."""
         settings, roster = self.settings, self.roster
         with self.lock:
+            predictor = self.predictor
             checks.known(checkpoint.bids, roster.agents, "Bid.agent_id", "agent")
             if not shortlist and binding_limit(roster.index, settings):
                 roster.sort()
-            prefilter = Prefilter(roster.index, checkpoint)
+            prefilter = Prefilter(roster.index, checkpoint, predictor)
             scales = prefilter.scales()
-            prices = Prices.of(settings, checkpoint.task, scales)
+            prices = Prices.of(settings, checkpoint, scales)
             shortlist = shortlist or prefilter.shortlist(settings, prices)
-            estimates = estimate(
-                shortlist, checkpoint, scales, roster.agents, self.learner, settings
-            )
+            estimator = Estimator(checkpoint, roster.agents, predictor, prefilter.peers)
+            estimates = estimator.estimates(shortlist, scales, settings.cost_activation_fraction)
             table = Table(checkpoint, estimates, settings, prices)
             if blocked := [step for step, cells in zip(table.steps, table.columns) if not cells]:
                 raise no_route(blocked, checkpoint, roster.agents)

@@ -142,7 +142,7 @@ class SAGERouter:
             agent = self._agent(agent_id)
             skills = sorted(agent.skills) if skill is None else [checks.identifier(skill, "skill")]
             checks.known(skills, agent.skills, f"the call for trust in {agent_id!r}", "skill")
-            return self._core.learner.trust(agent, skills)
+            return self._core.predictor.trust(agent, skills)
 
     # The roster
 

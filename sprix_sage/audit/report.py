@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from ..learning.learner import Learner
+from ..learning.predictor import summaries
 from ..learning.update import Example, Update
-from ..model.agent import Agent
 from ..model.errors import InputError
 from ..model.state import Mode
 from ..model.text import some
@@ -91,7 +90,7 @@ def report(
         "since_ms": since_ms,
         **totals(accounts),
         "over_time": list(_over_time(accounts)),
-        "agents": list(_agents(tables.evidence.learned())),
+        "agents": list(summaries(tables.evidence.learned())),
         **_calibration(reading.bins),
         "modes": {mode.value: reading.decisions[mode.value] for mode in Mode},
         "switches": reading.decisions["switches"],
@@ -159,20 +158,3 @@ def _calibration(bins: Mapping[int, Counter[str]]) -> Json:
         ],
         "brier_score": sum(sums["error"] for sums in bins.values()) / tasks if tasks else None,
     }
-
-
-def _agents(learner: Learner) -> Iterator[Json]:
-    for agent_id, record in learner.snapshot().records.items():
-        agent = Agent(agent_id, {skill: kept.claim for skill, kept in record.skills.items()}, 0, 0)
-        for skill, kept in record.skills.items():
-            trust = learner.trust(agent, [skill])
-            yield {
-                "agent_id": agent_id,
-                "skill": skill,
-                "evidence": kept.results.tally.weight,
-                "claim": kept.claim,
-                "trust": trust.mean,
-                "uncertainty": trust.uncertainty,
-                "cost_ratio": kept.cost.mean if kept.cost.weight else None,
-                "latency_ratio": kept.latency.mean if kept.latency.weight else None,
-            }

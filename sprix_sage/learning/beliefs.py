@@ -19,10 +19,13 @@ _MOST_STEADINESS = 2.5
 _STEADINESS_PRIOR = 0.5
 # Results that a pair must share before half of its measured synergy is believed.
 _SYNERGY_PRIOR = 2.0
-# As much as ten bids that each stood 0.2 from trust and foretold nothing.
-_FIDELITY_PRIOR = 0.4
-# Fidelity follows about the last hundred bids, so an agent cannot live on old honesty.
-_FIDELITY_MEMORY = 0.99
+# A record of this many results is proof enough to be worth going back to.
+_PROVEN = 10.0
+# Log odds of a fall at which an agent has lapsed, and of a recovery at which the slate is wiped:
+# about two failures of a good agent, and four clean results.
+_LAPSE_EVIDENCE, _RECOVERY_EVIDENCE = 3.0, 3.0
+# A score that was corrected for a hard step may pass 1, and so may a mean of them.
+_HIGHEST_MEAN = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +54,7 @@ class Tally(Value):
     """The weight, mean and summed squared deviation of some scores."""
 
     weight: Amount
-    # A score that was corrected for a retry may pass 1, and so may a mean of them.
-    mean: Annotated[float, checks.number(0.0, 2.0, "a number from 0 to 2")]
+    mean: Annotated[float, checks.number(0.0, _HIGHEST_MEAN, "a number from 0 to 2")]
     squares: Amount
 
     def _reconcile(self) -> None:
@@ -65,12 +67,25 @@ class Tally(Value):
         return unchecked(
             Tally,
             weight=total,
-            mean=max(self.mean + step * (weight / total), 0.0),
+            mean=min(max(self.mean + step * (weight / total), 0.0), _HIGHEST_MEAN),
             squares=self.squares + step * step * weight * self.weight / total,
         )
 
-    def scaled(self, factor: float) -> "Tally":
-        return Tally(self.weight * factor, self.mean, self.squares * factor)
+    def lightened(self, weight: float) -> "Tally":
+        """These scores, counting for no more than `weight`."""
+        if self.weight <= weight:
+            return self
+        return Tally(weight, self.mean, self.squares * weight / self.weight)
+
+    def without(self, latest: "Tally") -> "Tally":
+        """These scores as they were before the latest of them."""
+        weight = self.weight - latest.weight
+        if weight < 1.0:
+            return NO_TALLY
+        mean = (self.weight * self.mean - latest.weight * latest.mean) / weight
+        between = (mean - latest.mean) ** 2 * weight * latest.weight / self.weight
+        squares = max(self.squares - latest.squares - between, 0.0)
+        return Tally(weight, min(max(mean, 0.0), _HIGHEST_MEAN), squares)
 
 
 NO_TALLY = Tally(0.0, 0.0, 0.0)
@@ -120,52 +135,98 @@ class Results(Value):
     fall: Drift = _NO_DRIFT
     rise: Drift = _NO_DRIFT
     changed: bool = False
+    former: Tally = NO_TALLY  # a proven record from before a fall
+    recovery: Amount = 0.0  # a running sum of log odds that the agent is its former self again
 
     @property
     def mean(self) -> float:
         return min(self.tally.mean, 1.0)
 
+    @property
+    def proven(self) -> float | None:
+        """What the agent used to score, if it had a long record and has lapsed from it."""
+        if not self.former.weight and self.fall.evidence < _LAPSE_EVIDENCE:
+            return None
+        earlier = self._before_the_fall()
+        return min(earlier.mean, 1.0) if earlier.weight else None
+
     def add(self, score: float, weight: float) -> "Results":
-        rate = (self.mean * self.tally.weight + 1.0) / (self.tally.weight + 2.0)  # Laplace's rule
-        capped, steadiness = min(score, 1.0), self._steadiness()
+        capped, rate = min(max(score, 0.0), 1.0), _laplace(self.tally)
+        recovery = 0.0
+        if self.former.weight:
+            recovery = self.recovery - weight * _log_odds_of_fall(_laplace(self.former), capped)
+            if recovery > _RECOVERY_EVIDENCE:
+                return Results(self.former)
+        steadiness = min(1.0 / self.dispersion(1.0), _MOST_STEADINESS)
         fall = self.fall.add(steadiness * _log_odds_of_fall(rate, capped), score, weight)
         rise = self.rise.add(
             steadiness * _log_odds_of_fall(1.0 - rate, 1.0 - capped), score, weight
         )
-        for drift in (fall, rise):
-            if drift.evidence > _CHANGE_EVIDENCE:
-                return Results(drift.scores, changed=True)
-        tally = self.tally.add(score, weight)
-        return unchecked(Results, tally=tally, fall=fall, rise=rise, changed=self.changed)
+        if fall.evidence > _CHANGE_EVIDENCE:
+            return Results(fall.scores, changed=True, former=self._before_the_fall())
+        if rise.evidence > _CHANGE_EVIDENCE:
+            former = self.former if self.former.mean > rise.scores.mean else NO_TALLY
+            return Results(rise.scores, changed=True, former=former)
+        return unchecked(
+            Results,
+            tally=self.tally.add(score, weight),
+            fall=fall,
+            rise=rise,
+            changed=self.changed,
+            former=self.former,
+            recovery=max(recovery, 0.0),
+        )
 
-    def _steadiness(self) -> float:
-        """How much more pass or fail would vary around this mean than the scores did."""
+    def mends(self, before: "Results") -> bool:
+        """Whether the result that led here from `before` was like the agent's former self."""
+        if self.former.weight:
+            return self.recovery > before.recovery
+        return self.fall.evidence < before.fall.evidence
+
+    def breaks_with(self, before: "Results") -> bool:
+        """Whether that result showed the agent to have changed."""
+        return self.tally.weight < before.tally.weight or self.former != before.former
+
+    def dispersion(self, usual: float) -> float:
+        """The scores' variance, as a share of what pass or fail would have around their mean."""
         coin_squares = self.tally.weight * self.mean * (1.0 - self.mean)
-        ratio = (coin_squares + _STEADINESS_PRIOR) / (self.tally.squares + _STEADINESS_PRIOR)
-        return min(ratio, _MOST_STEADINESS)
+        return dispersion(self.tally.squares, coin_squares, usual)
+
+    def _before_the_fall(self) -> Tally:
+        earlier = self.former if self.former.weight else self.tally.without(self.fall.scores)
+        return earlier if earlier.weight >= _PROVEN else NO_TALLY
 
 
 NO_RESULTS = Results()
 
 
+def dispersion(squares: float, coin_squares: float, usual: float) -> float:
+    return min((squares + usual * _STEADINESS_PRIOR) / (coin_squares + _STEADINESS_PRIOR), 1.0)
+
+
+def _laplace(scores: Tally) -> float:
+    return (min(scores.mean, 1.0) * scores.weight + 1.0) / (scores.weight + 2.0)
+
+
 @dataclass(frozen=True, slots=True)
-class Fidelity(Value):
-    """A regression of how results differed from trust on how a bid's confidence did."""
+class Slope(Value):
+    """A regression through the origin, of what happened on what was foretold."""
 
     products: Signed = 0.0
     squares: Amount = 0.0
 
-    @property
-    def slope(self) -> float:
-        """From 0 to 1: how far to move from trust toward a bid's confidence."""
-        return min(max(self.products / (self.squares + _FIDELITY_PRIOR), 0.0), 1.0)
+    def estimate(self, guess: float, guess_weight: float) -> float:
+        """From 0 to 1."""
+        slope = (self.products + guess * guess_weight) / (self.squares + guess_weight)
+        return min(max(slope, 0.0), 1.0)
 
-    def add(self, foretold: float, happened: float, weight: float) -> "Fidelity":
-        kept = _FIDELITY_MEMORY**weight
-        return Fidelity(
-            kept * self.products + weight * foretold * happened,
-            kept * self.squares + weight * foretold * foretold,
+    def add(self, foretold: float, happened: float, weight: float, memory: float) -> "Slope":
+        kept = memory**weight
+        return unchecked(
+            Slope,
+            products=kept * self.products + weight * foretold * happened,
+            squares=kept * self.squares + weight * foretold * foretold,
         )
 
 
-NO_FIDELITY = Fidelity()
+NO_SLOPE = Slope()

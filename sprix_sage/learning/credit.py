@@ -1,45 +1,113 @@
 """Turning what the caller reports into updates, each credited to the agent that did the work."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from ..model import checks
 from ..model.agent import Agent, slowdown
 from ..model.decision import RouteDecision, StepEstimate
 from ..model.evidence import ExecutionOutcome, Observation
-from .quotes import billed_ratio
-from .success import logit
-from .update import LEAST_WEIGHT, Bill, Example, Lesson, Update
+from ..model.work import Rate, rates_of
+from .bills import LEAST_WEIGHT, Bill, billed_ratio
+from .success import logit, step_features
+from .update import Example, Lesson, Update
 
 # One score for a whole team says less about each member than a score of its own would.
 _TEAM_CREDIT = 0.5
 
-_Job = tuple[str | None, str]  # an agent and a skill
+
+class Charge(NamedTuple):
+    """One step's forecast in money, or in time."""
+
+    quoted: float
+    expected: float
+    rate: Rate | None
+    steps: float  # the part of a whole step that it covers
+
+    def bill(self, billed: float | None, weight: float = 1.0) -> Bill | None:
+        if billed is None or weight < LEAST_WEIGHT:
+            return None
+        ratio, amount = billed_ratio(billed, self.quoted), billed_ratio(billed, self.steps)
+        return Bill(ratio, min(weight, 1.0), amount, self.rate)
+
+
+def cost_of(step: StepEstimate) -> Charge:
+    return Charge(step.quoted_cost, step.cost, step.cost_rate, step.remaining)
+
+
+def latency_of(step: StepEstimate) -> Charge:
+    return Charge(step.quoted_latency_ms, step.latency_ms, step.latency_rate, step.remaining)
+
+
+# From observations
 
 
 def update_from_observations(
-    observations: Iterable[Observation], roster: Mapping[str, Agent]
+    observations: Sequence[Observation], roster: Mapping[str, Agent]
 ) -> Update:
-    return Update(tuple([_observed(observation, roster) for observation in observations]))
+    for seen in observations:
+        checks.known([seen.agent_id], roster, "Observation.agent_id", "agent")
+        skills = roster[seen.agent_id].skills
+        checks.known([seen.skill], skills, f"Observation of {seen.agent_id!r}", "skill")
+    return Update(tuple([lesson_from(seen, roster[seen.agent_id]) for seen in observations]))
 
 
-def _observed(seen: Observation, roster: Mapping[str, Agent]) -> Lesson:
-    checks.known([seen.agent_id], roster, "Observation.agent_id", "agent")
-    agent = roster[seen.agent_id]
-    checks.known([seen.skill], agent.skills, f"Observation of {agent.agent_id!r}", "skill")
+def lesson_from(seen: Observation, agent: Agent | None) -> Lesson:
+    """The lesson in an observation, even of an agent that is in no roster."""
+    cost_rate, latency_rate = rates_of(agent, seen.skill) if agent else (None, None)
     cost, latency = seen.quoted_cost, seen.quoted_latency_ms
+    if cost is None:
+        cost = cost_rate.at(seen.size) if cost_rate else 0.0
+    if latency is None:
+        latency = latency_rate.at(seen.size) * slowdown(agent) if agent and latency_rate else 0.0
     return Lesson(
-        agent.agent_id,
+        seen.agent_id,
         seen.skill,
-        agent.skills[seen.skill],
+        agent.skills.get(seen.skill) if agent else None,
         seen.score,
         retry=seen.retry,
-        cost=bill(seen.cost, agent.cost if cost is None else cost),
-        latency=bill(
-            seen.latency_ms, agent.latency_ms * slowdown(agent) if latency is None else latency
-        ),
+        cost=Charge(cost, cost, cost_rate, 1.0).bill(seen.cost),
+        latency=Charge(latency, latency, latency_rate, 1.0).bill(seen.latency_ms),
         task_id=seen.task_id,
         spent=seen.cost,
+        size=seen.size,
+        tags=seen.tags,
+        version=agent.version if agent else None,
+    )
+
+
+# From decisions
+
+
+class Result(NamedTuple):
+    """How one step of a decision turned out."""
+
+    score: float | None
+    weight: float = 1.0
+    cost: Bill | None = None
+    latency: Bill | None = None
+    spent: float | None = None
+
+
+def lesson_of(task_id: str, name: str, step: StepEstimate, result: Result) -> Lesson:
+    return Lesson(
+        step.agent_id or "",
+        step.skill,
+        step.claim,
+        result.score,
+        max(result.weight, LEAST_WEIGHT),
+        step.retry,
+        result.cost,
+        result.latency,
+        step.confidence,
+        task_id,
+        name,
+        result.spent,
+        step.size,
+        step.tags,
+        step.version,
+        step.tries,
     )
 
 
@@ -47,6 +115,23 @@ def update_from_outcome(decision: RouteDecision, outcome: ExecutionOutcome) -> U
     lessons, example = tuple(_lessons(decision, outcome)), example_of(decision, outcome.success)
     source = decision.task_id, decision.decision_id, decision.propensity, decision.labels
     return Update(lessons, outcome.pair_scores, example, *source)
+
+
+def example_of(decision: RouteDecision, success: float, with_fallbacks: bool = False) -> Example:
+    """`success` is that of the plan's first tries or, `with_fallbacks`, of the task in the end."""
+    done = [step for step in decision.steps.values() if step.completed]
+    steps = [step for step in decision.steps.values() if not step.completed]
+    quality, weakest = step_features(
+        sum(step.share * logit(step.quality) for step in done),
+        [step.share for step in steps],
+        [logit(step.quality + step.rescue * with_fallbacks) for step in steps],
+    )
+    retried = sum(step.share for step in steps if step.retry and not step.tries.scores)
+    forecast = decision.success_probability
+    if with_fallbacks:
+        forecast = decision.diagnostics.get("success_with_fallbacks", forecast)
+    retry = retried and min(retried / sum(step.share for step in steps), 1.0)
+    return Example(decision.agents, quality, weakest, retry, forecast, success)
 
 
 def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[Lesson]:
@@ -60,7 +145,13 @@ def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[Les
     for pair in outcome.pair_scores:
         checks.known(pair, work, "pair_scores", "team member")
 
-    costs, latencies = _split_bills(decision, outcome)
+    planned = {name: decision.steps[name] for name in sorted(decision.assignments)}
+    costs = {name: cost_of(step) for name, step in planned.items()}
+    times = {name: latency_of(step) for name, step in planned.items()}
+    spent = _shared_out(outcome.actual_cost, decision.cost, planned, costs)
+    took = _shared_out(outcome.actual_latency_ms, decision.latency_ms, planned, times)
+    cost_bills, time_bills = _bills(spent, planned, costs), _bills(took, planned, times)
+
     team_credit = _TEAM_CREDIT if len({agent_id for _, agent_id in steps}) > 1 else 1.0
     for (name, agent_id), step in steps.items():
         weight = step.share / max(work[agent_id], LEAST_WEIGHT)
@@ -72,67 +163,42 @@ def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[Les
             score = outcome.agent_scores[agent_id]
         else:
             score, weight = outcome.success, weight * team_credit
-        job = agent_id, step.skill  # billed once, however many steps share the skill
-        yield lesson_of(
-            agent_id, step, score, weight, costs.pop(job, None), latencies.pop(job, None)
-        )
+        result = Result(score, weight, cost_bills.get(name), time_bills.get(name), spent.get(name))
+        yield lesson_of(decision.task_id, name, step, result)
 
 
-def lesson_of(
-    agent_id: str,
-    step: StepEstimate,
-    score: float | None,
-    weight: float,
-    cost: Bill | None,
-    latency: Bill | None,
-) -> Lesson:
-    weight = max(weight, LEAST_WEIGHT)
-    return Lesson(
-        agent_id, step.skill, step.claim, score, weight, step.retry, cost, latency, step.confidence
-    )
-
-
-def example_of(decision: RouteDecision, success: float) -> Example:
-    steps = decision.steps.values()
-    open_steps = [step for step in steps if not step.completed]
-    retried = sum(step.share for step in open_steps if step.retry)
-    return Example(
-        team=decision.agents,
-        quality=sum(step.share * logit(step.quality) for step in steps),
-        weakest=logit(min(step.quality for step in open_steps)),
-        retry=retried and retried / sum(step.share for step in open_steps),
-        forecast=decision.success_probability,
-        success=success,
-    )
-
-
-def _split_bills(
-    decision: RouteDecision, outcome: ExecutionOutcome
-) -> tuple[dict[_Job, Bill | None], dict[_Job, Bill | None]]:
-    steps = [step for step in decision.steps.values() if not step.completed]
-    costs = [(step, step.quoted_cost, step.cost) for step in steps]
-    times = [(step, step.quoted_latency_ms, step.latency_ms) for step in steps]
-    return (
-        _split(billed_ratio(outcome.actual_cost, decision.cost), costs),
-        _split(billed_ratio(outcome.actual_latency_ms, decision.latency_ms), times),
-    )
-
-
-def _split(
-    overrun: float | None, parts: Iterable[tuple[StepEstimate, float, float]]
-) -> dict[_Job, Bill | None]:
-    """Share one bill among agents and skills, as if each overran its estimate alike."""
-    if overrun is None:
+def _shared_out(
+    actual: float | None,
+    forecast: float,
+    steps: Mapping[str, StepEstimate],
+    charges: Mapping[str, Charge],
+) -> dict[str, float]:
+    """Each step's part of one total, as if all overran alike or, with no forecast, by its share."""
+    if actual is None:
         return {}
-    quoted: dict[_Job, float] = defaultdict(float)
-    estimated = quoted.copy()
-    for step, quote, estimate in parts:
-        quoted[step.agent_id, step.skill] += quote
-        estimated[step.agent_id, step.skill] += estimate
-    whole = max(sum(estimated.values()), checks.MIN_AMOUNT)
-    return {job: bill(overrun * part, quoted[job], part / whole) for job, part in estimated.items()}
+    overrun = billed_ratio(actual, forecast)
+    if overrun is not None and all(charge.expected or charge.rate for charge in charges.values()):
+        return {name: overrun * charge.expected for name, charge in charges.items()}
+    whole = sum(step.share for step in steps.values())
+    return {name: actual * step.share / whole for name, step in steps.items()}
 
 
-def bill(billed: float | None, quoted: float, weight: float = 1.0) -> Bill | None:
-    ratio = billed_ratio(billed, quoted)
-    return None if ratio is None or weight < LEAST_WEIGHT else Bill(ratio, weight)
+def _bills(
+    billed: Mapping[str, float], steps: Mapping[str, StepEstimate], charges: Mapping[str, Charge]
+) -> dict[str, Bill | None]:
+    """One bill for all of an agent's like steps, since one total is no more than one sample."""
+    alike: dict[object, list[str]] = defaultdict(list)
+    for name in billed:
+        step = steps[name]
+        alike[step.agent_id, step.skill, step.size, step.tags].append(name)
+    whole, bills = sum(billed.values()), {}
+    for names in alike.values():
+        part = sum(billed[name] for name in names)
+        joint = _joined(charges[name] for name in names)
+        bills[names[0]] = joint.bill(part, part / whole if whole else 1.0 / len(alike))
+    return bills
+
+
+def _joined(charges: Iterable[Charge]) -> Charge:
+    quoted, expected, rates, steps = zip(*charges)
+    return Charge(sum(quoted), sum(expected), rates[0], sum(steps))

@@ -1,71 +1,39 @@
 """All that has been learned about a roster, and the one place where it changes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from itertools import islice
 
-from ..model.agent import Agent
+from ..model.agent import ORDINARY_CLAIM, Agent
 from ..model.frozen import EMPTY, FrozenMap
-from . import quotes
-from .beliefs import (
-    NO_FIDELITY,
-    NO_TALLY,
-    BetaBelief,
-    Fidelity,
-    Results,
-    Tally,
-    mean_synergy,
-    synergy,
-)
-from .records import AgentRecord, SkillRecord, is_dear, is_poor
-from .snapshot import Snapshot
-from .success import Features, OnlineSuccessModel, logistic, logit, trained
-from .trust import Fleet, own_scores
+from ..model.value import amended, fingerprint
+from ..model.work import NO_TRIES, Tries
+from .beliefs import NO_TALLY, mean_synergy, synergy
+from .bills import LEAST_WEIGHT, Bill, Billing
+from .evidence import Evidence, by_name
+from .hardness import Likeness, with_bill, with_score
+from .records import SkillRecord
+from .snapshot import OpenWork, Snapshot
+from .success import Features, OnlineSuccessModel, trained
+from .trust import Fleet
 from .update import Example, Lesson, Update
 
-T = TypeVar("T")
-
-# Work that was failed once tells half as much about the next agent to try it.
-_RETRY_WEIGHT = 0.5
 # Leaving must not wipe a record, yet churn must not fill memory: the latest leavers are kept.
 _DEPARTED_KEPT = 10_000
+# Observed tries at one task may come in separate calls, with up to this many tasks in between.
+_TASKS_KEPT = 1_000
 # A bad record also counts against an agent's other skills, so it must fade even if its own skill
 # is never asked for again. All clocks tick once while the average skill gets this many results.
 _RESULTS_PER_TICK = 8
+# Fidelity follows about the last hundred bids, so an agent cannot live on old honesty.
+_FIDELITY_MEMORY = 0.99
+# An old version's scores have this much of the say that the new version's claim has.
+_OLD_VERSION = 0.25
+# A step whose result was all but certain still tells this much of what an ordinary one does.
+_LEAST_TELLING = 0.5
 
-
-class Outlook(NamedTuple):
-    """What is expected of an agent on each of some skills."""
-
-    beliefs: Sequence[tuple[float, float]]  # mean and strength
-    cost_ratios: Sequence[float]
-    latency_ratios: Sequence[float]
-    fidelity: float
-
-
-class Standing(NamedTuple):
-    """An agent's claims and quotes, corrected by nothing but its own record."""
-
-    scores: Mapping[str, float]
-    proven: Collection[str]  # the skills on which it has results
-    cost_ratio: float
-    latency_ratio: float
-
-
-@dataclass(slots=True)
-class _Evidence:
-    """An `AgentRecord` that can be written to, with views of it that routing reads often."""
-
-    skills: dict[str, SkillRecord] = field(default_factory=dict)
-    fidelity: Fidelity = NO_FIDELITY
-    partners: dict[str, Tally] = field(default_factory=dict)
-    results: dict[str, Results] = field(default_factory=dict)
-    costs: dict[str, quotes.Bills] = field(default_factory=dict)
-    latencies: dict[str, quotes.Bills] = field(default_factory=dict)
-
-
-_BLANK = _Evidence()
+_BLANK = Evidence()
 
 
 class Learner:
@@ -75,49 +43,27 @@ class Learner:
     """
 
     def __init__(self, roster: Collection[str], success_model: OnlineSuccessModel) -> None:
-        self.success_model = success_model
+        self.success_model, self.fleet = success_model, Fleet()
+        self._likeness = Likeness()
+        self.correlations = self._likeness.correlations
         self._roster = roster  # the router's own, which it keeps current
-        self._evidence: dict[str, _Evidence] = {}
+        self._evidence: dict[str, Evidence] = {}
         self._departed: dict[str, None] = {}
-        self._fleet = Fleet()
+        self._open_work: dict[str, Tries] = {}  # the latest last
         self._results_seen: Counter[str] = Counter()
         self._all_results = self._ticks = 0
         self._fading: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
 
     # Reading
 
-    def outlook(self, agent: Agent, skills: Collection[str]) -> Outlook:
-        own = self._evidence.get(agent.agent_id, _BLANK)
-        unproven = [quotes.UNPROVEN] * len(skills)
-        return Outlook(
-            self._fleet.beliefs(agent.agent_id, agent.skills, own.results, skills),
-            quotes.ratios(own.costs, skills) if own.costs else unproven,
-            quotes.ratios(own.latencies, skills) if own.latencies else unproven,
-            0.0 if own.fidelity is NO_FIDELITY else own.fidelity.slope,
-        )
+    def evidence(self, agent: Agent) -> Evidence:
+        """What is known of this version of the agent. It is for reading only."""
+        return self._of_version(self._evidence.get(agent.agent_id, _BLANK), agent.version)
 
-    def standing(self, agent: Agent) -> Standing:
-        own = self._evidence.get(agent.agent_id)
-        if own is None:
-            return Standing(agent.skills, (), quotes.UNPROVEN, quotes.UNPROVEN)
-        return Standing(
-            own_scores(agent.skills, own.results) if own.results else agent.skills,
-            frozenset(own.results),
-            quotes.overall_ratio(own.costs.values()),
-            quotes.overall_ratio(own.latencies.values()),
-        )
-
-    def trust(self, agent: Agent, skills: Collection[str]) -> BetaBelief:
-        """The belief in one skill, or in several, each counted by how much is known of it."""
-        beliefs = self.outlook(agent, skills).beliefs
-        if not beliefs:
-            return BetaBelief(1.0, 1.0)
-        results = self._evidence.get(agent.agent_id, _BLANK).results
-        seen = sum(results[skill].tally.weight for skill in skills if skill in results)
-        total = sum(strength for _, strength in beliefs)
-        mean = sum(mean * strength for mean, strength in beliefs) / total
-        strength = seen + (total - seen) / len(beliefs)  # one prior, however many skills
-        return BetaBelief(mean * strength, (1.0 - mean) * strength)
+    def _of_version(self, own: Evidence, version: str | None) -> Evidence:
+        if version is None or own.version in (None, version):
+            return own
+        return own.as_prior(version, _OLD_VERSION * self.fleet.prior_strength)
 
     def synergies(self, agent_id: str, among: Collection[str]) -> Mapping[str, float]:
         partners = self._evidence.get(agent_id, _BLANK).partners
@@ -140,19 +86,23 @@ class Learner:
                 partners = self._evidence_of(agent_id).partners
                 partners[partner] = partners.get(partner, NO_TALLY).add(score, 1.0)
 
+        # Some lessons only say what was spent, for reports.
+        lessons = [x for x in update.lessons if x.score is not None or x.cost or x.latency]
         due = []
-        for lesson in update.lessons:
+        for lesson in lessons:
             self._add(lesson)
             due += self._count(lesson.skill)
-        changed = {lesson.agent_id for lesson in update.lessons}
+        changed = {lesson.agent_id for lesson in lessons}
         for agent_id in changed:
             self._recount(agent_id)
         # Idleness counts from the end of the update, so that the order of a history is harmless.
-        for agent_id, skill in {(lesson.agent_id, lesson.skill) for lesson in update.lessons}:
+        for agent_id, skill in {(lesson.agent_id, lesson.skill) for lesson in lessons}:
             self._set_fade(agent_id, skill, self._clock(skill))
         for skill, now in due:
             changed.update(self._fade(skill, now))
         self._forget_the_long_departed()
+        for work in list(islice(self._open_work, max(len(self._open_work) - _TASKS_KEPT, 0))):
+            del self._open_work[work]
         return changed
 
     def _count(self, skill: str) -> list[tuple[str, int]]:
@@ -174,48 +124,83 @@ class Learner:
         features = Features(1.0, seen.quality, seen.weakest, len(team) - 1.0, together, seen.retry)
         self.success_model = trained(self.success_model, features, seen.success)
 
-    def _evidence_of(self, agent_id: str) -> _Evidence:
+    def _evidence_of(self, agent_id: str) -> Evidence:
         if agent_id not in self._evidence:
-            self._evidence[agent_id] = _Evidence()
+            self._evidence[agent_id] = Evidence()
             if agent_id not in self._roster:
                 self._departed[agent_id] = None
         return self._evidence[agent_id]
 
     def _add(self, lesson: Lesson) -> None:
-        own = self._evidence_of(lesson.agent_id)
-        record = own.skills.get(lesson.skill) or SkillRecord(lesson.claim)
-        expected = self._fleet.pulled_claim(lesson.agent_id, lesson.skill, lesson.claim)
-        results, score, weight = record.results, lesson.score, lesson.weight
-        if score is not None:
-            usual = (expected + results.tally.weight * results.mean) / (1.0 + results.tally.weight)
-            if lesson.retry:  # give back what the success model says that a retry takes away
-                score += max(usual - logistic(logit(usual) + self.success_model.retry), 0.0)
-                weight *= _RETRY_WEIGHT
-            results = results.add(score, weight)
-            if lesson.confidence is not None:
-                own.fidelity = own.fidelity.add(lesson.confidence - usual, score - usual, weight)
-        bills = lesson.cost, lesson.latency
-        relapsed = record.on_probation and (
-            is_poor(score, expected) or any(bill and is_dear(bill.ratio) for bill in bills)
-        )
-        cost, latency = (
-            known.add(bill.ratio, bill.weight) if bill else known
-            for known, bill in zip((record.cost, record.latency), bills)
-        )
-        own.skills[lesson.skill] = SkillRecord(
-            lesson.claim, results, cost, latency, relapses=record.relapses + relapsed
+        own = self._of_version(self._evidence_of(lesson.agent_id), lesson.version)
+        self._evidence[lesson.agent_id], own.version = own, lesson.version or own.version
+        record = own.skills.get(lesson.skill) or SkillRecord(ORDINARY_CLAIM)
+        claim = record.claim if lesson.claim is None else lesson.claim
+        expected = self.fleet.pulled_claim(lesson.agent_id, lesson.skill, claim)
+        tally, strength = record.results.tally, self.fleet.prior_strength
+        usual = (strength * expected + tally.weight * record.results.mean) / (
+            strength + tally.weight
         )
 
+        if earlier := self._note_try(lesson, record, usual):
+            lesson = self._as_a_first_try(lesson, record, usual, earlier)
+        if lesson.score is not None and lesson.confidence is not None:
+            own.fidelity = own.fidelity.add(
+                lesson.confidence - usual, lesson.score - usual, lesson.weight, _FIDELITY_MEMORY
+            )
+        own.skills[lesson.skill] = record.add(lesson, claim, expected)
+
+    def _note_try(self, lesson: Lesson, record: SkillRecord, usual: float) -> Tries | None:
+        """Learn how alike tries at one step are, and return those that came before this one."""
+        last, earlier = NO_TRIES, lesson.tries
+        if lesson.score is not None and lesson.weight == 1.0:
+            last = with_score(last, lesson.score, usual)
+        if (bill := lesson.cost) and bill.weight == 1.0:
+            billed, bills = record.cost.compared(bill, lesson.size)
+            last = with_bill(last, billed, bills.mean if bills.weight else None, bills.spread)
+        if lesson.task_id is not None and lesson.step is None:
+            work = fingerprint(ascii((lesson.task_id, lesson.skill)))
+            earlier = self._open_work.pop(work, NO_TRIES)
+            self._open_work[work] = earlier.plus(last)
+        if (likeness := self._likeness.add(earlier, last)) is not self._likeness:
+            self._likeness, self.correlations = likeness, likeness.correlations
+        if lesson.retry and not earlier.scores:  # by whom is not known, so by an agent like this
+            earlier = with_score(earlier, 0.0, usual)
+        return None if earlier == NO_TRIES else earlier
+
+    def _as_a_first_try(
+        self, lesson: Lesson, record: SkillRecord, usual: float, earlier: Tries
+    ) -> Lesson:
+        """Take the step's hardness out, so that whoever gets the hard steps is not marked down."""
+        hardness, score, weight = self.correlations.hardness(earlier), lesson.score, lesson.weight
+        if score is not None:  # one step of Fisher scoring
+            here = hardness.quality(usual)
+            telling = here * (1.0 - here) / max(usual * (1.0 - usual), LEAST_WEIGHT)
+            telling = min(max(telling, _LEAST_TELLING), 1.0)
+            score, weight = usual + (score - here) / telling, weight * telling
+
+        def usual_bill(bill: Bill | None, billing: Billing) -> Bill | None:
+            if bill is None:
+                return None
+            _, bills = billing.compared(bill, lesson.size)
+            return bill.over(hardness.dearness(bills.spread)) if bills.weight else bill
+
+        cost = usual_bill(lesson.cost, record.cost)
+        latency = usual_bill(lesson.latency, record.latency)
+        return amended(lesson, score=score, weight=weight, cost=cost, latency=latency)
+
     def _expected(self, agent_id: str, skill: str) -> float:
-        return self._fleet.pulled_claim(
+        return self.fleet.pulled_claim(
             agent_id, skill, self._evidence[agent_id].skills[skill].claim
         )
 
     def _set_fade(self, agent_id: str, skill: str, now: int) -> None:
         skills = self._evidence[agent_id].skills
-        fades_at = None
-        if skills[skill].is_bad(self._expected(agent_id, skill)):
-            fades_at = now + skills[skill].patience(self._fleet.agents_tried(skill))
+        wait = skills[skill].patience(
+            self._expected(agent_id, skill), self.fleet.agents_tried(skill)
+        )
+        fades_at = None if wait is None else now + wait
+        if fades_at is not None:
             self._fading[skill, fades_at].add(agent_id)
         if fades_at != skills[skill].fades_at:
             skills[skill] = replace(skills[skill], fades_at=fades_at)
@@ -230,13 +215,10 @@ class Learner:
                 yield agent_id
 
     def _recount(self, agent_id: str) -> None:
-        """Refresh the views and the fleet's sums. Sorted, so sums never depend on history."""
-        own = self._evidence[agent_id]
-        records = _sorted(own.skills).items()
-        own.results = {skill: r.results for skill, r in records if r.results.tally.weight}
-        own.costs = {skill: r.cost for skill, r in records if r.cost.weight}
-        own.latencies = {skill: r.latency for skill, r in records if r.latency.weight}
-        self._fleet.enter(agent_id, {skill: r.claim for skill, r in records}, own.results)
+        own = self._evidence[agent_id].refresh()
+        self.fleet.enter(
+            agent_id, {s: record.claim for s, record in own.skills.items()}, own.results
+        )
 
     # The roster, and snapshots
 
@@ -252,26 +234,31 @@ class Learner:
         while len(self._departed) > _DEPARTED_KEPT:
             oldest = next(iter(self._departed))
             del self._departed[oldest]
-            self._fleet.enter(oldest, {}, {})
+            self.fleet.enter(oldest, {}, {})
             for partner in self._evidence.pop(oldest).partners:
                 del self._evidence[partner].partners[oldest]
 
     def snapshot(self) -> Snapshot:
-        records = {
-            agent_id: AgentRecord(_sorted(own.skills), own.fidelity, _sorted(own.partners))
-            for agent_id, own in _sorted(self._evidence).items()
-        }
-        roster, departed = tuple(sorted(self._roster)), tuple(self._departed)
-        results_seen = _sorted(self._results_seen)
-        return Snapshot(roster, departed, records, results_seen, self._ticks, self.success_model)
+        return Snapshot(
+            tuple(sorted(self._roster)),
+            tuple(self._departed),
+            {agent_id: own.record() for agent_id, own in by_name(self._evidence).items()},
+            by_name(self._results_seen),
+            self._ticks,
+            self.success_model,
+            self._likeness,
+            tuple([OpenWork(*item) for item in self._open_work.items()]),
+        )
 
     @classmethod
     def restored(cls, roster: Collection[str], snapshot: Snapshot) -> "Learner":
         learner = cls(roster, snapshot.success_model)
         learner._results_seen.update(snapshot.results_seen)
         learner._all_results, learner._ticks = learner._results_seen.total(), snapshot.ticks
+        learner._likeness, learner.correlations = snapshot.likeness, snapshot.likeness.correlations
+        learner._open_work = dict(snapshot.open_work)
         for agent_id, record in snapshot.records.items():
-            own = _Evidence(dict(record.skills), record.fidelity, dict(record.partners))
+            own = Evidence.of(record)
             learner._evidence[agent_id] = own
             learner._recount(agent_id)
             for skill, kept in own.skills.items():
@@ -280,7 +267,3 @@ class Learner:
         for agent_id in (*snapshot.departed, *snapshot.roster):
             learner.roster_changed(agent_id)
         return learner
-
-
-def _sorted(by_name: Mapping[str, T]) -> dict[str, T]:
-    return {name: by_name[name] for name in sorted(by_name)}

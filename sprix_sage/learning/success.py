@@ -1,7 +1,9 @@
 """The chance that a whole task succeeds: a small logistic model that learns online."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from operator import mul
 from typing import Annotated, Any, NamedTuple
 
 from ..model import checks
@@ -25,7 +27,7 @@ class Features(NamedTuple):
     weakest: float  # the lowest logit quality among open steps
     team_size: float  # agents beyond the first
     synergy: float  # the mean over the team's pairs, from -1 to 1
-    retry: float  # the share of the open work that has failed before
+    retry: float  # the share of the open work that was begun by an agent that has failed
 
 
 # One over the variance of each prior weight. How much harder a retry is, is the least known.
@@ -74,6 +76,13 @@ class OnlineSuccessModel(Value):
     synergy: _RisingWeight = 0.3
     retry: _Weight = -0.5
     information: Annotated[tuple[float, ...], _check_information] = _PRIOR_INFORMATION
+
+
+def step_features(
+    settled: float, shares: Iterable[float], logits: Sequence[float]
+) -> tuple[float, float]:
+    """A plan's `quality` and `weakest`, from its open steps and the completed ones' part."""
+    return settled + sum(map(mul, shares, logits)), min(logits)
 
 
 def context_log_odds(

@@ -5,11 +5,12 @@ on the skill, and shifted by how the agent did on its other skills. Its strength
 one result over the variance of that guess, both estimated from the whole fleet.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from operator import mul
 from typing import NamedTuple
 
-from .beliefs import NO_RESULTS, Results
+from .beliefs import NO_RESULTS, Results, dispersion
 
 # Agents round their claims up, and the more so the higher they are.
 _CLAIM_KEPT = 0.8
@@ -57,7 +58,8 @@ class _Share(NamedTuple):
     """One agent's part of the fleet's sums."""
 
     votes: dict[str, tuple[int, int]]  # skill -> its vote, and that times its mean score
-    moments: list[int]  # what `_variance` reads for noise, specialisation and bluff in turn
+    moments: list[int]  # what `_variance` reads for noise, specialisation and bluff in turn,
+    # and last the squares that pass or fail would have had
 
 
 class Fleet:
@@ -66,7 +68,8 @@ class Fleet:
     def __init__(self) -> None:
         self._shares: dict[str, _Share] = {}
         self._votes: dict[str, tuple[int, int, int]] = {}  # skill -> agents, and their two sums
-        self._moments = [0] * 9
+        self._moments = [0] * 10
+        self.dispersion = 1.0
         self._noise, self._specialisation, self._bluff = _NOISE[0], _SPECIALISATION[0], _BLUFF[0]
 
     def agents_tried(self, skill: str) -> int:
@@ -84,7 +87,17 @@ class Fleet:
         sums = [moment * _UNIT for moment in self._moments]
         self._noise = noise = _variance(_NOISE, 0.0, *sums[:3])
         self._specialisation = _variance(_SPECIALISATION, noise, *sums[3:6])
-        self._bluff = _variance(_BLUFF, noise, *sums[6:])
+        self._bluff = _variance(_BLUFF, noise, *sums[6:9])
+        self.dispersion = dispersion(sums[0], sums[9], 1.0)
+
+    @property
+    def prior_strength(self) -> float:
+        """The results that a claim is worth."""
+        return min(max(self._noise / (self._specialisation + self._bluff), _WEAKEST), _STRONGEST)
+
+    def doubt(self, weight: float) -> float:
+        """The standard error of a mean of this many results."""
+        return math.sqrt(self._noise / weight)
 
     def _count(self, share: _Share, sign: int) -> None:
         self._moments = [total + sign * own for total, own in zip(self._moments, share.moments)]
@@ -110,8 +123,8 @@ class Fleet:
         claims: Mapping[str, float],
         results: Mapping[str, Results],
         skills: Iterable[str],
-    ) -> list[tuple[float, float]]:
-        """The mean and strength of the belief in each of these skills."""
+    ) -> list[tuple[float, float, float]]:
+        """The mean, strength and standard error of the belief in each of these skills."""
         noise, specialisation = self._noise, self._specialisation
         hints = {}  # skill -> the precision of its hint at the agent's level, and the hint
         precision, level = 1.0 / self._bluff, 0.0
@@ -131,13 +144,14 @@ class Fleet:
             prior += (level - hint) / (precision - certainty)
             prior = _LOWEST if prior < _LOWEST else _HIGHEST if prior > _HIGHEST else prior
             strength = noise / (specialisation + 1.0 / (precision - certainty))
+            doubt = math.sqrt(noise / (strength + own.tally.weight))
             if strength < _WEAKEST or own.changed:  # after a change, the past is a poor guide
                 strength = _WEAKEST
             elif strength > _STRONGEST:
                 strength = _STRONGEST
             weight = own.tally.weight
             mean = (strength * prior + weight * own.mean) / (strength + weight) if weight else prior
-            beliefs.append((mean, strength + weight))
+            beliefs.append((mean, strength + weight, doubt))
         return beliefs
 
 
@@ -168,7 +182,8 @@ def _share_of(claims: Mapping[str, float], results: Mapping[str, Results]) -> _S
         sum(freedom / tally.weight for freedom, tally in zip(freedoms, tallies)),
     )
     from_claims = _vote(weight) * level**2, _vote(weight), _vote(weight) / weight
-    moments = *between_results, *between_skills, *from_claims
+    coin_squares = sum(own.tally.weight * own.mean * (1.0 - own.mean) for own in results.values())
+    moments = *between_results, *between_skills, *from_claims, coin_squares
     by_skill = {
         skill: (round(vote / _UNIT), round(vote * own.mean / _UNIT))
         for vote, (skill, own) in zip(votes, results.items())

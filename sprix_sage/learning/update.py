@@ -5,43 +5,39 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from ..model import checks
-from ..model.evidence import check_pair_scores, pair_rows
-from ..model.fields import Fraction, Id, Ids, Total
+from ..model.evidence import PairScores, pair_rows
+from ..model.fields import Amount, Fraction, Id, Ids, Tags, Total
 from ..model.value import Value
-from .quotes import check_ratio
+from ..model.work import NO_TRIES, Tries
+from .bills import Bill, Weight
 
-# A score or bill with less say than this teaches nothing, and would only add rounding error.
-LEAST_WEIGHT = 1e-9
-
-_check_weight = checks.number(LEAST_WEIGHT, 1.0, "a number above 0, up to 1")
-_check_log_odds = checks.number(-1e6, 1e6, "a number within a million of 0")
-
-
-@dataclass(frozen=True, slots=True)
-class Bill(Value):
-    """Billed over quoted, and how much of one whole bill it is worth."""
-
-    ratio: Annotated[float, check_ratio]
-    weight: Annotated[float, _check_weight]
+_LogOdds = Annotated[float, checks.number(-1e6, 1e6, "a number within a million of 0")]
 
 
 @dataclass(frozen=True, slots=True)
 class Lesson(Value):
-    """One result of one agent on one skill. `weight` is the score's worth, up to one result."""
+    """One result of one agent on one skill. `weight` is the score's worth, up to one result.
+
+    Lessons with one `task_id`, `step` and skill are tries at the same work, in order. One that
+    names a `step` brings the earlier `tries` along; for the others, the learner remembers them.
+    """
 
     agent_id: Id
     skill: Id
-    claim: Fraction
+    claim: Fraction | None  # None for an agent that is in no roster
     score: Fraction | None
-    weight: Annotated[float, _check_weight] = 1.0
+    weight: Weight = 1.0
     retry: bool = False
     cost: Bill | None = None
     latency: Bill | None = None
     confidence: Fraction | None = None
-    # Lessons with one `task_id`, `step` and skill are tries at the same work, in order.
     task_id: Id | None = None
     step: Id | None = None
     spent: Total | None = None  # as billed for this try, however far it got; for reports
+    size: Amount | None = None
+    tags: Tags = ()
+    version: Id | None = None
+    tries: Tries = NO_TRIES
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +45,8 @@ class Example(Value):
     """What the success model read of a plan, and how the whole task turned out."""
 
     team: Ids
-    quality: Annotated[float, _check_log_odds]
-    weakest: Annotated[float, _check_log_odds]
+    quality: _LogOdds
+    weakest: _LogOdds
     retry: Fraction
     forecast: Fraction
     success: Fraction
@@ -61,9 +57,7 @@ class Update(Value):
     """Learned whole or not at all. The fields from `task_id` on say where it came from."""
 
     lessons: tuple[Lesson, ...] = ()
-    pair_scores: Annotated[Mapping[tuple[str, str], float], check_pair_scores] = field(
-        default_factory=dict
-    )
+    pair_scores: PairScores = field(default_factory=dict)
     example: Example | None = None
     task_id: Id | None = None
     decision_id: Id | None = None

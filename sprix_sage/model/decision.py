@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from . import checks
 from .errors import InputError
-from .fields import Finite, Fraction, Id, Ids, Pair, Total
+from .fields import Amount, Finite, Fraction, Id, Ids, Pair, Tags, Total
 from .state import Mode
 from .value import Value
+from .work import NO_TRIES, Rate, Tries
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,16 @@ class StepEstimate(Value):
     cost: Total
     quoted_latency_ms: Total  # stretched by the agent's load and availability
     latency_ms: Total
+    _: KW_ONLY
+    rescue: Fraction = 0.0  # the quality that its fallback is expected to add
+    # What the estimate was made for, so that its result is learned under the same.
+    remaining: Fraction = 1.0  # of a whole step
+    size: Amount | None = None
+    tags: Tags = ()
+    version: Id | None = None
+    cost_rate: Rate | None = None
+    latency_rate: Rate | None = None
+    tries: Tries = NO_TRIES
 
 
 class Violation(NamedTuple):
@@ -77,6 +88,7 @@ class RouteDecision(Value):
     _: KW_ONLY
     decision_id: Id | None = None  # None only in a decision stored by the first release
     violations: tuple[Violation, ...] = ()  # `constraint_violations`, as data
+    fallbacks: Mapping[str, Id] = field(default_factory=dict)  # who would be next, by step
     labels: Mapping[str, str] = field(default_factory=dict)  # the task's
 
     _named_by = "task_id"

@@ -25,6 +25,9 @@ def check_pair_scores(value: Any, field: str) -> Mapping[tuple[str, str], float]
     return scores
 
 
+PairScores = Annotated[Mapping[tuple[str, str], float], check_pair_scores]
+
+
 def pair_rows(scores: Mapping[tuple[str, str], float]) -> list[list[object]]:
     return [[*pair, score] for pair, score in scores.items()]
 
@@ -39,9 +42,7 @@ class ExecutionOutcome(Value):
     success: Score
     agent_scores: Mapping[str, Score] = field(default_factory=dict)
     requirement_scores: Mapping[str, Score] = field(default_factory=dict)
-    pair_scores: Annotated[Mapping[tuple[str, str], float], check_pair_scores] = field(
-        default_factory=dict
-    )
+    pair_scores: PairScores = field(default_factory=dict)
     actual_cost: Amount | None = None
     actual_latency_ms: Amount | None = None
 

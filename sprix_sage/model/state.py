@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
+from typing import Annotated
 
+from . import checks
 from .errors import InputError
 from .fields import Amount, Count, Fraction, Id, Names, OrderedNames, Score
 from .value import Value
@@ -22,10 +24,34 @@ class Mode(str, Enum):
 
 @dataclass(frozen=True, slots=True)
 class StepProgress(Value):
-    """How much of a step is done, and how good the caller's judge finds that part."""
+    """How much of a step is done, and how good the caller's judge finds that part.
 
-    fraction: Fraction
+    `spent` and `elapsed_ms` are those of this attempt alone. What is None is not known.
+    """
+
+    fraction: Fraction | None
     quality: Score | None = None
+    _: KW_ONLY
+    spent: Amount | None = None
+    elapsed_ms: Amount | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Condition(Value):
+    """How an agent stands just now, apart from its skill."""
+
+    health: Fraction = 1.0  # the chance that it delivers anything
+    wait_ms: Amount = 0.0  # until it could start
+    load: Count = 0  # attempts that it has for other tasks
+
+
+@dataclass(frozen=True, slots=True)
+class Omitted(Value):
+    """Steps of a long task that were left out of this decision, and what they still need."""
+
+    share: Annotated[float, checks.number(0.0, 1.0 - 1e-12, "a number from 0 to below 1")] = 0.0
+    cost: Amount = 0.0
+    latency_ms: Amount = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +83,11 @@ class ExecutionState(Value):
     barred_agents: Mapping[str, Names] = field(default_factory=dict)
     spent: Amount = 0.0
     elapsed_ms: Amount = 0.0
+    retries_left: Count = 0  # further tries that a step gets if it is judged a failure
+    retries_by_step: Mapping[str, Count] = field(default_factory=dict)  # in place of that
+    past_bills: Mapping[str, Mapping[str, Amount]] = field(default_factory=dict)
+    conditions: Mapping[str, Condition] = field(default_factory=dict)  # by agent
+    omitted: Omitted = Omitted()
 
     def _reconcile(self) -> None:
         shorthand = self.inflight_requirement

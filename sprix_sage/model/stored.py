@@ -51,7 +51,7 @@ class Format(NamedTuple):
                 body = upgrade.convert(body)
             except KeyError as error:
                 raise InputError(f"{field} lacks the field {error}") from None
-            except (AttributeError, TypeError) as error:
+            except (AttributeError, TypeError, ValueError) as error:
                 raise InputError(f"{field} is damaged: {error}") from None
         return body
 

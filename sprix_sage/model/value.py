@@ -29,6 +29,7 @@ class Value:
     __dataclass_fields__: ClassVar[dict[str, Any]]
     _checks: ClassVar[Mapping[str, Check[Any]]]
     _named_by: ClassVar[str] = ""  # the field that tells a reader which value was at fault
+    _label: ClassVar[str] = ""  # what the reader calls it, if not by its own name
 
     def __init_subclass__(cls) -> None:
         if Value in cls.__bases__:  # the fields of a caller's own subclass are not ours to check
@@ -43,7 +44,7 @@ class Value:
         except InputError as error:
             which = getattr(self, self._named_by, None)
             label = f" {which!r}" if which and isinstance(which, str) else ""
-            raise InputError(f"{type(self).__name__}{label}: {error}") from None
+            raise InputError(f"{self._label or type(self).__name__}{label}: {error}") from None
 
     def _reconcile(self) -> None:
         """Check the fields against each other, and fill in those that follow from others."""
@@ -72,6 +73,13 @@ def unchecked(kind: type[V], **values: object) -> V:
     for name, value in values.items():
         _set_field(built, name, value)
     return built
+
+
+def amended(value: V, **changes: object) -> V:
+    """Like `dataclasses.replace`, with no checks."""
+    return unchecked(
+        type(value), **{name: getattr(value, name) for name in value._checks} | changes
+    )
 
 
 def nested(kind: type[V]) -> Check[V]:
@@ -142,8 +150,13 @@ def to_json(value: object) -> Any:
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, frozenset):
         return sorted(value)
-    if hasattr(value, "_asdict"):
-        return to_json(value._asdict())
+    if (
+        isinstance(value, tuple)
+        and (defaults := getattr(value, "_field_defaults", None)) is not None
+    ):
+        # Named tuples are the most numerous values, so a field at its default is left out.
+        items = zip(value._fields, value)  # type: ignore[attr-defined]
+        return {name: to_json(item) for name, item in items if item != defaults.get(name, MISSING)}
     if isinstance(value, (tuple, list)):
         return [to_json(item) for item in value]
     return value

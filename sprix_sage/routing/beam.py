@@ -37,7 +37,9 @@ class Result(NamedTuple):
 def assign(table: Table, team: Team, width: int, to_beat: Rank) -> Result:
     """The team's best plans, leaving out any that cannot beat the given rank."""
     search = _Beam(table, team, to_beat)
-    children = search.children([(team.totals, len(team.members), team.switched, [], Schedule())], 0)
+    children = search.children(
+        [(team.totals, len(team.members), team.switched, [], Schedule(table.seats))], 0
+    )
     dropped = WORST
     for index in range(1, len(table.steps)):
         room = width if index <= HORIZON else 1
@@ -81,7 +83,7 @@ class _Beam:
         best_logit, best_gain, minus_cost, minus_duration, minus_shortfall = ideal
         is_open, context, smallest = team.open, team.context, team.smallest
         column = table.columns[index] if is_open else [r[index] for r in self._rows if index in r]
-        hands = len(table.rows) if is_open else smallest
+        hands = table.hands(table.rows if is_open else team.members)
         steps_left = len(table.steps) - index
 
         children: list[_Child] = []
@@ -94,7 +96,7 @@ class _Beam:
                     cells = [cell for cell in column if cell.agent in idle]
             self.effort += len(cells)
             for cell in cells:
-                agent, logit, own_gain, own_cost, duration, own_shortfall, moved, _ = cell
+                agent, logit, own_gain, own_cost, duration, own_shortfall, moved, _, _ = cell
                 quality, weakest, gain, cost, work, shortfall = totals
                 quality += step.share * (logit - best_logit)
                 gain += own_gain - best_gain

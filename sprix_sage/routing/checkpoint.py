@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..learning.prices import Work
 from ..model import checks
 from ..model.agent import Bid
 from ..model.errors import InputError
@@ -46,12 +47,15 @@ class Step:
     after: list[int]  # the positions of its open dependencies
     producers: list[str]  # the agents behind its completed dependencies
     holder: str | None
+    is_in_flight: bool
     progress: StepProgress
     transferability: float
     loss: float  # the share of the task's work thrown away if it leaves its holder
     attempts: Mapping[str, float | None]
     retry: bool
+    retries_left: int
     demands: Demands
+    work: Work
 
 
 class Checkpoint:
@@ -63,6 +67,11 @@ class Checkpoint:
         self.task, self.state = task, state
         self.requirements = {step.name: step for step in task.requirements}
         self.total_weight = sum(step.weight for step in task.requirements)
+        self.scope = 1.0 - state.omitted.share  # the share of the whole task that is in `task`
+        self.committed_cost = state.spent + state.omitted.cost
+        self.committed_ms = state.elapsed_ms + state.omitted.latency_ms
+        self.budget_left = task.budget - self.committed_cost
+        self.time_left_ms = task.deadline_ms - self.committed_ms
         self.owner = _owner(state, incumbent_id)
         self.demands = Demands(state.failed_agents, frozenset(task.required_permissions))
         in_flight = steps_in_flight(state)
@@ -71,7 +80,9 @@ class Checkpoint:
         self.bids = self._sort_bids(bids)
         self.steps = self._open_steps(in_flight)
         self.open_share = sum(step.share for step in self.steps)
-        self.retry_share = sum(step.share for step in self.steps if step.retry) / self.open_share
+        # A step's own past attempts lower its estimates, so they need no term of their own.
+        untold = sum(step.share for step in self.steps if step.retry and not step.attempts)
+        self.retry_share = untold / self.open_share
         self.holders = {step.holder for step in self.steps if step.holder is not None}
         self.by_skill: dict[str, list[Step]] = {}
         for step in self.steps:
@@ -87,6 +98,10 @@ class Checkpoint:
         """Who is behind a started step: as far as the state says, else the owner."""
         return self.state.active_assignments.get(name, self.owner)
 
+    def work_of(self, step: Requirement) -> Work:
+        share = self.scope * step.weight / self.total_weight
+        return Work(step.name, skill_of(step), share, step.size, step.tags)
+
     def _check_names(self, in_flight: Collection[str]) -> None:
         state = self.state
         for field, names in {
@@ -97,6 +112,8 @@ class Checkpoint:
             "artifact_transferability": state.artifact_transferability,
             "past_attempts": state.past_attempts,
             "barred_agents": state.barred_agents,
+            "retries_by_step": state.retries_by_step,
+            "past_bills": state.past_bills,
         }.items():
             checks.known(names, self.requirements, f"ExecutionState.{field}", "step")
         if len(state.completed_requirements) == len(self.requirements):
@@ -132,12 +149,15 @@ class Checkpoint:
                     [position[need] for need in open_needs[name]],
                     [assigned[n] for n in requirement.depends_on if n in done and n in assigned],
                     self.worker(name) if name in in_flight else assigned.get(name),
+                    name in in_flight,
                     progress,
                     transferability,
-                    share * progress.fraction * (1.0 - transferability),
+                    share * (progress.fraction or 0.0) * (1.0 - transferability),
                     attempts,
                     bool(attempts or state.failed_agents),
+                    state.retries_by_step.get(name, state.retries_left),
                     demands_of(requirement, self.task, state),
+                    self.work_of(requirement),
                 )
             )
         return steps

@@ -1,15 +1,20 @@
 """Turning a plan into the decision that the caller reads: its figures, and its reasons in words."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from ..learning.success import success_chance
+from ..learning.success import logistic, logit, step_features, success_chance
 from ..model.decision import RouteDecision, StepEstimate, Violation
 from ..model.frozen import FrozenMap
 from ..model.state import Mode
 from ..model.text import printable, some
 from ..model.value import fingerprint, unchecked
-from .table import Plan, Table, exposure
-from .utility import breach
+from ..model.work import NO_TRIES
+from .table import Cell, Plan, Table
+from .utility import Amounts, breach
+
+# An agent is said to be on trial against those with under this share of its doubt.
+_TRIAL = 0.5
 
 
 def describe(
@@ -19,15 +24,22 @@ def describe(
     diagnostics: Mapping[str, float],
     propensity: float = 1.0,
 ) -> RouteDecision:
-    chance, latency, risk, terms = _itemise(plan, table)
+    chance, eventual_chance, latency, risk, terms = _itemise(plan, table)
     mode, violations = _mode(plan), _violations(plan, table, latency)
     broken, utility = tuple(map(str, violations)), sum(terms.values())
+    fallbacks = {s.name: c.fallback.agent for s, c in zip(table.steps, plan.cells) if c.fallback}
     sentences = [
         f"{mode.name}: {_who(plan, table)}.",
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
+        _fallbacks(plan, table) if fallbacks else "",
         _comparison(plan, terms, staying_put, table),
-        f"It breaks {some(broken)}." if violations else "",
+        _trials(plan, table) if terms["optimism"] else "",
+        f"It breaks {some(broken)}." if broken else "",
     ]
+    diagnostics = {"discarded_work": plan.loss, **diagnostics}
+    if fallbacks:
+        diagnostics["success_with_fallbacks"] = eventual_chance
+        diagnostics["cost_with_fallbacks"] = _cost_with_fallbacks(plan)
     task = table.checkpoint.task
     return unchecked(
         RouteDecision,
@@ -45,29 +57,49 @@ def describe(
         switch_recommended=plan.switched,
         feasible=plan.feasible,
         constraint_violations=broken,
-        diagnostics=FrozenMap({"discarded_work": plan.loss, **diagnostics}),
+        diagnostics=FrozenMap(diagnostics),
         task_id=task.task_id,
         terms=FrozenMap(terms),
         propensity=propensity,
         steps=_steps(plan, table),
         decision_id=_identify(plan, table, utility),
         violations=violations,
+        fallbacks=FrozenMap(fallbacks),
         labels=task.labels,
     )
 
 
-def _itemise(plan: Plan, table: Table) -> tuple[float, float, float, Mapping[str, float]]:
-    """The plan's chance of success, latency and risk, and the terms of its utility."""
-    risk = doubt = 0.0
-    for step, cell in zip(table.steps, plan.cells):
-        step_risk, step_doubt = exposure(step, cell.offer, table.checkpoint)
-        risk, doubt = risk + step_risk, doubt + step_doubt
-    chance = success_chance(table.estimates.success_model, *plan.log_odds)
-    edges = len(plan.topology)
+class _Itemised(NamedTuple):
+    chance: float  # that the first tries succeed
+    eventual_chance: float  # with the fallbacks
+    latency: float
+    risk: float
+    terms: Mapping[str, float]
+
+
+def _itemise(plan: Plan, table: Table) -> _Itemised:
+    model, prices = table.estimates.success_model, table.prices
+    exposures = [table.exposure(c.agent, s, c.offer) for s, c in zip(table.steps, plan.cells)]
+    risk, doubt, optimism, load = map(sum, zip(*exposures))
+    edges, handoff = len(plan.topology), plan.loss + table.friction * plan.switched
     latency = table.objective.latency(plan.makespan, edges)
-    handoff = plan.loss + table.friction * plan.switched
-    terms = table.prices.itemised(chance, plan.cost, latency, risk, handoff, edges, doubt)
-    return chance, latency, min(risk, 1.0), terms
+    amounts = Amounts(plan.cost, latency, risk, handoff, edges, doubt, optimism, load)
+
+    chance = eventual = success_chance(model, *plan.log_odds)
+    fallback_prices = [cell.fallback.price(prices) for cell in plan.cells if cell.fallback]
+    if fallback_prices:
+        context, *_ = plan.log_odds
+        logits = [logit(cell.offer.quality) for cell in plan.cells]
+        first_tries = step_features(table.settled_quality, table.shares, logits)
+        chance = success_chance(model, context, *first_tries)
+    forfeit = table.objective.forfeit(plan.cost, latency, plan.spreads)
+    terms = {
+        "value": prices.value * chance,
+        **prices.terms(amounts),
+        "fallback": prices.value * (eventual - chance) - sum(fallback_prices),
+        "overrun": 0.0 - prices.value * eventual * forfeit,
+    }
+    return _Itemised(chance, eventual, latency, min(risk, 1.0), terms)
 
 
 def _mode(plan: Plan) -> Mode:
@@ -79,12 +111,12 @@ def _mode(plan: Plan) -> Mode:
 def _violations(plan: Plan, table: Table, latency: float) -> tuple[Violation, ...]:
     if plan.feasible:
         return ()
-    task, state = table.checkpoint.task, table.checkpoint.state
+    task, checkpoint = table.checkpoint.task, table.checkpoint
     broken = []
     if table.objective.over_budget(plan.cost):
-        broken.append(Violation("budget", state.spent + plan.cost, task.budget))
+        broken.append(Violation("budget", checkpoint.committed_cost + plan.cost, task.budget))
     if table.objective.over_deadline(latency):
-        broken.append(Violation("deadline_ms", state.elapsed_ms + latency, task.deadline_ms))
+        broken.append(Violation("deadline_ms", checkpoint.committed_ms + latency, task.deadline_ms))
     for step, cell in zip(table.steps, plan.cells):
         if cell.shortfall:
             minimum = step.requirement.minimum
@@ -129,6 +161,14 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
             cost=offer.cost + part_of_fee * candidate.fee,
             quoted_latency_ms=offer.quoted_latency_ms,
             latency_ms=offer.latency_ms,
+            rescue=cell.fallback.chance * cell.fallback.quality if cell.fallback else 0.0,
+            remaining=offer.remaining,
+            size=step.work.size,
+            tags=step.work.tags,
+            version=candidate.version,
+            cost_rate=offer.cost_rate,
+            latency_rate=offer.latency_rate,
+            tries=table.estimates.tries.get(step.name, NO_TRIES),
         )
     return FrozenMap(steps)
 
@@ -143,6 +183,39 @@ def _who(plan: Plan, table: Table) -> str:
     return f"{owner} {role}" + (f", with {some(peers)}" if peers else "")
 
 
+def _cost_with_fallbacks(plan: Plan) -> float:
+    return plan.cost + sum(c.fallback.chance * c.fallback.cost for c in plan.cells if c.fallback)
+
+
+def _fallbacks(plan: Plan, table: Table) -> str:
+    backed = [(s, c, c.fallback) for s, c in zip(table.steps, plan.cells) if c.fallback]
+    expected = f"{_cost_with_fallbacks(plan):.3g} expected"
+    if len(table.steps) > 1:
+        next_up = [f"{step.name} by {then.agent} ({then.quality:.0%})" for step, _, then in backed]
+        return f"If a step fails: {some(next_up)}; {expected}."
+    ((_, first, then),) = backed
+    alone = table.rows[then.agent][0].cost + table.fees[then.agent]
+    return (
+        f"Plan: {first.agent} first ({first.offer.quality:.0%}); if that fails, {then.agent} "
+        f"({then.quality:.0%}): {expected}, against {alone:.3g} for {then.agent} alone."
+    )
+
+
+def _trials(plan: Plan, table: Table) -> str:
+    """Name each agent that has a step only because it may be better than is known."""
+    on_trial: dict[str, None] = {}
+    for step, cell, column in zip(table.steps, plan.cells, table.columns):
+        worth = table.prices.value * step.share
+
+        def known(each: Cell, worth: float = worth) -> float:
+            return worth * (logistic(each.logit) - each.offer.optimism) + each.gain
+
+        better_known = [c for c in column if c.offer.optimism < _TRIAL * cell.offer.optimism]
+        if better_known and max(map(known, better_known)) > known(cell):
+            on_trial[cell.agent] = None
+    return f"On trial, as it may be better than is known: {some([*on_trial])}." if on_trial else ""
+
+
 def _comparison(
     plan: Plan, terms: Mapping[str, float], staying_put: Plan | None, table: Table
 ) -> str:
@@ -150,7 +223,7 @@ def _comparison(
         return "" if table.checkpoint.owner is None else "Staying put is not allowed."
     if plan.assignees == staying_put.assignees:
         return "Nothing moves."
-    _, latency, _, theirs = _itemise(staying_put, table)
+    _, _, latency, _, theirs = _itemise(staying_put, table)
     if breach(plan.rank) < breach(staying_put.rank):
         broken = [str(violation) for violation in _violations(staying_put, table, latency)]
         return f"Staying put would break {some(broken)}."

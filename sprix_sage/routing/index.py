@@ -9,8 +9,9 @@ from itertools import islice
 from math import fsum
 from operator import attrgetter
 
-from ..learning.learner import Standing
-from ..model.agent import Agent, slowdown
+from ..learning.predictor import Standing
+from ..learning.prices import Tariff
+from ..model.agent import Agent
 from .checkpoint import Demands
 from .eligibility import modes_suit
 
@@ -28,22 +29,13 @@ class Listing:
     agent_id: str
     scores: Mapping[str, float]
     proven: Collection[str]
-    cost_ratio: float
-    latency_ratio: float
-    cost: float
-    latency_ms: float
+    cost: Tariff
+    latency: Tariff
     narrowness: float  # minus the sum of its claims
 
     @classmethod
     def of(cls, agent: Agent, standing: Standing) -> "Listing":
-        return cls(
-            agent,
-            agent.agent_id,
-            *standing,
-            agent.cost * standing.cost_ratio,
-            agent.latency_ms * slowdown(agent) * standing.latency_ratio,
-            -fsum(agent.skills.values()),
-        )
+        return cls(agent, agent.agent_id, *standing, -fsum(agent.skills.values()))
 
 
 class Order(Enum):
@@ -53,7 +45,7 @@ class Order(Enum):
     PROVEN = "proven"  # the same, of agents with results alone, whom untried claims cannot bury
     CLAIM = "claim"  # as declared, which is what a step's minimum tests
     COST = "cost"
-    LATENCY = "latency_ms"
+    LATENCY = "latency"
     BREADTH = "narrowness"  # a generalist can make a small team possible
 
     __hash__ = object.__hash__  # Enum's own is slow
@@ -63,6 +55,10 @@ class Order(Enum):
             return lambda listing: -listing.agent.skills[skill]
         if self is Order.SCORE or self is Order.PROVEN:
             return lambda listing: -listing.scores[skill]
+        if self is Order.COST:
+            return lambda listing: listing.cost.of(skill, 1.0, 1, 0.0)
+        if self is Order.LATENCY:
+            return lambda listing: listing.latency.of(skill, 1.0, 1, 0.0)
         return attrgetter(self.value)
 
     def key(self, skill: str) -> Callable[[Listing], tuple[float, str]]:
@@ -158,7 +154,7 @@ class Index:
         if listing is not None:
             orders = [Order.SCORE, Order.PROVEN]
             orders += [Order.COST] * (fresh.cost != listing.cost)
-            orders += [Order.LATENCY] * (fresh.latency_ms != listing.latency_ms)
+            orders += [Order.LATENCY] * (fresh.latency != listing.latency)
             self._delete(listing, orders)
             for field in fields(Listing):  # in place, since the other orders hold it too
                 setattr(listing, field.name, getattr(fresh, field.name))

@@ -4,16 +4,15 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ..learning.success import logit
+from ..learning.success import OnlineSuccessModel, logit
 from ..learning.trust import discounted
 from .checkpoint import Checkpoint, Step
 from .eligibility import meets
 from .index import Listing
 from .utility import Prices
 
-# What a unit of log odds adds to the chance of success, in the mean and in the weakest step:
-# the success model's prior weights, times the logistic's slope at ordinary odds.
-_SLOPE, _WEAKEST_SLOPE = 0.16, 0.07
+# What a unit of log odds adds to a chance: the logistic's slope at ordinary odds.
+_SLOPE = 0.23
 # Time off the critical path counts this much, since its agent may be slow or needed elsewhere.
 _OFF_THE_PATH = 0.2
 # A team one part in ten over budget is as far behind as one a tenth of a success worse.
@@ -30,12 +29,15 @@ class Need:
 
     step: Step
     share: float = 0.0
-    delay: float = 0.0  # the part of an agent's quoted time that these steps add to the task
+    steps: int = 0
+    units: float = 0.0  # of size
+    delay: float = 0.0  # the part of `share` that adds to the task's time
     _admitted: dict[str, bool] = field(default_factory=dict)
 
-    def add(self, share: float, slack: float) -> None:
-        self.share += share
-        self.delay += share - (1.0 - _OFF_THE_PATH) * min(slack, share)
+    def add(self, step: Step, slack: float) -> None:
+        self.share += step.share
+        self.steps, self.units = self.steps + 1, self.units + (step.work.size or 0.0)
+        self.delay += step.share - (1.0 - _OFF_THE_PATH) * min(slack, step.share)
 
     def admits(self, listing: Listing) -> bool:
         """The filter's answer, which a shortlist asks for many times."""
@@ -51,26 +53,34 @@ class Need:
 class Merit:
     """Ranks agents for a need, for the whole task, and for a place in a team."""
 
-    def __init__(self, checkpoint: Checkpoint, prices: Prices, fee: float) -> None:
-        self._prices, self._fee, self._grid = prices, fee, prices.grid
-        self._worth = prices.value * _SLOPE
+    def __init__(
+        self, checkpoint: Checkpoint, prices: Prices, model: OnlineSuccessModel, fee: float
+    ) -> None:
+        self._prices, self._grid, self._scope = prices, prices.grid, checkpoint.scope
+        self._fee, self._after_fee = fee * checkpoint.scope, (1.0 - fee) * checkpoint.scope
+        self._worth = prices.value * _SLOPE * model.quality
+        self._weakest_worth = prices.value * _SLOPE * model.weakest
         self._per_cost, self._per_ms = prices.cost, prices.latency
-        self.budget = checkpoint.task.budget - checkpoint.state.spent
-        self.deadline = checkpoint.task.deadline_ms - checkpoint.state.elapsed_ms
+        self.budget, self.deadline = checkpoint.budget_left, checkpoint.time_left_ms
 
-    def billed(self, need: Need) -> float:
-        """The part of its quote that an agent charges for joining to take this need alone."""
-        return need.share + self._fee * (1.0 - need.share)
+    def cost(self, x: Listing, need: Need) -> float:
+        """What the agent charges for joining to take this need alone."""
+        own = x.cost.of(need.step.skill, need.share * self._after_fee, need.steps, need.units)
+        return own + self._fee * x.cost.whole
 
-    def fits(self, listing: Listing, need: Need) -> bool:
-        return (
-            listing.cost * self.billed(need) <= self.budget
-            and listing.latency_ms * need.share <= self.deadline
-        )
+    def latency(self, x: Listing, need: Need) -> float:
+        return x.latency.of(need.step.skill, need.share * self._scope, need.steps, need.units)
 
-    def ranked_for(self, need: Need, pool: Iterable[Listing]) -> list[Listing]:
+    def fits(self, x: Listing, need: Need) -> bool:
+        return self.cost(x, need) <= self.budget and self.latency(x, need) <= self.deadline
+
+    def ranked_for(self, need: Need, pool: Iterable[Listing], stakes: float = 1.0) -> list[Listing]:
+        """`stakes` scales what quality is worth."""
+
         def demerit(x: Listing) -> tuple[bool, bool, float, str]:
-            merit = self._taking(x, need)[0] - self._per_cost * self._fee * x.cost
+            merit, _, log_odds = self._taking(x, need)
+            merit -= self._per_cost * self._fee * x.cost.whole
+            merit -= (1.0 - stakes) * need.share * self._worth * log_odds
             return not need.is_met_by(x), not self.fits(x, need), self._grid - merit, x.agent_id
 
         return sorted(pool, key=demerit)
@@ -85,10 +95,13 @@ class Merit:
 
         def ranked_beside(members: list[Listing]) -> list[Listing]:
             joint = [max(column) for column in zip(unfilled, *(rows[x.agent_id] for x in members))]
-            quotes, taken = sum(x.cost for x in members), {x.agent_id for x in members}
+            quotes, taken = sum(x.cost.whole for x in members), {x.agent_id for x in members}
             return sorted(
                 (x for x in pool if x.agent_id not in taken),
-                key=lambda x: (self._demerit(joint, rows[x.agent_id], quotes + x.cost), x.agent_id),
+                key=lambda x: (
+                    self._demerit(joint, rows[x.agent_id], quotes + x.cost.whole),
+                    x.agent_id,
+                ),
             )
 
         solo = ranked_beside([])
@@ -101,10 +114,11 @@ class Merit:
         return [solo, *queues]
 
     def _taking(self, x: Listing, need: Need) -> _Taking:
-        log_odds = logit(discounted(x.scores[need.step.skill]))
-        cost = need.share * (1.0 - self._fee) * x.cost
-        price = self._per_cost * cost + self._per_ms * need.delay * x.latency_ms
-        return need.share * self._worth * log_odds - price, cost, log_odds
+        skill, share = need.step.skill, need.share
+        log_odds = logit(discounted(x.scores[skill]))
+        cost = x.cost.of(skill, share * self._after_fee, need.steps, need.units)
+        price = self._per_cost * cost + self._per_ms * self.latency(x, need) * need.delay / share
+        return share * self._worth * log_odds - price, cost, log_odds
 
     def _row(self, x: Listing, needs: Sequence[Need], unfilled: list[_Taking]) -> list[_Taking]:
         return [
@@ -121,7 +135,7 @@ class Merit:
             merit, cost = merit + part, cost + part_cost
             if log_odds < weakest:
                 weakest = log_odds
-        merit += self._prices.value * _WEAKEST_SLOPE * weakest
+        merit += self._weakest_worth * weakest
         if 0.0 < self.budget < cost:
             merit -= _OVERRUN * self._prices.unit * (1.0 - self.budget / cost)
         return self._grid - merit

@@ -3,34 +3,40 @@
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from itertools import chain, islice, zip_longest
 from operator import attrgetter
 from statistics import median_high, median_low
 
+from ..learning.predictor import Predictor
+from ..learning.prices import Tariff
 from ..model import checks
-from ..model.agent import slowdown
+from ..model.agent import Agent, slowdown
+from ..model.frozen import EMPTY
 from ..model.settings import Settings
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, Step
 from .eligibility import allowed_steps, meets
 from .index import Index, Listing, Order
 from .merit import Merit, Need
 from .schedule import slacks
 from .utility import Prices, Scales
 
-# Agents read by score for each seat, since the best buy is seldom the very highest score.
-_READ_PER_SEAT = 2
+# Agents read by score for each place, since the best buy is seldom the very highest score.
+_READ_PER_PLACE = 2
 # Agents read from each of the other orders.
 _READ_BESIDES = 3
 # How many unaffordable agents to walk past before settling for the cheapest.
 _LONGEST_WALK = 256
+# With a fallback behind it, an agent's quality counts for about this share of its worth.
+_FIRST_TRY = 0.2
 # Agents from the head of each need's queue that are tried in teams.
 _TRIED_IN_TEAMS = 10
 # With no limit, a typical quote counts as half of one. These many top claims say what is typical.
-_QUOTES_IN_SCALE, _QUOTES_SAMPLED = 2.0, 8
+_QUOTES_IN_SCALE, _PEERS_SAMPLED = 2.0, 8
 
 
 def binding_limit(index: Index, settings: Settings) -> int | None:
-    """The number of seats, or None if there is one for every agent."""
+    """The length of the shortlist, or None if it has room for every agent."""
     limit = settings.candidate_limit
     return limit if limit is not None and limit < len(index.listings) else None
 
@@ -38,56 +44,72 @@ def binding_limit(index: Index, settings: Settings) -> int | None:
 class Prefilter:
     """Reads the heads of the index for one decision. It never walks the whole roster."""
 
-    def __init__(self, index: Index, checkpoint: Checkpoint) -> None:
-        bids = {agent_id: own for agent_id, own in checkpoint.bids.items() if own}
-        self._index, self._checkpoint, self._bids = index, checkpoint, bids
+    def __init__(self, index: Index, checkpoint: Checkpoint, predictor: Predictor) -> None:
+        self._index, self._checkpoint, self._predictor = index, checkpoint, predictor
+        self._passed_over: Collection[str] = ()
         self._bidders = {
             agent_id: self._as_bid(index.listings[agent_id])
-            for agent_id in sorted(bids)
-            if agent_id in index.listings
+            for agent_id, bids in sorted(checkpoint.bids.items())
+            if bids
+            and agent_id in index.listings
             and meets(index.listings[agent_id].agent, checkpoint.demands)
         }
 
     def scales(self) -> Scales:
-        """What cost and time are shares of: the task's limits, or else typical quotes."""
-        limits = self._checkpoint.task.budget, self._checkpoint.task.deadline_ms
+        """What cost and time are shares of: the task's limits, or else typical prices."""
+        task, scope = self._checkpoint.task, self._checkpoint.scope
+        limits = task.budget, task.deadline_ms
         if all(map(_is_scale, limits)):
-            return Scales(*limits)
-        sample = dict(self._bidders)
-        for need in self._needs():
-            leaders = islice(self._permitted(need, Order.CLAIM), _QUOTES_SAMPLED)
-            sample.update((listing.agent_id, listing) for listing in leaders)
-        quotes = [self._declared_quote(listing) for listing in sample.values()]
-        cost, latency = (_typical(quote[i] for quote in quotes) for i in range(2))
-        return Scales(*(x if _is_scale(x) else y for x, y in zip(limits, (cost, latency))))
+            return Scales(task.budget * scope, task.deadline_ms * scope)
+        sample = {agent_id: listing.agent for agent_id, listing in self._bidders.items()}
+        for need in self._needs:
+            sample.update((agent.agent_id, agent) for agent in self.peers(need.step))
+        prices = [self._whole_prices(agent) for agent in sample.values()]
+        cost, latency = (_typical(price[i] for price in prices) for i in range(2))
+        return Scales(*(x * scope if _is_scale(x) else y for x, y in zip(limits, (cost, latency))))
+
+    def peers(self, step: Step) -> Iterator[Agent]:
+        """A few agents that may take the step. Which ones depends on nothing that is learned."""
+        ranked = (listing.agent for listing in self._index.ranked(step.demands, Order.CLAIM))
+        return islice((agent for agent in ranked if meets(agent, step.demands)), _PEERS_SAMPLED)
 
     def shortlist(self, settings: Settings, prices: Prices) -> Collection[str]:
-        """Those already involved, a candidate for every step, then the best for each in turn."""
-        checkpoint, listings = self._checkpoint, self._index.listings
         limit = binding_limit(self._index, settings)
         if limit is None:
-            return listings
+            return self._index.listings
+        chosen = self._choose(limit, settings, prices)
+        # The best may all be full or failing, so the best of the others are weighed as well.
+        conditions = self._checkpoint.state.conditions
+        self._passed_over = {a for a, now in conditions.items() if now.wait_ms or now.health < 1.0}
+        if not chosen.keys().isdisjoint(self._passed_over):
+            chosen |= self._choose(limit, settings, prices)
+        return chosen
+
+    def _choose(self, limit: int, settings: Settings, prices: Prices) -> dict[str, Listing]:
+        """Those already involved, a candidate for every step, then the best for each in turn."""
+        checkpoint, listings = self._checkpoint, self._index.listings
         involved = {checkpoint.owner, *checkpoint.state.active_agents, *checkpoint.holders}
-        seats = {
+        chosen = {
             agent_id: listings[agent_id]
             for agent_id in involved
             if agent_id in listings and allowed_steps(listings[agent_id].agent, checkpoint)
         }
-        needs = self._needs()
-        merit = Merit(checkpoint, prices, settings.cost_activation_fraction)
-        depth = _READ_PER_SEAT * limit
+        needs, model = self._needs, self._predictor.success_model
+        merit = Merit(checkpoint, prices, model, settings.cost_activation_fraction)
+        depth = _READ_PER_PLACE * limit
         queues = [merit.ranked_for(need, self._heads(need, depth, merit)) for need in needs]
 
-        covered = _Coverage(seats.values())
+        covered = _Coverage(chosen.values())
         for need, queue in zip(needs, queues):
             if queue and not covered.serves(need, as_well_as=queue[0]):
-                seats[queue[0].agent_id] = covered.add(queue[0])
+                chosen[queue[0].agent_id] = covered.add(queue[0])
         for listing in self._deal(needs, queues, merit, settings.max_collaborators):
-            if len(seats) >= limit:
+            if len(chosen) >= limit:
                 break
-            seats[listing.agent_id] = listing
-        return seats
+            chosen[listing.agent_id] = listing
+        return chosen
 
+    @cached_property
     def _needs(self) -> list[Need]:
         """The heaviest first."""
         needs: dict[object, Need] = {}
@@ -96,11 +118,14 @@ class Prefilter:
             kind = step.demands, step.requirement.minimum
             if kind not in needs:
                 needs[kind] = Need(step)
-            needs[kind].add(step.share, slack)
+            needs[kind].add(step, slack)
         return sorted(needs.values(), key=attrgetter("share"), reverse=True)
 
     def _permitted(self, need: Need, order: Order) -> Iterator[Listing]:
-        return filter(need.admits, self._index.ranked(need.step.demands, order))
+        ranked = self._index.ranked(need.step.demands, order)
+        if self._passed_over:
+            ranked = (x for x in ranked if x.agent_id not in self._passed_over)
+        return filter(need.admits, ranked)
 
     def _heads(self, need: Need, depth: int, merit: Merit) -> Iterable[Listing]:
         """The first few permitted agents in every order, and the bidders."""
@@ -127,7 +152,7 @@ class Prefilter:
     def _deal(
         self, needs: list[Need], queues: list[list[Listing]], merit: Merit, peers: int
     ) -> Iterator[Listing]:
-        """Agents in the order that they are offered a seat."""
+        """Agents in the order that they are offered a place."""
         served = [(need, queue) for need, queue in zip(needs, queues) if queue]
         frugal = _cheapest_and_fastest(served, merit)
         yield from chain.from_iterable(frugal[:1])
@@ -140,6 +165,9 @@ class Prefilter:
         yield from (queue[0] for queue in (solo, *places, *queues) if queue)
         for need, queue in served:
             yield from islice((x for x in queue if need.step.skill in x.proven), 1)
+        first_tries = [merit.ranked_for(n, q, _FIRST_TRY) for n, q in served if n.step.retries_left]
+        if first_tries:
+            yield from _in_turn([*first_tries, *queues])
         yield from _in_turn([*places, [*chain.from_iterable(frugal[1:])]])
         yield from _in_turn([solo, *queues])
 
@@ -148,36 +176,47 @@ class Prefilter:
         listing = self._bidders.get(owner) or self._index.listings.get(owner)
         return listing if listing and meets(listing.agent, self._checkpoint.demands) else None
 
-    def _declared_quote(self, listing: Listing) -> tuple[float, float]:
-        """The agent's cost and time for a whole task, by its bids if it made any."""
-        bids = self._bids.get(listing.agent_id)
-        if not bids:
-            return listing.agent.cost, listing.agent.latency_ms
-        if None in bids:
-            return bids[None].quoted_cost, bids[None].promised_latency_ms
-        checkpoint = self._checkpoint
-        weight = math.fsum(checkpoint.requirements[name].weight for name in bids if name)
-        whole = checkpoint.total_weight / weight
-        return (
-            whole * math.fsum(bid.quoted_cost for bid in bids.values()),
-            whole * math.fsum(bid.promised_latency_ms for bid in bids.values()),
-        )
+    def _whole_prices(self, agent: Agent) -> list[float]:
+        """The agent's cost and time if it did every step, by its latest bills."""
+        checkpoint, bidder = self._checkpoint, self._bidders.get(agent.agent_id)
+        tariffs = self._predictor.tariffs(agent)
+        if bidder:
+            tariffs = self._bid_tariffs(agent, *tariffs)
+        needs = [need for need in self._needs if need.step.skill in agent.skills]
+        share = sum(need.share for need in needs)
+        return [
+            sum(t.of(n.step.skill, n.share * checkpoint.scope, n.steps, n.units) for n in needs)
+            / share
+            if t.by_step and share
+            else t.whole * checkpoint.scope
+            for t in tariffs
+        ]
 
     def _as_bid(self, listing: Listing) -> Listing:
-        cost, latency_ms = self._declared_quote(listing)
-        return replace(
-            listing,
-            cost=cost * listing.cost_ratio,
-            latency_ms=latency_ms * slowdown(listing.agent) * listing.latency_ratio,
+        cost, latency = self._bid_tariffs(listing.agent, listing.cost, listing.latency)
+        return replace(listing, cost=cost, latency=latency)
+
+    def _bid_tariffs(self, agent: Agent, cost: Tariff, latency: Tariff) -> tuple[Tariff, Tariff]:
+        """As if the agent had bid for the whole task, at the rate of its bids for steps."""
+        checkpoint, bids = self._checkpoint, self._checkpoint.bids[agent.agent_id]
+        counted, whole = [bids[None]] if None in bids else list(bids.values()), 1.0
+        if None not in bids:
+            weight = math.fsum(checkpoint.requirements[name].weight for name in bids if name)
+            whole = checkpoint.total_weight / checkpoint.scope / weight
+        quoted = whole * math.fsum(bid.quoted_cost for bid in counted)
+        promised = whole * math.fsum(bid.promised_latency_ms for bid in counted) * slowdown(agent)
+        return (
+            Tariff(quoted * cost.ratio, EMPTY, cost.ratio),
+            Tariff(promised * latency.ratio, EMPTY, latency.ratio),
         )
 
 
 class _Coverage:
-    """The seated agents by skill."""
+    """The chosen agents by skill."""
 
-    def __init__(self, seated: Iterable[Listing]) -> None:
+    def __init__(self, chosen: Iterable[Listing]) -> None:
         self._by_skill: dict[str, list[Listing]] = {}
-        for listing in seated:
+        for listing in chosen:
             self.add(listing)
 
     def add(self, listing: Listing) -> Listing:
@@ -186,7 +225,7 @@ class _Coverage:
         return listing
 
     def serves(self, need: Need, as_well_as: Listing) -> bool:
-        """Whether someone seated may take the steps, and meets their minimum if the other does."""
+        """Whether someone chosen may take the steps, and meets their minimum if the other does."""
         return any(
             need.admits(x) and need.is_met_by(x) >= need.is_met_by(as_well_as)
             for x in self._by_skill.get(need.step.skill, ())
@@ -197,12 +236,13 @@ def _cheapest_and_fastest(
     served: list[tuple[Need, list[Listing]]], merit: Merit
 ) -> list[list[Listing]]:
     """For each need, its cheapest agent if the budget binds, and its fastest if time does."""
-    cost = sum(queue[0].cost * merit.billed(need) for need, queue in served)
-    latency = sum(queue[0].latency_ms * need.share for need, queue in served)
-    binding = [attrgetter("cost")] * (cost > merit.budget)
-    binding += [attrgetter("latency_ms")] * (latency > merit.deadline)
-    able = ([x for x in queue if need.is_met_by(x)] or queue for need, queue in served)
-    return [[min(queue, key=figure) for figure in binding] for queue in able]
+    binding = [
+        figure
+        for figure, limit in ((merit.cost, merit.budget), (merit.latency, merit.deadline))
+        if sum(figure(queue[0], need) for need, queue in served) > limit
+    ]
+    able = ((need, [x for x in queue if need.is_met_by(x)] or queue) for need, queue in served)
+    return [[min(queue, key=partial(f, need=need)) for f in binding] for need, queue in able]
 
 
 def _in_turn(queues: list[list[Listing]]) -> Iterator[Listing]:

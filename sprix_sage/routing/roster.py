@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from ..learning.learner import Learner
+from ..learning.predictor import Predictor
 from ..model.agent import Agent
 from ..model.value import digest
 from .index import Index, Listing
@@ -23,7 +24,7 @@ class Roster:
 
     def adopt(self, learner: Learner) -> None:
         """Sort everyone by this learner's records."""
-        self._learner = learner
+        self._learner, self._predictor = learner, Predictor(learner)
         self.index = Index(map(self._listing, self.agents.values()))
         self._stale: set[str] = set()
 
@@ -71,7 +72,7 @@ class Roster:
             self._digest = _combined(self._digest, agents)
 
     def _listing(self, agent: Agent) -> Listing:
-        return Listing.of(agent, self._learner.standing(agent))
+        return Listing.of(agent, self._predictor.standing(agent))
 
 
 def _combined(total: int, coming_or_going: Iterable[Agent]) -> int:

@@ -1,6 +1,6 @@
 """When each step of a plan ends, and who must talk to whom."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from .checkpoint import Step
 
@@ -8,11 +8,13 @@ Edge = tuple[str, str]
 
 
 class Schedule:
-    """Steps added in dependency order. An agent runs one at a time; agents run side by side."""
+    """Steps added in dependency order. An agent runs one at a time on each of its seats."""
 
-    __slots__ = ("agents", "edges", "ends", "free_at", "makespan")
+    __slots__ = ("agents", "edges", "ends", "free_at", "makespan", "seats")
 
-    def __init__(self) -> None:
+    def __init__(self, seats: Mapping[str, int]) -> None:
+        # For each agent with several seats, when each is free, the soonest first.
+        self.seats = {agent: (0.0,) * count for agent, count in seats.items()}
         self.agents: list[str] = []
         self.ends: list[float] = []
         self.free_at: dict[str, float] = {}
@@ -23,6 +25,7 @@ class Schedule:
         twin = Schedule.__new__(Schedule)
         twin.agents, twin.ends, twin.free_at = self.agents[:], self.ends[:], self.free_at.copy()
         twin.edges, twin.makespan = self.edges.copy(), self.makespan
+        twin.seats = self.seats and self.seats.copy()
         return twin
 
     def preview(self, step: Step, agent: str, duration: float) -> tuple[float, list[Edge]]:
@@ -43,6 +46,9 @@ class Schedule:
         self.agents.append(agent)
         self.ends.append(end)
         self.free_at[agent] = end
+        if agent in self.seats:
+            self.seats[agent] = free_at = tuple(sorted((end, *self.seats[agent][1:])))
+            self.free_at[agent] = free_at[0]
         self.edges.update(edges)
         if end > self.makespan:
             self.makespan = end
@@ -79,10 +85,17 @@ def tails(steps: Sequence[Step], durations: Sequence[float]) -> list[float]:
     return later
 
 
+def paths_around(steps: Sequence[Step], durations: Sequence[float]) -> list[float]:
+    """For each step, the least time that must pass before it and after it."""
+    starts: list[float] = []
+    for step in steps:
+        starts.append(max([starts[i] + durations[i] for i in step.after], default=0.0))
+    return [start + tail for start, tail in zip(starts, tails(steps, durations))]
+
+
 def slacks(steps: Sequence[Step]) -> list[float]:
     """How long each step could be put off at no delay, if each took as long as its share."""
-    ends: list[float] = []
-    for step in steps:
-        ends.append(step.share + max((ends[earlier] for earlier in step.after), default=0.0))
-    makespan, later = max(ends), tails(steps, [step.share for step in steps])
-    return [makespan - end - tail for end, tail in zip(ends, later)]
+    shares = [step.share for step in steps]
+    paths = [share + around for share, around in zip(shares, paths_around(steps, shares))]
+    longest = max(paths)
+    return [longest - path for path in paths]

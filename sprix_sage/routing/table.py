@@ -4,25 +4,30 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ..learning.beliefs import mean_synergy
-from ..learning.success import context_log_odds, logit
+from ..learning.success import context_log_odds, logit, step_features
 from ..model.settings import Settings
 from .checkpoint import Checkpoint, Step
 from .estimates import Estimates, Offer
+from .fallback import Fallback, fallbacks
 from .schedule import Edge, Schedule
-from .utility import Objective, Prices, Rank, Scales, breach
+from .utility import Objective, Prices, Rank, Scales, Spreads, breach
+
+# With this many attempts for other tasks, an agent bears half of the most that load can count.
+_HALF_LOAD = 10
 
 
 class Cell(NamedTuple):
     """One agent on one step."""
 
     agent: str
-    logit: float
+    logit: float  # of its quality, with what its fallback adds
     gain: float  # its part of the terms that add up over steps
     cost: float
     duration: float
     shortfall: float  # 1 if it misses the step's minimum
     moved: bool  # away from its holder
     offer: Offer
+    fallback: Fallback | None
 
 
 class Plan(NamedTuple):
@@ -35,6 +40,7 @@ class Plan(NamedTuple):
     log_odds: tuple[float, float, float]  # the success model's context, quality and weakest
     cost: float
     makespan: float
+    spreads: Spreads
     loss: float  # the share of the task's work thrown away
     handed_over: bool
     switched: bool  # a step or the task changes hands
@@ -62,15 +68,23 @@ class Table:
         self.steps = checkpoint.steps
         self.shares = [step.share for step in self.steps]
         self.scales = Scales(estimates.cost_scale, estimates.latency_scale)
-        self.prices = prices or Prices.of(settings, checkpoint.task, self.scales)
-        self.objective = Objective(self.prices, self.scales, estimates.success_model, checkpoint)
+        self.prices = prices or Prices.of(settings, checkpoint, self.scales)
         self.team_limit = settings.max_collaborators + 1
         self.fees = {agent: each.fee for agent, each in estimates.candidates.items()}
         self.owner = checkpoint.owner if checkpoint.owner in self.fees else None
         self.settled_quality = sum(s.share * logit(s.quality) for s in estimates.completed.values())
         # Failures make replanning the expected thing, so it is charged less.
         self.friction = checkpoint.task.replan_friction / (1 + checkpoint.state.failure_count)
+        self._conditions = checkpoint.state.conditions
         self._synergy = {a: c.synergy for a, c in estimates.candidates.items() if c.synergy}
+
+        self.seats = {
+            agent: min(each.seats, len(self.steps))
+            for agent, each in estimates.candidates.items()
+            if each.seats > 1
+        }
+        has_retries = any(step.retries_left for step in self.steps)
+        self._fallbacks = dict(fallbacks(checkpoint, estimates, self.prices)) if has_retries else {}
 
         position = {step.name: index for index, step in enumerate(self.steps)}
         self.rows: dict[str, dict[int, Cell]] = {}
@@ -81,16 +95,37 @@ class Table:
                 index = position[name]
                 row[index] = self._cell(agent, self.steps[index], offer)
                 self.columns[index].append(row[index])
+        offers = [cell.offer for column in self.columns for cell in column]
+        least_spreads = (
+            min([offer.cost_spread for offer in offers], default=0.0),
+            min([offer.latency_spread for offer in offers], default=0.0),
+        )
+        model = estimates.success_model
+        self.objective = Objective(self.prices, self.scales, model, checkpoint, least_spreads)
 
     def _cell(self, agent: str, step: Step, offer: Offer) -> Cell:
         newly = agent != step.holder
         moved = newly and step.holder is not None
-        risk, doubt = exposure(step, offer, self.checkpoint)
-        gain = self.prices.gain(offer.cost, step.loss * moved, risk, doubt)
+        prices, quality = self.prices, offer.quality
+        gain = prices.gain(offer.cost, step.loss * moved, *self.exposure(agent, step, offer))
+        fallback = self._fallbacks.get((agent, step.name)) if self._fallbacks else None
+        if fallback:
+            quality += fallback.chance * fallback.quality
+            gain -= fallback.price(prices)
         short = 1.0 if newly and offer.claim < step.requirement.minimum else 0.0
+        duration = offer.wait_ms + offer.latency_ms
         return Cell(
-            agent, logit(offer.quality), gain, offer.cost, offer.latency_ms, short, moved, offer
+            agent, logit(quality), gain, offer.cost, duration, short, moved, offer, fallback
         )
+
+    def exposure(self, agent: str, step: Step, offer: Offer) -> tuple[float, float, float, float]:
+        """The step's part of a plan's risk, doubt, optimism and load."""
+        part, load = step.share / self.checkpoint.open_share, 0.0
+        if agent in self._conditions and not step.is_in_flight:
+            attempts = self._conditions[agent].load
+            load = part * attempts / (attempts + _HALF_LOAD)
+        risk, doubt = part * (1.0 - offer.quality), part * offer.uncertainty
+        return risk, doubt, step.share * offer.optimism, load
 
     def context(self, team: Collection[str]) -> float:
         """The success model's log odds before any step is counted."""
@@ -104,6 +139,10 @@ class Table:
         synergy = max([0.0, *(max(pairs.values()) for pairs in self._synergy.values())])
         sizes = smallest, max(smallest, len(self.rows))
         return max(context_log_odds(model, size - 1, synergy, retry) for size in sizes)
+
+    def hands(self, team: Collection[str]) -> int:
+        """The most steps that these agents can work on at once."""
+        return sum([self.seats.get(agent, 1) for agent in team]) if self.seats else len(team)
 
     def crowding(self, size: int) -> int:
         """A team's shortfall for its size. One agent too many outweighs every missed minimum."""
@@ -123,15 +162,15 @@ class Table:
         return self.plan(cells)
 
     def plan(self, cells: Sequence[Cell]) -> Plan:
-        schedule = Schedule()
-        quality, weakest, moved = self.settled_quality, cells[0].logit, False
-        gain = cost = shortfall = loss = 0.0
+        schedule = Schedule(self.seats)
+        gain = cost = shortfall = loss = work = cost_spread = latency_spread = 0.0
+        moved = False
         for step, cell in zip(self.steps, cells):
             schedule.add(cell.agent, *schedule.preview(step, cell.agent, cell.duration))
-            quality += step.share * cell.logit
             gain, cost, shortfall = gain + cell.gain, cost + cell.cost, shortfall + cell.shortfall
-            if cell.logit < weakest:
-                weakest = cell.logit
+            work += cell.duration
+            cost_spread += cell.cost * cell.offer.cost_spread
+            latency_spread += cell.duration * cell.offer.latency_spread
             if cell.moved:
                 moved, loss = True, loss + step.loss
 
@@ -142,10 +181,16 @@ class Table:
         fee = sum([self.fees[agent] for agent in team])
         gain += self.prices.gain(fee, handover_loss + self.friction * switched)
         topology = schedule.topology(self.steps, team)
-        log_odds = self.context(team), quality, weakest
+        logits = [cell.logit for cell in cells]
+        log_odds = self.context(team), *step_features(self.settled_quality, self.shares, logits)
+        least_cost, least_latency = self.objective.least_spreads
+        spreads = (
+            cost_spread / cost if cost else least_cost,
+            latency_spread / work if work else least_latency,
+        )
         shortfall += self.crowding(len(team))
         rank = self.objective.rank(
-            *log_odds, gain, cost + fee, schedule.makespan, len(topology), shortfall
+            *log_odds, gain, cost + fee, schedule.makespan, len(topology), shortfall, spreads
         )
         return Plan(
             rank,
@@ -155,6 +200,7 @@ class Table:
             log_odds,
             cost + fee,
             schedule.makespan,
+            spreads,
             loss + handover_loss,
             handed_over,
             switched,
@@ -173,9 +219,3 @@ class Table:
                 work[cell.agent] += step.share
             owner = max(workers, key=work.__getitem__)
         return [owner, *[agent for agent in workers if agent != owner]]
-
-
-def exposure(step: Step, offer: Offer, checkpoint: Checkpoint) -> tuple[float, float]:
-    """The step's part of a plan's risk, and of the doubt about its agents."""
-    part = step.share / checkpoint.open_share
-    return part * (1.0 - offer.quality), part * offer.uncertainty

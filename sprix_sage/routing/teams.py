@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from operator import attrgetter, mul
+from operator import attrgetter
 from typing import NamedTuple
 
+from ..learning.success import step_features
 from .table import Cell, Table
 from .utility import Rank
 
@@ -99,12 +100,11 @@ class Teams:
         for agent in members:
             fee += table.fees[agent]
 
-        logits = ideals[::FIGURES]
-        quality, weakest = table.settled_quality + sum(map(mul, table.shares, logits)), min(logits)
+        quality, weakest = step_features(table.settled_quality, table.shares, ideals[::FIGURES])
         gain = table.prices.gain(fee, handoff) + sum(ideals[1::FIGURES])
         cost, work = fee - sum(ideals[2::FIGURES]), -sum(ideals[3::FIGURES])
         shortfall = table.crowding(size) - sum(ideals[4::FIGURES])
-        makespan = work / (len(table.rows) if is_open else size)
+        makespan = work / table.hands(table.rows if is_open else members)
         rank = table.objective.rank
         bound = rank(context, quality, weakest, gain, cost, makespan, size - 1, shortfall)
         totals = quality, weakest, gain, cost, work, shortfall

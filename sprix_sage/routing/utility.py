@@ -1,23 +1,35 @@
 """The utility, defined once. Plans, and the bounds that prune them, are ranked by the same code.
 
-U = V·p - λc·cost - λl·latency - λr·risk - λh·handoff - λo·coordination - λu·doubt + β·doubt
+It is the value times the chance of success, less a price on each of the plan's `Amounts`.
 """
 
+import math
 from typing import NamedTuple
 
 from ..learning.success import OnlineSuccessModel, success_chance
 from ..model.checks import MIN_AMOUNT
 from ..model.settings import Settings
-from ..model.task import Task
 from .checkpoint import Checkpoint
 
 _MS_PER_HOUR = 3_600_000.0
 # Adding this rounds a figure near 1 to about 3e-11, so float noise never breaks a tie.
 _GRID = 2.0**17
 
+# A broken limit is taken to forfeit this share of a success.
+_OVERRUN_LOSS = 0.3
+# A forecast this many standard deviations under a limit is taken to be safe.
+_SAFE_DEVIATIONS = 2.0
+# The most that other tasks' attempts count against an agent, as a share of a success. It is only
+# enough to have equal agents share the work.
+_LOAD_PRICE = 0.01
+
 # Lower is better: how far over budget and deadline, then the shortfall in team size and
 # minimums, and then minus the utility (on the grid).
 Rank = tuple[float, float, float]
+
+
+# The standard deviations of the logs of a cost, and of a time.
+Spreads = tuple[float, float]
 
 
 def breach(rank: Rank) -> tuple[float, float]:
@@ -37,8 +49,21 @@ class Scales(NamedTuple):
     latency: float
 
 
+class Amounts(NamedTuple):
+    """What a plan, or a part of one, has of each thing that is priced."""
+
+    cost: float = 0.0
+    latency: float = 0.0
+    risk: float = 0.0
+    handoff: float = 0.0
+    coordination: float = 0.0
+    doubt: float = 0.0
+    optimism: float = 0.0
+    load: float = 0.0
+
+
 class Prices(NamedTuple):
-    """What one unit of each amount is worth. The names are those of a decision's terms."""
+    """What one unit of each amount is worth."""
 
     value: float
     cost: float
@@ -51,15 +76,16 @@ class Prices(NamedTuple):
     unit: float = 1.0  # the size of a whole success, for judging what is a small difference
 
     @classmethod
-    def of(cls, settings: Settings, task: Task, scales: Scales) -> "Prices":
-        weights = settings.weights
+    def of(cls, settings: Settings, checkpoint: Checkpoint, scales: Scales) -> "Prices":
+        weights, task, value = settings.weights, checkpoint.task, checkpoint.task.value
         if weights.monetary:
-            per_share, cost, latency = task.value, weights.cost, weights.latency / _MS_PER_HOUR
+            value *= checkpoint.scope
+            per_share, cost, latency = value, weights.cost, weights.latency / _MS_PER_HOUR
         else:
             per_share = 1.0
             cost, latency = weights.cost / scales.cost, weights.latency / scales.latency
         return cls(
-            task.value,
+            value,
             cost,
             latency,
             per_share * weights.risk * (1.0 - task.risk_tolerance),
@@ -67,44 +93,60 @@ class Prices(NamedTuple):
             per_share * weights.coordination * task.coordination_overhead,
             per_share * weights.uncertainty,
             per_share * weights.exploration if settings.exploration else 0.0,
-            max(task.value, per_share, MIN_AMOUNT) if per_share else 1.0,
+            max(value, per_share, MIN_AMOUNT) if per_share else 1.0,
         )
 
     @property
     def grid(self) -> float:
         return _GRID * self.unit
 
-    def gain(self, cost: float, handoff: float, risk: float = 0.0, doubt: float = 0.0) -> float:
-        """The terms that add up over steps and agents, so that each part is priced once."""
-        doubt_price = self.uncertainty - self.exploration
-        return -(self.cost * cost + self.handoff * handoff + self.risk * risk + doubt_price * doubt)
-
-    def itemised(
+    def gain(
         self,
-        chance: float,
         cost: float,
-        latency: float,
-        risk: float,
         handoff: float,
-        edges: int,
-        doubt: float,
-    ) -> dict[str, float]:
+        risk: float = 0.0,
+        doubt: float = 0.0,
+        optimism: float = 0.0,
+        load: float = 0.0,
+    ) -> float:
+        """The sum of the `terms` that add up over steps and agents, for the search's loops."""
+        gain = self.value * optimism + (self.exploration - self.uncertainty) * doubt
+        gain -= self.cost * cost + self.handoff * handoff + self.risk * risk
+        return gain - _LOAD_PRICE * self.unit * load
+
+    def terms(self, amounts: Amounts) -> dict[str, float]:
         """Each price times its amount, signed."""
-        amounts = chance, -cost, -latency, -risk, -handoff, -edges, -doubt, doubt
-        return {term: price * x + 0.0 for term, price, x in zip(self._fields, self, amounts)}
+        return {
+            "cost": 0.0 - self.cost * amounts.cost,
+            "latency": 0.0 - self.latency * amounts.latency,
+            "risk": 0.0 - self.risk * amounts.risk,
+            "handoff": 0.0 - self.handoff * amounts.handoff,
+            "coordination": 0.0 - self.coordination * amounts.coordination,
+            "uncertainty": 0.0 - self.uncertainty * amounts.doubt,
+            "exploration": self.exploration * amounts.doubt,
+            "optimism": self.value * amounts.optimism,
+            "load": 0.0 - _LOAD_PRICE * self.unit * amounts.load,
+        }
 
 
 class Objective:
-    """Ranks totals, whether those of a plan or the most that a partial plan can reach."""
+    """Ranks totals, whether those of a plan or the most that a partial plan can reach.
+
+    `least_spreads` are the narrowest that any plan's cost and time could be, so bounds stay bounds.
+    """
 
     def __init__(
-        self, prices: Prices, scales: Scales, model: OnlineSuccessModel, checkpoint: Checkpoint
+        self,
+        prices: Prices,
+        scales: Scales,
+        model: OnlineSuccessModel,
+        checkpoint: Checkpoint,
+        least_spreads: Spreads,
     ) -> None:
-        task, state = checkpoint.task, checkpoint.state
         self._prices, self._scales, self._model, self._grid = prices, scales, model, prices.grid
-        self._overhead = task.coordination_overhead
-        self._budget = task.budget - state.spent
-        self._deadline = task.deadline_ms - state.elapsed_ms
+        self._overhead, self.least_spreads = checkpoint.task.coordination_overhead, least_spreads
+        self._budget, self._deadline = checkpoint.budget_left, checkpoint.time_left_ms
+        self._has_limits = min(self._budget, self._deadline) < math.inf
 
     def latency(self, makespan: float, edges: int) -> float:
         return makespan * (1.0 + self._overhead * edges)
@@ -114,6 +156,14 @@ class Objective:
 
     def over_deadline(self, latency: float) -> float:
         return _excess(latency - self._deadline, self._scales.latency)
+
+    def forfeit(self, cost: float, latency: float, spreads: Spreads) -> float:
+        """The share of a success that bills above the forecast are expected to forfeit."""
+        cost_spread, latency_spread = spreads
+        return _OVERRUN_LOSS * (
+            _chance_over(cost, self._budget, cost_spread)
+            + _chance_over(latency, self._deadline, latency_spread)
+        )
 
     def rank(
         self,
@@ -125,15 +175,25 @@ class Objective:
         makespan: float,
         edges: int,
         shortfall: float,
+        spreads: Spreads | None = None,
     ) -> Rank:
         """`gain` is the sum of the terms that are priced step by step or agent by agent."""
-        prices, latency = self._prices, self.latency(makespan, edges)
-        gain += prices.value * success_chance(self._model, context, quality, weakest)
-        gain -= prices.latency * latency + prices.coordination * edges
-        overrun = 0.0
-        if cost > self._budget or latency > self._deadline:
-            overrun = self.over_budget(cost) + self.over_deadline(latency)
+        prices, latency, overrun = self._prices, self.latency(makespan, edges), 0.0
+        value = prices.value * success_chance(self._model, context, quality, weakest)
+        if self._has_limits:
+            value *= 1.0 - self.forfeit(cost, latency, spreads or self.least_spreads)
+            if cost > self._budget or latency > self._deadline:
+                overrun = self.over_budget(cost) + self.over_deadline(latency)
+        gain += value - prices.latency * latency - prices.coordination * edges
         return overrun, shortfall, self._grid - gain
+
+
+def _chance_over(forecast: float, limit: float, spread: float) -> float:
+    """A normal tail, roughly: a half at the limit and past it, and falling as a parabola below."""
+    if forecast >= limit:
+        return 0.5 if spread and forecast else 0.0
+    nearness = spread and 1.0 - (1.0 - forecast / limit) / (_SAFE_DEVIATIONS * spread)
+    return 0.5 * nearness * nearness if nearness > 0.0 else 0.0
 
 
 def _excess(over: float, scale: float) -> float:

@@ -1,10 +1,19 @@
 """What a run asks its scheduler to do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from typing import NamedTuple
 
-from ..model.fields import Id, JsonData
+from ..model.fields import Fraction, Id, JsonData, MediaTypes
 from ..model.value import Value
+
+
+class Previous(NamedTuple):
+    """How the last attempt at a step ended, and how far it had got."""
+
+    cause: str
+    reason: str
+    fraction: Fraction | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +30,9 @@ class Start(Value):
     agent_id: Id
     inputs: Mapping[str, JsonData]
     partial: JsonData
+    _: KW_ONLY
+    output_modes: MediaTypes = field(default=(), compare=False)  # those that the step accepts
+    previous: Previous | None = field(default=None, compare=False)
 
     _named_by = "attempt_id"
 

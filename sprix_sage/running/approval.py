@@ -1,84 +1,148 @@
 """Whether a decision may act, must wait for a person, or has been refused by one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
 from typing import Literal
 
 from ..model.decision import RouteDecision
-from ..router import SAGERouter
-from .ledger import Ledger
-from .planning import assignments_in_force, stay_put
+from ..model.errors import InputError
+from ..model.fields import Names, Total
+from ..model.value import Value
+from .history import History
+from .plan import Plan
+from .planner import Planner, Proposal
 
 NeedsApproval = Callable[[RouteDecision], object]
 Status = Literal["applied", "held", "unchanged", "declined"]
+Move = Literal["hold", "approve", "reject", "close"]
 
 # An approval survives this much growth in the task's total cost, which the running attempts'
 # reports can cause while a person thinks. More than that is another question.
 _COST_LEEWAY = 1.1
 
 
+class Stage(str, Enum):
+    NONE = "none"
+    HELD = "held"
+    APPROVED = "approved"  # and not yet acted on in full
+    REJECTED = "rejected"  # and not yet acted on
+
+
+# Where each move leads. Any other is a mistake.
+_NEXT: dict[tuple[Stage, Move], Stage] = {
+    (Stage.NONE, "hold"): Stage.HELD,
+    (Stage.NONE, "close"): Stage.NONE,
+    (Stage.HELD, "hold"): Stage.HELD,
+    (Stage.HELD, "approve"): Stage.APPROVED,
+    (Stage.HELD, "reject"): Stage.REJECTED,
+    (Stage.HELD, "close"): Stage.NONE,
+    (Stage.APPROVED, "hold"): Stage.HELD,
+    (Stage.APPROVED, "close"): Stage.NONE,
+    (Stage.REJECTED, "hold"): Stage.HELD,
+    (Stage.REJECTED, "close"): Stage.NONE,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class SavedApproval(Value):
+    stage: Stage = Stage.NONE
+    decision: RouteDecision | None = None
+    total: Total = 0.0  # what the whole task was to cost under it
+    rejected: Mapping[str, Names] = field(default_factory=dict)  # agents, by step
+
+    def _reconcile(self) -> None:
+        if (self.stage is Stage.NONE) != (self.decision is None):
+            raise InputError(f"the stage {self.stage.value!r} does not fit its decision")
+
+
 class Approval:
     def __init__(
-        self, ledger: Ledger, router: SAGERouter, needs_approval: NeedsApproval | None
+        self,
+        saved: SavedApproval,
+        needs_approval: NeedsApproval | None,
+        history: History,
+        plan: Plan,
+        planner: Planner,
     ) -> None:
-        self._ledger, self._router = ledger, router
+        self.stage, self.decision, self._total = saved.stage, saved.decision, saved.total
+        self._rejected = {name: set(agents) for name, agents in saved.rejected.items()}
         self._needs_approval = needs_approval or _is_infeasible
+        self._history, self._plan, self._planner = history, plan, planner
 
-    def hold(self, decision: RouteDecision | None) -> None:
-        ledger = self._ledger
-        ledger.held, ledger.approved = decision, None
-        ledger.held_total = ledger.spent + decision.cost if decision else 0.0
+    def saved(self) -> SavedApproval:
+        return SavedApproval(self.stage, self.decision, self._total, self._rejected)
+
+    # Its moves
+
+    def hold(self, decision: RouteDecision) -> None:
+        self._move("hold")
+        self.decision, self._total = decision, self._history.spend.total + decision.cost
 
     def answer(self, approved: bool) -> None:
-        ledger = self._ledger
-        ledger.approved = approved
-        if ledger.held and not approved:
-            rejected = dict(ledger.rejected)
-            for name in self._moves(ledger.held) or ledger.ready_under(ledger.held):
-                rejected[name] = rejected.get(name, frozenset()) | {ledger.held.assignments[name]}
-            ledger.rejected = rejected
+        self._move("approve" if approved else "reject")
+        if self.decision and not approved:
+            for name in self._moves(self.decision) or self._planner.starts_under(self.decision):
+                self._rejected.setdefault(name, set()).add(self.decision.assignments[name])
 
-    def review(self, decision: RouteDecision) -> tuple[RouteDecision, Status]:
-        """The decision to go by, which after a rejection may be to stay put, and its fate."""
-        ledger, proposed = self._ledger, decision
-        if self._was_rejected(decision):
-            fallback = stay_put(self._router, ledger)
-            if fallback is None or self._was_rejected(fallback):
+    def close(self) -> None:
+        self._move("close")
+        self.decision, self._total = None, 0.0
+
+    def _move(self, move: Move) -> None:
+        if (self.stage, move) not in _NEXT:
+            raise InputError(f"no decision of task {self._history.task.task_id!r} is pending")
+        self.stage = _NEXT[self.stage, move]
+
+    def forget_rejections(self, name: str | None = None) -> None:
+        """Of one step, or of all."""
+        self._rejected = {n: a for n, a in self._rejected.items() if name not in (None, n)}
+
+    # Its judgement
+
+    def review(self, proposed: Proposal, has_news: bool) -> tuple[Proposal, Status]:
+        """The proposal to go by, which after a rejection may be to stay put, and its fate."""
+        proposal, history = proposed, self._history
+        if self._was_rejected(proposed.decision):
+            kept = self._planner.stay_put()
+            if kept is None or self._was_rejected(kept):
                 return proposed, "declined"
-            decision = fallback
-        starts = ledger.ready_under(decision)
-        if not starts and not ledger.changed_by(decision):
-            return (proposed, "unchanged" if decision is proposed else "declined")
+            proposal = proposed.instead(kept, "The router's plan was rejected.")
+        decision = proposal.decision
+        starts = self._planner.starts_under(decision)
+        if not starts and not self._plan.is_changed_by(decision):
+            return proposed, "unchanged" if proposal is proposed else "declined"
         if self._was_approved(decision):
-            return decision, "applied"
-        is_free = ledger.spent + decision.cost == 0.0  # which even a budget of 0 allows
-        budget_is_spent = ledger.spent >= ledger.task.budget and not is_free
+            return proposal, "applied"
+        spent = history.spend.total
+        is_free = spent + decision.cost == 0.0  # which even a budget of 0 allows
+        budget_is_spent = spent >= history.task.budget and not is_free
         if not (starts and budget_is_spent) and not self._needs_approval(decision):
-            return decision, "applied"
+            return proposal, "applied"
         # A person who has just said no is not asked again until something happens.
-        is_nagging = ledger.approved is False and not ledger.has_news
-        return (proposed, "declined") if is_nagging else (decision, "held")
+        is_nagging = self.stage is Stage.REJECTED and not has_news
+        return (proposed, "declined") if is_nagging else (proposal, "held")
 
     def _moves(self, decision: RouteDecision) -> list[str]:
-        in_force = assignments_in_force(self._router, self._ledger)
+        in_force = self._planner.in_force(decision.assignments)
         return [name for name, agent in decision.assignments.items() if agent != in_force.get(name)]
 
     def _was_approved(self, decision: RouteDecision) -> bool:
         """An approval holds after news for the same plan, at about its price and in its limits."""
-        ledger, approved = self._ledger, self._ledger.held
+        approved = self.decision
         return (
-            bool(ledger.approved)
+            self.stage is Stage.APPROVED
             and approved is not None
             and decision.agents[0] == approved.agents[0]
             and decision.assignments.items() <= approved.assignments.items()
             and _limits_broken(decision) <= _limits_broken(approved)
-            and ledger.spent + decision.cost <= _COST_LEEWAY * ledger.held_total
+            and self._history.spend.total + decision.cost <= _COST_LEEWAY * self._total
         )
 
     def _was_rejected(self, decision: RouteDecision) -> bool:
-        rejected = self._ledger.rejected
-        return bool(rejected) and any(
-            decision.assignments[name] in rejected.get(name, ())
-            for name in (*self._moves(decision), *self._ledger.ready_under(decision))
+        return bool(self._rejected) and any(
+            decision.assignments[name] in self._rejected.get(name, ())
+            for name in (*self._moves(decision), *self._planner.starts_under(decision))
         )
 
 
@@ -86,5 +150,5 @@ def _is_infeasible(decision: RouteDecision) -> bool:
     return not decision.feasible
 
 
-def _limits_broken(decision: RouteDecision) -> set[str]:
-    return {violation.rpartition(":")[0] for violation in decision.constraint_violations}
+def _limits_broken(decision: RouteDecision) -> set[tuple[str, str | None]]:
+    return {(violation.limit, violation.step) for violation in decision.violations}

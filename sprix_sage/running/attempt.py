@@ -1,29 +1,53 @@
-"""One agent's try at one step: what is known of it, and what it teaches."""
+"""One agent's try at one step: its life as a table, and what it has cost."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..learning.credit import bill, lesson_of
-from ..learning.update import Lesson
 from ..model import checks
 from ..model.decision import StepEstimate
-from ..model.fields import Amount, Fraction, Id, JsonData, Signed
-from ..model.value import Value
-from .events import Completed, Event, Progress, Waiting
+from ..model.fields import Amount, Count, Fraction, Id, JsonData, Signed, Total
+from ..model.value import Value, amended
+from .endings import RULES, Ending, Unreported
+from .events import Completed, Event, Failed, Progress, Waiting
 
-# With no word of progress, time is the best guide, but it never says that the work is finished.
-_MOST_PRESUMED = 0.9
 # A reason is an agent's text. This keeps a sentence or two of it, never a document.
 LONGEST_REASON = 500
+# Starting up shows as no progress, so nothing is extrapolated from less of a step than this.
+LEAST_DONE = 0.05
 
 
 class Phase(str, Enum):
-    LIVE = "live"
-    COMPLETED = "completed"
-    FAILED = "failed"  # it said so, stalled, or scored too low
-    MOVED = "moved"  # the run preferred another agent
-    DROPPED = "dropped"  # ended through nobody's choice or fault
+    WORKING = "working"
+    WAITING = "waiting"  # for a person
+    DELIVERED = "delivered"  # and not yet judged
+    ENDED = "ended"
+
+
+# Where each event leads. Any other is late, and adds nothing but its cost.
+_NEXT: dict[tuple[Phase, type[Event]], Phase] = {
+    (Phase.WORKING, Progress): Phase.WORKING,
+    (Phase.WORKING, Waiting): Phase.WAITING,
+    (Phase.WORKING, Completed): Phase.ENDED,
+    (Phase.WORKING, Failed): Phase.ENDED,
+    (Phase.WAITING, Progress): Phase.WORKING,
+    (Phase.WAITING, Waiting): Phase.WAITING,
+    (Phase.WAITING, Completed): Phase.ENDED,
+    (Phase.WAITING, Failed): Phase.ENDED,
+    (Phase.DELIVERED, Completed): Phase.ENDED,
+    (Phase.DELIVERED, Failed): Phase.ENDED,
+}
+
+
+class Spend(NamedTuple):
+    """Money that was reported, and money that is thought to have gone besides."""
+
+    billed: float
+    estimated: float
+
+    @property
+    def total(self) -> float:
+        return min(self.billed + self.estimated, checks.MAX_AMOUNT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,93 +57,139 @@ class Attempt(Value):
     agent_id: Id
     estimate: StepEstimate
     started_ms: Signed
-    heard_ms: Signed
-    phase: Phase = Phase.LIVE
-    waiting_for: str | None = None
+    heard_ms: Signed  # its last news, or its end
+    decision_id: Id | None = None
+    propensity: Fraction = 1.0
+    phase: Phase = Phase.WORKING
+    ending: Ending | None = None
+    reason: str | None = None  # why it waits, or why it ended
+    not_before_ms: Signed | None = None  # after a refusal, when its agent may be asked again
+    has_stalled: bool = False
     is_timed: bool = True  # false after a wait for a person, or a time when nobody was listening
-    fraction: Fraction | None = None
-    quality: Fraction | None = None  # as last judged
-    cost: Amount | None = None
     output: JsonData = None
-    failure: str | None = None  # why it failed
+    quality: Fraction | None = None  # as last judged
+    verdicts: Count = 0  # each of which cost the judge's fee
+    late_verdict: Fraction | None = None
+    # The last reports. Times count from its start.
+    fraction: Fraction | None = None
+    fraction_ms: Total = 0.0
+    cost: Amount | None = None
+    cost_fraction: Fraction | None = None  # how much was done by then; 1 for a final bill
+    cost_ms: Total = 0.0
+    # How far past its forecast the plan in force knows it to be.
+    reviewed_ms: Total = 0.0
+    reviewed_pace: Total = 1.0
 
     _named_by = "attempt_id"
 
-    @property
-    def is_live(self) -> bool:
-        return self.phase is Phase.LIVE
+    def _reconcile(self) -> None:
+        if (self.phase is Phase.ENDED) != (self.ending is not None):
+            checks.refuse("ending", f"in keeping with the phase {self.phase.value!r}", self.ending)
 
     @property
-    def is_working(self) -> bool:
-        return self.is_live and self.waiting_for is None
+    def is_open(self) -> bool:
+        """Whether its agent still has it."""
+        return self.phase is Phase.WORKING or self.phase is Phase.WAITING
+
+    @property
+    def score(self) -> float | None:
+        return self.quality if self.late_verdict is None else self.late_verdict
+
+    def worked_ms(self, now_ms: float) -> float:
+        return (now_ms if self.phase is Phase.WORKING else self.heard_ms) - self.started_ms
 
     def done_by(self, now_ms: float) -> float:
         """The fraction done: as reported, or else by the time that has passed."""
         if self.fraction is not None:
             return self.fraction
-        worked = (now_ms if self.is_working else self.heard_ms) - self.started_ms
-        return min(worked / max(self.estimate.latency_ms, checks.MIN_AMOUNT), _MOST_PRESUMED)
+        return min(self.worked_ms(now_ms) / max(self.estimate.latency_ms, checks.MIN_AMOUNT), 1.0)
 
-    def spent_by(self, now_ms: float) -> float:
-        """The cost as reported, or else as estimated."""
-        if self.cost is not None:
-            return self.cost
-        in_part = self.is_live or (self.phase is not Phase.COMPLETED and self.fraction is not None)
-        return self.estimate.cost * (self.done_by(now_ms) if in_part else 1.0)
+    def spend(self, now_ms: float, judge_cost: float = 0.0) -> Spend:
+        return Spend((self.cost or 0.0) + self.verdicts * judge_cost, self._unreported(now_ms))
+
+    def _unreported(self, now_ms: float) -> float:
+        rule = RULES[self.ending].unreported if self.ending else Unreported.AS_FAR_AS_IT_GOT
+        if rule is Unreported.NONE or self.cost_fraction == 1.0:
+            return 0.0
+        is_whole = rule is Unreported.ALL and self.fraction is None
+        done = 1.0 if is_whole else self.done_by(now_ms)
+        if self.cost is None:
+            return self.estimate.cost * done
+        if self.cost_fraction is not None:
+            then = max(self.cost_fraction, LEAST_DONE)
+            return self.cost * max(done / then - 1.0, 0.0)
+        # Time is a poorer guide, since a bill may come all at once. So the forecast caps it.
+        worked_ms = self.heard_ms - self.started_ms
+        then = max(self.cost_ms / worked_ms, LEAST_DONE) if worked_ms > self.cost_ms else 1.0
+        return min(self.cost / then, self.estimate.cost) * (1.0 - then) * (not self.is_open)
 
     def after(self, event: Event, now_ms: float, accept_score: float) -> "Attempt":
         """This attempt once the event is counted. It is the same object if there was no news."""
+        phase = _NEXT.get((self.phase, next(kind for _, kind in _NEXT if isinstance(event, kind))))
         if isinstance(event, Waiting):
-            if not self.is_live or event.reason == self.waiting_for:
+            if phase is None or (phase is self.phase and event.reason == self.reason):
                 return self
-            return replace(self, waiting_for=event.reason, is_timed=False, heard_ms=now_ms)
+            return amended(self, phase=phase, reason=event.reason, is_timed=False, heard_ms=now_ms)
+        news = self._bill(event, now_ms)
+        if phase is None or self._is_stale(event):
+            return amended(self, **news) if news else self
 
-        news: dict[str, Any] = {}
-        if event.cost is not None and (self.cost is None or event.cost > self.cost):
-            news["cost"] = event.cost
-        if self._is_past(event):
-            return replace(self, **news) if news else self
-        is_last = not isinstance(event, Progress)
-        if event.output is not None and (is_last or event.output != self.output):
-            news["output"] = event.output
         if isinstance(event, Progress):
-            for name in ("fraction", "quality"):
-                if getattr(event, name) not in (None, getattr(self, name)):
-                    news[name] = getattr(event, name)
+            news |= self._progress(event, now_ms)
             if not news and event != Progress(self.attempt_id):
                 return self
-        elif isinstance(event, Completed):
-            news |= {"phase": Phase.COMPLETED, "quality": event.score}
-            if event.score is not None and event.score < accept_score:
-                news |= {"phase": Phase.FAILED, "failure": f"scored {event.score:g}"}
-            if event.cost is None and self.cost is not None and self.fraction is not None:
-                rest = (1.0 - self.fraction) * self.estimate.cost  # done since the last report
-                news["cost"] = min(self.cost + rest, checks.MAX_AMOUNT)
         else:
-            news |= {"phase": Phase.FAILED, "failure": event.reason[:LONGEST_REASON]}
-        return replace(self, **news, waiting_for=None, heard_ms=now_ms)
+            news |= self._result(event, accept_score)
+        heard_ms = self.heard_ms if self.phase is Phase.DELIVERED else now_ms
+        return amended(self, **{"reason": None, **news}, phase=phase, heard_ms=heard_ms)
 
-    def _is_past(self, event: Event) -> bool:
-        """Whether the event was overtaken: by the attempt's end, or by later progress."""
-        if isinstance(event, Progress) and event.fraction is not None and self.fraction is not None:
-            return event.fraction < self.fraction or not self.is_live
-        return not self.is_live
+    def delivered(self, event: Completed, now_ms: float) -> "Attempt":
+        """This attempt with its work in hand, and its clock stopped, until the judge is done."""
+        output = self.output if event.output is None else event.output
+        news = self._bill(event, now_ms) | {"fraction": 1.0, "output": output, "reason": None}
+        return amended(self, **news, phase=Phase.DELIVERED, heard_ms=now_ms)
 
-    def lesson(self, delivery: Completed | None) -> Lesson | None:
-        """What this ended attempt says about its agent, if anything."""
-        step = self.estimate
-        if delivery:
-            took = self.heard_ms - self.started_ms if self.is_timed else None
-            cost = bill(None if delivery.cost is None else self.cost, step.quoted_cost)
-            return lesson_of(
-                self.agent_id, step, self.quality, 1.0, cost, bill(took, step.quoted_latency_ms)
-            )
+    def ended(self, ending: Ending, reason: str, now_ms: float) -> "Attempt":
+        """This attempt as the run itself ends it."""
+        heard_ms = now_ms if self.phase is Phase.WORKING else self.heard_ms
+        return amended(self, phase=Phase.ENDED, ending=ending, reason=reason, heard_ms=heard_ms)
 
-        # Part of the work costing less than the whole quote says nothing, but more does.
-        overran = self.cost is not None and self.cost > step.cost
-        cost = bill(self.cost, step.quoted_cost) if overran else None
-        if self.phase is Phase.FAILED:
-            return lesson_of(self.agent_id, step, 0.0, 1.0, cost, None)
-        if self.quality is None and cost is None:
-            return None
-        return lesson_of(self.agent_id, step, self.quality, self.done_by(self.heard_ms), cost, None)
+    def _bill(self, event: Progress | Completed | Failed, now_ms: float) -> dict[str, Any]:
+        if event.cost is None:
+            return {}
+        is_final = not (isinstance(event, Progress) and self.is_open)
+        if self.cost is not None and event.cost <= self.cost:
+            confirms = not isinstance(event, Progress) and self.cost_fraction != 1.0
+            return {"cost_fraction": 1.0} if confirms else {}
+        done = event.fraction if isinstance(event, Progress) else None
+        done = 1.0 if is_final else self.fraction if done is None else done
+        return {"cost": event.cost, "cost_fraction": done, "cost_ms": now_ms - self.started_ms}
+
+    def _is_stale(self, event: Event) -> bool:
+        """A lower fraction may be an agent's second thought, unless its cost shows it to be old."""
+        if not isinstance(event, Progress) or event.cost is None or self.cost is None:
+            return False
+        is_behind = event.fraction is not None and event.fraction < (self.fraction or 0.0)
+        is_older = event.cost < self.cost or (event.cost == self.cost and event.output is None)
+        return is_behind and is_older
+
+    def _progress(self, event: Progress, now_ms: float) -> dict[str, Any]:
+        news: dict[str, Any] = {}
+        if event.output is not None and event.output != self.output:
+            news["output"] = event.output
+        if event.fraction not in (None, self.fraction):
+            news |= {"fraction": event.fraction, "fraction_ms": now_ms - self.started_ms}
+        if event.quality is not None and (news or event.quality != self.quality):
+            news |= {"quality": event.quality, "verdicts": self.verdicts + 1}
+        return news
+
+    def _result(self, event: Completed | Failed, accept_score: float) -> dict[str, Any]:
+        news: dict[str, Any] = {} if event.output is None else {"output": event.output}
+        if isinstance(event, Failed):
+            return news | {"ending": Ending(event.cause), "reason": event.reason[:LONGEST_REASON]}
+        news |= {"ending": Ending.COMPLETED, "fraction": 1.0, "quality": event.score}
+        if event.score is not None:
+            news["verdicts"] = self.verdicts + 1
+            if event.score < accept_score:
+                news |= {"ending": Ending.WORK, "reason": f"scored {event.score:g}"}
+        return news

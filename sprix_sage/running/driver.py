@@ -4,55 +4,69 @@ import asyncio
 import inspect
 import math
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ..model import checks
-from .actions import Start
+from ..model.agent import Bid
+from ..model.value import amended, nested
+from .actions import Cancel, Start
 from .events import Completed, Event, Failed, Progress, Waiting
+from .outbox import Write
 from .run import TaskRun
+from .source import Execute, Source
 
-Execute = Callable[[Start], AsyncIterator[Event]]
 Judge = Callable[[Start, Any], float | Awaitable[float | None] | None]
+Bids = Iterable[Bid] | Callable[[], Iterable[Bid] | None]
 
 # Time for a canceled generator to tell its agent: one slow network call, and no more.
 _CLEAN_UP_S = 5.0
-# An approval or a change of roster comes from outside, with no event. Looking costs microseconds.
+# A change of roster, or of a pool, comes with no event. Looking costs microseconds.
 _LOOK_EVERY_MS = 500.0
-# Before a stall is called: enough to read the events that arrived while the loop was held up.
-_LAST_LISTEN_S = 0.05
+# After the loop has been held up this long, events that arrived meanwhile get as long to be read.
+_HELD_UP_MS = 50.0
 
 
 async def drive(
-    run: TaskRun, execute: Execute, judge: Judge | None = None, *, resume: Execute | None = None
+    run: TaskRun,
+    execute: Execute,
+    judge: Judge | None = None,
+    *,
+    resume: Execute | None = None,
+    bids: Bids | None = None,
+    on_cancel: Callable[[Cancel], object] | None = None,
+    save: Callable[[], object] | None = None,
 ) -> None:
-    """Run until the task is done or only a person can help. `run.status` says which.
+    """Run until the task is over or only a person can help. `run.status` says which.
 
-    `execute(start)` is an async generator of that attempt's events. `judge(start, output)` scores
-    partial and final outputs, or returns None; an error in it is the caller's, and is raised.
-    `resume(start)` follows an attempt that was open before this call. Without it, such an attempt
-    is begun afresh under a new id, unless it is waiting for a person.
+    `execute(start)` is an async generator of that attempt's events, and `resume(start)` the same
+    for an attempt that was open before this call. Without `resume`, such an attempt is begun
+    afresh under a new id, unless it is waiting for a person.
+
+    `judge(start, output)` scores outputs, or returns None. `on_cancel(cancel)` stops an attempt
+    that has no generator left. `save()` is called after each change, and before each action.
+    All three may be async, and an error in any is raised. `bids` may be a function of no arguments.
     """
     if not isinstance(run, TaskRun):
         checks.refuse("run", "a TaskRun", run)
     _check_execute(execute, "execute")
-    checks.optional(checks.function)(judge, "judge")
     checks.optional(_check_execute)(resume, "resume")
-    driver = _Driver(run, judge)
-    try:
-        for start, is_waiting in run._unattended():
-            if resume:
-                if not is_waiting:
-                    run._rejoin(start.attempt_id, _now_ms())
-                driver.follow(start, resume, is_waiting)
-            elif not is_waiting:
-                run._lose(start.attempt_id)
-        await driver.loop(execute)
-    finally:
-        await driver.close()
+    for name, hook in {"judge": judge, "on_cancel": on_cancel, "save": save}.items():
+        checks.optional(checks.function)(hook, name)
+    if not (bids is None or callable(bids)):
+        bids = checks.each(nested(Bid))(bids, "bids")
+
+    driver = _Driver(run, execute, judge, resume, on_cancel, save)
+    with run.attended(driver.wake) as next_write:
+        try:
+            driver.take_over()
+            await driver.loop(next_write, bids)
+        except BaseException:
+            with suppress(Exception):  # the first error is the one to tell
+                await driver.close(next_write)
+            raise
+        await driver.close(next_write)
 
 
 def _check_execute(value: Any, field: str) -> None:
@@ -66,38 +80,103 @@ def _now_ms() -> float:
     return time.time() * 1000.0
 
 
-class _Driver:
-    def __init__(self, run: TaskRun, judge: Judge | None) -> None:
-        self._run, self._judge = run, judge
-        self._followed: dict[str, asyncio.Task[None]] = {}
-        self._stopping: set[asyncio.Task[None]] = set()
-        self._being_judged: set[str] = set()
-        self._errors: list[Exception] = []
-        self._news = asyncio.Event()
+async def _called(function: Callable[..., Any], *arguments: object) -> Any:
+    result = function(*arguments)
+    return await result if inspect.isawaitable(result) else result
 
-    async def loop(self, execute: Execute) -> None:
-        while True:
-            if (self._run.wake_at_ms or math.inf) <= _now_ms():
-                await asyncio.sleep(_LAST_LISTEN_S)
-            if self._errors:
-                return
+
+class _Driver:
+    def __init__(
+        self,
+        run: TaskRun,
+        execute: Execute,
+        judge: Judge | None,
+        resume: Execute | None,
+        on_cancel: Callable[[Cancel], object] | None,
+        save: Callable[[], object] | None,
+    ) -> None:
+        self._run, self._execute, self._judge = run, execute, judge
+        self._resume, self._on_cancel, self._save = resume, on_cancel, save
+        self._followed: dict[str, tuple[asyncio.Task[None], Source | None]] = {}
+        self._stopping: set[asyncio.Task[None]] = set()
+        self._unattended: dict[str, Start] = {}  # that an agent has, and no generator follows
+        self._unheard: set[str] = set()  # whose next event we are not yet asking for
+        self._errors: list[Exception] = []
+        self._news, self._caught_up = asyncio.Event(), asyncio.Event()
+        self._is_unsaved = self._is_closing = False
+
+    def wake(self) -> None:
+        self._is_unsaved = True
+        self._news.set()
+
+    def take_over(self) -> None:
+        """Pick up whatever was under way before this call."""
+        run, waiting = self._run, self._run.waiting_attempts
+        for start, output in run.unjudged:
+            self._follow(start, None, self._verdict(start, output))
+        for start in run.open_attempts:
+            if start.attempt_id in run.unsent_attempts:
+                continue
+            self._unattended[start.attempt_id] = start
+            if self._resume:
+                run.reset_silence(start.attempt_id, _now_ms(), None)
+                source = Source(start, self._resume)
+                self._follow(start, source, self._relay(source, start.attempt_id in waiting))
+            elif start.attempt_id not in waiting:
+                run.abandon(start.attempt_id)
+
+    # The loop
+
+    async def loop(self, next_write: Callable[[], Write | None], bids: Bids | None) -> None:
+        run = self._run
+        while not self._errors:
+            if _now_ms() - (run.wake_at_ms or math.inf) > _HELD_UP_MS:
+                await asyncio.sleep(_HELD_UP_MS / 1000.0)
+            await _write_all(next_write)
             self._news.clear()
             now_ms = _now_ms()
-            for attempt_id in self._being_judged:
-                self._run._excuse(attempt_id, now_ms)
-            for action in self._run.advance(now_ms):
-                if isinstance(action, Start):
-                    # A slow journal held the start back.
-                    self._run._excuse(action.attempt_id, _now_ms(), delay_ms=_now_ms() - now_ms)
-                    self.follow(action, execute)
-                else:
-                    self._stop(action.attempt_id)
-            if self._followed:
+            for attempt_id in self._unheard:
+                run.reset_silence(attempt_id, now_ms)
+            status, actions = run.status, run.advance(now_ms, bids() if callable(bids) else bids)
+            if not actions and next_write():
+                continue
+            await self._act(actions, now_ms, has_changed=status != run.status)
+            self._caught_up.set()
+            self._caught_up = asyncio.Event()
+            if actions or self._news.is_set():
+                await asyncio.sleep(0)
+            elif self._followed or (run.status == "running" and run.wake_at_ms is not None):
                 await self._wait_for_news()
             elif self._stopping:  # a last word may still change the run
                 await asyncio.wait(self._stopping)
             else:
                 return
+
+    async def _act(
+        self, actions: Iterable[Start | Cancel], decided_ms: float, has_changed: bool
+    ) -> None:
+        actions = tuple(actions)
+        self._is_unsaved |= has_changed or bool(actions)
+        try:
+            await self._save_changes()
+        except BaseException:
+            for start in (action for action in actions if isinstance(action, Start)):
+                self._run.report(Progress(start.attempt_id, cost=0.0), decided_ms)
+                self._run.abandon(start.attempt_id)
+            raise
+        finally:
+            for cancel in (action for action in actions if isinstance(action, Cancel)):
+                self._cancel(cancel)
+        for start in (action for action in actions if isinstance(action, Start)):
+            # A slow log, or a slow save, held the start back.
+            self._run.reset_silence(start.attempt_id, _now_ms(), max(_now_ms() - decided_ms, 0.0))
+            source = Source(start, self._execute)
+            self._follow(start, source, self._relay(source, is_waiting=False))
+
+    async def _save_changes(self) -> None:
+        is_unsaved, self._is_unsaved = self._is_unsaved, False
+        if is_unsaved and self._save:
+            await _called(self._save)
 
     async def _wait_for_news(self) -> None:
         delay_ms = min((self._run.wake_at_ms or math.inf) - _now_ms(), _LOOK_EVERY_MS)
@@ -107,130 +186,161 @@ class _Driver:
         finally:
             alarm.cancel()
 
-    async def close(self) -> None:
+    async def close(self, next_write: Callable[[], Write | None]) -> None:
+        self._is_closing = True
         for attempt_id in list(self._followed):
             self._stop(attempt_id)
         if self._stopping:
             await asyncio.wait(self._stopping)
-        if self._errors:
-            raise self._errors[0]
-
-    def follow(self, start: Start, execute: Execute, is_waiting: bool = False) -> None:
-        task = asyncio.create_task(self._relay(start, execute, is_waiting))
-        task.add_done_callback(partial(self._ended, start.attempt_id))
-        self._followed[start.attempt_id] = task
-
-    def _ended(self, attempt_id: str, task: "asyncio.Task[None]") -> None:
-        was_followed = self._followed.pop(attempt_id, None)
         try:
-            if not task.cancelled():
-                task.result()
-            elif was_followed:
-                self._report(Failed(attempt_id, "canceled from within"))
-        except Exception as error:
-            self._errors.append(error)
-        self._news.set()
+            await self._save_changes()
+            await _write_all(next_write)
+        finally:
+            if self._errors:
+                raise self._errors[0]
+
+    # Tasks
+
+    def _follow(self, start: Start, source: Source | None, work: Coroutine[Any, Any, None]) -> None:
+        def ended(task: "asyncio.Task[None]") -> None:
+            work.close()
+            was_followed = self._followed.pop(start.attempt_id, None)
+            try:
+                if not task.cancelled():
+                    task.result()
+                elif was_followed and source:
+                    self._report(Failed(start.attempt_id, "canceled from within", cause="lost"))
+            except Exception as error:
+                self._errors.append(error)
+            self._news.set()
+
+        async def later() -> None:
+            await asyncio.sleep(0)  # an eager task would begin before it is known to be followed
+            await work
+
+        task = asyncio.create_task(later())
+        task.add_done_callback(ended)
+        self._followed[start.attempt_id] = task, source
+
+    def _cancel(self, cancel: Cancel) -> None:
+        _, source = self._followed.get(cancel.attempt_id, (None, None))
+        start = self._unattended.pop(cancel.attempt_id, None)
+        self._stop(cancel.attempt_id)
+        if source and (source.has_begun or not start):
+            return
+        if self._on_cancel:
+            self._allow_clean_up(
+                asyncio.create_task(_called(self._on_cancel, cancel)), is_ours=True
+            )
+        elif start and self._resume:
+            self._allow_clean_up(asyncio.create_task(self._interrupt(Source(start, self._resume))))
+
+    async def _interrupt(self, source: Source) -> None:
+        """Resume an attempt only to cancel it, as soon as its generator has begun."""
+        first = asyncio.create_task(source.next())
+        try:
+            await asyncio.sleep(0)
+            event = await source.interrupt() if first.done() else first.cancel() and await first
+            if event:
+                self._report(event)
+        finally:
+            await source.close()
 
     def _stop(self, attempt_id: str) -> None:
-        if task := self._followed.pop(attempt_id, None):
+        if attempt_id in self._followed:
+            task, _ = self._followed.pop(attempt_id)
             task.cancel()
             self._allow_clean_up(task)
 
-    def _allow_clean_up(self, task: "asyncio.Task[None]") -> None:
+    def _allow_clean_up(self, task: "asyncio.Task[None]", is_ours: bool = False) -> None:
         async def bounded() -> None:
             await asyncio.wait([task], timeout=_CLEAN_UP_S)
-            task.cancel()
+            if not task.cancel() and is_ours and not task.cancelled():
+                try:
+                    task.result()
+                except Exception as error:
+                    self._errors.append(error)
 
         watch = asyncio.create_task(bounded())
         self._stopping.add(watch)
         watch.add_done_callback(self._stopping.discard)
 
-    async def _relay(self, start: Start, execute: Execute, is_waiting: bool) -> None:
+    # One attempt
+
+    async def _relay(self, source: Source, is_waiting: bool) -> None:
         """Pass one attempt's events to the run, until it ends or is canceled."""
-        attempt_id, source, output = start.attempt_id, _Source(start, execute), None
+        start, attempt_id = source.start, source.start.attempt_id
+        self._unattended.pop(attempt_id, None)
         try:
             while event := await source.next():
                 if attempt_id not in self._followed:
-                    return self._report(event)  # its last word, on being canceled
-                if isinstance(event, Progress) and event.output is not None:
-                    output = event.output
-                elif isinstance(event, Completed) and event.output is None:
-                    event = replace(event, output=output)  # as the run will take it
-                self._report(await self._judged(start, event))
+                    return self._last_word(event)
+                self._unheard.add(attempt_id)
+                await self._pass_on(start, event)
                 if isinstance(event, (Completed, Failed)):
-                    if task := self._followed.pop(attempt_id, None):
-                        self._allow_clean_up(task)
+                    if attempt_id in self._followed:
+                        self._allow_clean_up(self._followed.pop(attempt_id)[0])
                     return
                 is_waiting = isinstance(event, Waiting)
-                await asyncio.sleep(0)  # so that the run decides between one event and the next
-            if not is_waiting:
-                self._report(Failed(attempt_id, "ended with no result"))
+                await self._caught_up.wait()  # so that the run decides between two events
+                self._unheard.discard(attempt_id)
+            if is_waiting:
+                self._unattended[attempt_id] = start
+            elif attempt_id in self._followed:
+                self._report(Failed(attempt_id, "ended with no result", cause="lost"))
         except asyncio.CancelledError:
             if event := await source.interrupt():
-                self._report(event)
+                self._last_word(event)
             raise
         finally:
+            self._unheard.discard(attempt_id)
             await source.close()
 
+    async def _pass_on(self, start: Start, event: Event) -> None:
+        run, attempt_id = self._run, start.attempt_id
+        if self._judge and isinstance(event, Completed):
+            run.await_verdict(event, _now_ms())
+            for unjudged, output in run.unjudged:
+                if unjudged.attempt_id == attempt_id:
+                    await self._verdict(start, output)
+        elif self._judge and isinstance(event, Progress) and event.output is not None:
+            score = None
+            try:
+                if run.worth_judging(attempt_id, event.fraction):
+                    score = await self._score(start, event.output)
+            finally:  # the draft is paid for, so it is kept whatever becomes of the judge
+                self._report(amended(event, quality=score))
+        else:
+            self._report(event)
+
+    async def _verdict(self, start: Start, output: Any) -> None:
+        self._report(Completed(start.attempt_id, await self._score(start, output)))
+
+    async def _score(self, start: Start, output: Any) -> float | None:
+        score = await _called(self._judge, start, output) if self._judge else None
+        return checks.optional(checks.score)(score, "the judge's score")
+
+    def _last_word(self, event: Event) -> None:
+        """What a canceled generator yields. A shutdown blames nobody, and skips no judge."""
+        if self._is_closing and isinstance(event, Failed):
+            self._report(Progress(event.attempt_id, cost=event.cost, output=event.output))
+            self._run.abandon(event.attempt_id)
+        elif self._judge and isinstance(event, Completed):
+            self._run.await_verdict(event, _now_ms())
+        else:
+            self._report(
+                amended(event, quality=None)
+                if self._judge and isinstance(event, Progress)
+                else event
+            )
+
     def _report(self, event: Event) -> None:
+        was_unsaved = self._is_unsaved
         self._run.report(event, _now_ms())
-        self._news.set()
-
-    async def _judged(self, start: Start, event: Event) -> Event:
-        if self._judge is None or isinstance(event, (Waiting, Failed)):
-            return event
-        if isinstance(event, Progress) and event.output is None:
-            return event
-        began_ms = _now_ms()
-        self._being_judged.add(start.attempt_id)
-        try:
-            verdict = self._judge(start, event.output)
-            score = await verdict if inspect.isawaitable(verdict) else verdict
-            score = checks.optional(checks.score)(score, "the judge's score")
-        except BaseException:
-            # The work is paid for, so it is kept for whoever takes the step next.
-            self._report(Progress(start.attempt_id, cost=event.cost, output=event.output))
-            raise
-        finally:
-            self._being_judged.discard(start.attempt_id)
-        if isinstance(event, Progress):
-            return replace(event, quality=score)
-        self._run._excuse(start.attempt_id, _now_ms(), delay_ms=_now_ms() - began_ms)
-        return replace(event, score=score)
+        if event == Progress(event.attempt_id):  # a sign of life is not worth saving all the output
+            self._is_unsaved = was_unsaved
 
 
-class _Source:
-    """The caller's generator, with any fault of its own turned into its attempt's failure."""
-
-    def __init__(self, start: Start, execute: Execute) -> None:
-        self._start, self._execute = start, execute
-        self._events: AsyncIterator[Event] | None = None
-
-    async def next(self) -> Event | None:
-        try:
-            if self._events is None:
-                self._events = self._execute(self._start)
-            return self._checked(await anext(self._events))
-        except StopAsyncIteration:
-            return None
-        except Exception as error:
-            return Failed(self._start.attempt_id, f"{type(error).__name__}: {error}")
-
-    async def interrupt(self) -> Event | None:
-        """Cancel a generator that was resting at a `yield`, just as if it had been awaiting."""
-        if isinstance(self._events, AsyncGenerator):
-            with suppress(Exception):
-                return self._checked(await self._events.athrow(asyncio.CancelledError()))
-        return None
-
-    async def close(self) -> None:
-        if isinstance(self._events, AsyncGenerator):
-            with suppress(Exception):  # the attempt is already settled
-                await self._events.aclose()
-
-    def _checked(self, event: object) -> Event:
-        if not isinstance(event, Event):
-            checks.refuse("what execute yields", "an event", type(event))
-        if event.attempt_id != self._start.attempt_id:
-            checks.refuse("attempt_id", repr(self._start.attempt_id), event.attempt_id)
-        return event
+async def _write_all(next_write: Callable[[], Write | None]) -> None:
+    while write := next_write():
+        await asyncio.to_thread(write)

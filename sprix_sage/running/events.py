@@ -10,12 +10,15 @@ from typing import Annotated, Any
 from ..model import checks
 from ..model.fields import Amount, Fraction, Id, JsonData, Score
 from ..model.value import Value
-
-_CAUSES = ("work", "busy", "unreachable", "lost", "caller")
+from .endings import CAUSES
 
 
 def _check_cause(cause: Any, field: str) -> str:
-    return str(cause) if cause in _CAUSES else checks.refuse(field, f"one of {_CAUSES}", cause)
+    return (
+        CAUSES[CAUSES.index(cause)]
+        if cause in CAUSES
+        else checks.refuse(field, f"one of {CAUSES}", cause)
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +58,11 @@ class Completed(Value):
 
 @dataclass(frozen=True, slots=True)
 class Failed(Value):
-    """The attempt has ended without delivering. Its `output` goes to the next one."""
+    """The attempt has ended without delivering. Its `output` goes to the next one.
+
+    `cause` is "work", "busy", "unreachable", "lost" or "caller". Only the first counts against
+    the agent's skill. A busy or unreachable agent is not asked again before `retry_after_ms`.
+    """
 
     attempt_id: Id
     reason: str

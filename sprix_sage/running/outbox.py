@@ -1,40 +1,98 @@
-"""What a run owes to the router and to its log. It waits in the ledger until it is delivered."""
+"""What a run owes: actions to its caller, records to its log, and evidence to its router.
 
-from collections.abc import Callable
-from typing import Any
+All of it waits here until it has been handed over, so an error on the way loses nothing.
+"""
 
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Annotated, Any, NamedTuple
+
+from ..core import Core
 from ..learning.update import Update
-from ..model.value import to_json
-from ..router import SAGERouter, core_of
-from .attempt import LONGEST_REASON
-from .ledger import Ledger
+from ..model.fields import JsonData
+from ..model.value import Value, nested
+from .actions import Action, Cancel, Start
 
 Log = Callable[[dict[str, Any]], object]
+Write = Callable[[], object]
+
+
+def _check_action(value: Any, field: str) -> Action:
+    cancels = isinstance(value, Cancel) or (isinstance(value, Mapping) and "reason" in value)
+    return nested(Cancel)(value, field) if cancels else nested(Start)(value, field)
+
+
+@dataclass(frozen=True, slots=True)
+class SavedOutbox(Value):
+    actions: tuple[Annotated[Action, _check_action], ...] = ()
+    updates: Mapping[str, Update] = field(default_factory=dict)  # by key
+    records: tuple[JsonData, ...] = ()
+
+
+class _Item(NamedTuple):
+    write: Write
+    is_slow: bool  # it may wait for a disk or a network
+    record: dict[str, Any] | None = None
+    update: tuple[str, Update] | None = None
 
 
 class Outbox:
-    def __init__(self, ledger: Ledger, router: SAGERouter, log: Log | None) -> None:
-        self._ledger, self._router, self._log = ledger, router, log
+    def __init__(self, saved: SavedOutbox, core: Core, log: Log | None) -> None:
+        self._core, self._log = core, log
+        self.actions = list(saved.actions)
+        self.deliveries = 0
+        self.defers = False  # slow writes are left for `next_slow_write`
+        self._items: deque[_Item] = deque()
+        self._writing = threading.RLock()
+        self._unlogged = () if log else saved.records  # kept for a later run that has a log
+        for record in saved.records:
+            self.note(record)
+        for key, update in saved.updates.items():
+            self.teach(key, update)
+
+    def saved(self) -> SavedOutbox:
+        items = tuple(self._items)
+        records = (*self._unlogged, *(item.record for item in items if item.record))
+        updates = dict(item.update for item in items if item.update)
+        return SavedOutbox(tuple(self.actions), updates, records)
+
+    @property
+    def is_logging(self) -> bool:
+        return self._log is not None
+
+    def note(self, record: dict[str, Any]) -> None:
+        if self._log is not None:
+            is_slow = getattr(self._log, "blocks", False) is True
+            self._items.append(_Item(partial(self._log, record), is_slow, record=record))
 
     def teach(self, key: str, update: Update) -> None:
-        self._ledger.updates = {**self._ledger.updates, key: update}
+        write, is_slow = partial(self._core.teach, update, key), self._core.recorder is not None
+        self._items.append(_Item(write, is_slow, update=(key, update)))
 
-    def note(self, kind: str, **fields: Any) -> None:
-        """Log something that happened. Outputs are the caller's data, and are never logged."""
-        if self._log is None:
-            return
-        fields.pop("output", None)
-        if "reason" in fields:
-            fields["reason"] = fields["reason"][:LONGEST_REASON]
-        head = {"kind": kind, "task_id": self._ledger.task.task_id, "at_ms": self._ledger.now_ms}
-        self._ledger.records += (to_json(head | fields),)
+    def put_off(self, write: Write) -> None:
+        self._items.append(_Item(write, is_slow=True))
 
-    def deliver(self) -> None:
-        """If the router or the log raises, what is left is delivered by the next call."""
-        ledger = self._ledger
-        while ledger.records and self._log is not None:
-            self._log(ledger.records[0])
-            ledger.records = ledger.records[1:]
-        for key, update in tuple(ledger.updates.items()):
-            core_of(self._router).teach(update, key)
-            ledger.updates = {other: u for other, u in ledger.updates.items() if other != key}
+    def deliver(self) -> bool:
+        """Whether nothing is left. If a write raises, the next call begins with it."""
+        while self._items and not (self.defers and self._items[0].is_slow):
+            self._write(self._items[0])
+        return not self._items
+
+    def next_slow_write(self) -> Write | None:
+        return None if self.deliver() else partial(self._write, self._items[0])
+
+    def _write(self, item: _Item) -> None:
+        with self._writing:  # a thread that was given up on may still be at this item
+            if self._items and self._items[0] is item:
+                item.write()
+                self._items.popleft()
+                self.deliveries += 1
+
+    def withdraw(self, attempt_id: str) -> bool:
+        """Take back a `Start` that the caller has not yet been given, if there is one."""
+        count = len(self.actions)
+        self.actions = [action for action in self.actions if action.attempt_id != attempt_id]
+        return len(self.actions) < count

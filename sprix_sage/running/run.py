@@ -1,47 +1,30 @@
-"""One task from its first decision to its last step: a state machine with no I/O and no clock."""
+"""One task from its first decision to its last step, with no I/O and no clock."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
-from ..learning.credit import example_of
-from ..learning.update import Update
 from ..model import checks
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
-from ..model.errors import InputError, NoRouteError
+from ..model.errors import InputError
 from ..model.state import ExecutionState
-from ..model.stored import Format, Upgrade
-from ..model.task import Task
-from ..model.value import nested
-from ..router import SAGERouter, core_of
+from ..model.task import MAX_STEPS, Requirement, Task
+from ..model.value import amended, nested
+from ..router import SAGERouter
 from ..routing.checkpoint import FRESH, Checkpoint
-from .actions import Action, Cancel, Start
-from .approval import Approval, NeedsApproval
-from .attempt import Attempt, Phase
+from .actions import Action, Start
+from .approval import NeedsApproval, SavedApproval
+from .attempt import Attempt, Phase, Spend
+from .endings import Ending
+from .engine import Engine, RunStatus
 from .events import Completed, Event
-from .ledger import Ledger
-from .outbox import Log, Outbox
-from .planning import propose
-
-_FORMAT = Format(
-    "sprix-sage-router/run",
-    {
-        2: Upgrade(
-            added=(
-                "size",
-                "tags",
-                "labels",
-                "decision_id",
-                "task_id",
-                "step",
-                "spent",
-                "propensity",
-                "violations",
-            )
-        )
-    },
-)
+from .options import Options
+from .outbox import Log, SavedOutbox, Write
+from .plan import SavedPlan
+from .pool import BudgetPool
+from .saved import FORMAT, SavedRun
+from .state import state_of, with_presumed_progress
 
 
 class TaskRun:
@@ -63,69 +46,63 @@ class TaskRun:
         retry_in_place: bool = False,
         needs_approval: NeedsApproval | None = None,
         log: Log | None = None,
+        stop_at_limits: bool = False,
+        pool: BudgetPool | None = None,
+        judge_cost: float = 0.0,
     ) -> None:
-        ledger = Ledger(task, owner_id, stall_after_ms, accept_score, max_attempts, retry_in_place)
-        self._attach(router, ledger, needs_approval, log)
+        attempts = stall_after_ms, accept_score, max_attempts, retry_in_place
+        options = Options(*attempts, stop_at_limits, judge_cost)
+        task, plan = nested(Task)(task, "task"), SavedPlan(owner_id)
+        saved = SavedRun(task, options, plan, SavedApproval(), SavedOutbox())
+        self._attach(router, saved, needs_approval, log, pool)
 
     def _attach(
         self,
         router: SAGERouter,
-        ledger: Ledger,
+        saved: SavedRun,
         needs_approval: NeedsApproval | None,
         log: Log | None,
+        pool: BudgetPool | None,
     ) -> None:
         if not isinstance(router, SAGERouter):
             checks.refuse("router", "a SAGERouter", router)
         checks.optional(checks.function)(needs_approval, "needs_approval")
         checks.optional(checks.function)(log, "log")
-        self._router, self._ledger = router, ledger
-        self._outbox = Outbox(ledger, router, log)
-        self._approval = Approval(ledger, router, needs_approval)
+        if pool is not None:
+            if not isinstance(pool, BudgetPool):
+                checks.refuse("pool", "a BudgetPool", pool)
+            saved = amended(saved, options=amended(saved.options, has_pool=True))
+        self._engine = Engine(router, saved, needs_approval, log, pool)
+        self._given = router, needs_approval, log, pool
+        self._wake: Callable[[], object] | None = None
+        self._lacks_pool = saved.options.has_pool and pool is None
 
     # Driving it
 
     def advance(self, now_ms: float, bids: Iterable[Bid] | None = None) -> tuple[Action, ...]:
-        """What to do now, cancels first. It routes only if something has changed.
+        """What to do now, cancels first. It routes only on news that could change the plan.
 
         `bids` replace those given before. If this raises, the next call returns the actions.
         """
-        ledger, now_ms = self._ledger, checks.signed(now_ms, "now_ms")
+        now_ms = checks.signed(now_ms, "now_ms")
+        if self._lacks_pool and not self._engine.is_over:
+            raise InputError(f"{self._name} was saved with a pool, so from_dict needs pool=")
         if bids is not None:
-            self._take_bids(checks.each(nested(Bid))(bids, "bids"))
-        if not ledger.is_done:
-            self._cancel_stalled(ledger.tick(now_ms))
-            self._notice_roster()
-            if ledger.has_news:
-                self._withdraw_unsent()
-            self._outbox.deliver()  # so that the decision knows what was just learned
-            if ledger.has_news or ledger.approved is not None:
-                self._decide()
-        self._outbox.deliver()
-        actions, ledger.actions = ledger.actions, ()
-        return actions
+            listed = checks.each(nested(Bid))(bids, "bids")
+            if listed != self._engine.planner.bids:
+                # A bidder may have just left, or be about to join, so any agent's bid is kept.
+                Checkpoint(self.task, FRESH, None, listed)
+                self._engine.take_bids(listed)
+        return self._engine.advance(now_ms)
 
     def report(self, event: Event, now_ms: float) -> None:
         """Count an event. A repeated one is ignored, and a late one adds only its cost."""
         if not isinstance(event, Event):
             checks.refuse("event", "a Progress, Waiting, Completed or Failed", event)
-        ledger, now_ms = self._ledger, checks.signed(now_ms, "now_ms")
-        before = ledger.find(event.attempt_id)
-        attempt = before.after(event, ledger.no_earlier(now_ms), ledger.accept_score)
-        if attempt is not before:
-            if not ledger.is_done:
-                ledger.tick(now_ms)
-            ledger.store(attempt)
-            ledger.has_news |= _bearing(attempt) != _bearing(before)
-            verdict = (
-                {"accepted": attempt.phase is Phase.COMPLETED}
-                if isinstance(event, Completed)
-                else {}
-            )
-            kind = type(event).__name__.lower()
-            self._outbox.note(kind, **event.to_dict(), **verdict, late=not before.is_live)
-            if before.is_live and not attempt.is_live:
-                self._settle(attempt, event if isinstance(event, Completed) else None)
-        self._outbox.deliver()
+        self._engine.report(event, checks.signed(now_ms, "now_ms"))
+        self._changed(is_certain=False)
+
+    # Steering it
 
     def approve(self) -> None:
         """Let the pending decision act at the next `advance`, if it is still the router's plan."""
@@ -135,61 +112,190 @@ class TaskRun:
         """Refuse the pending decision. The run keeps to the plan in force as far as it can."""
         self._answer(False)
 
+    def _answer(self, approved: bool) -> None:
+        pending = self.pending
+        self._engine.approval.answer(approved)
+        decision_id = pending and pending.decision_id
+        self._engine.records.note("approval", approved=approved, decision_id=decision_id)
+        self._changed()
+
+    def cancel(self, reason: str = "canceled") -> None:
+        """Give the task up, with no blame on any agent. The next `advance` cancels its attempts."""
+        checks.text(reason, "reason")
+        if not self._engine.is_over and self._engine.cancel_reason is None:
+            self._engine.cancel(reason)
+            self._changed()
+
+    def add_steps(self, requirements: Iterable[Requirement]) -> None:
+        """Add steps, which may depend on any others. A run that was done goes on."""
+        steps = checks.each(nested(Requirement), MAX_STEPS)(requirements, "requirements")
+        if self._engine.cancel_reason is not None:
+            raise InputError(f"{self._name} has been canceled, so it takes no more steps")
+        if steps:
+            self._engine.add_steps(steps)
+            self._changed()
+
+    def retry(self) -> None:
+        """Give a blocked run its attempts again, and forget what was rejected."""
+        if self.status != "blocked":
+            raise InputError(
+                f"only a blocked run can be retried, and {self._name} is {self.status}"
+            )
+        self._engine.retry()
+        self._changed()
+
+    def record_verdict(self, step: str, score: float) -> bool:
+        """Teach how good a completed step turned out. False if it has had such a verdict."""
+        history, score = self._engine.history, checks.score(score, "score")
+        checks.known([checks.identifier(step, "step")], history.steps, "step", "step")
+        if step not in history.completed:
+            raise InputError(f"the step {step!r} of {self._name} is open, so it takes no verdict")
+        if is_new := history.completed[step].late_verdict is None:
+            self._engine.record_verdict(history.completed[step], score)
+        self._changed(is_certain=is_new)
+        return is_new
+
+    def _changed(self, is_certain: bool = True) -> None:
+        self._engine.changes += is_certain
+        if self._wake:
+            self._wake()
+        self._engine.outbox.deliver()
+
+    # For drivers
+
+    def worth_judging(self, attempt_id: str, fraction: float | None = None) -> bool:
+        """Whether a verdict on this attempt's draft, at `fraction` done, is worth `judge_cost`."""
+        attempt, engine = self._engine.history.find(attempt_id), self._engine
+        fraction, fee = (
+            checks.optional(checks.fraction)(fraction, "fraction"),
+            engine.options.judge_cost,
+        )
+        return attempt.is_open and (
+            not fee or engine.planner.worth_of_verdict(attempt, fraction) > fee
+        )
+
+    def await_verdict(self, event: Completed, now_ms: float) -> None:
+        """Keep a delivery, and stop its agent's clock, until a `Completed` brings its score."""
+        if not isinstance(event, Completed):
+            checks.refuse("event", "a Completed", event)
+        self._engine.await_verdict(event, checks.signed(now_ms, "now_ms"))
+        self._changed(is_certain=False)
+
+    def reset_silence(self, attempt_id: str, now_ms: float, delay_ms: float | None = 0.0) -> None:
+        """Say that an attempt's silence until now was the caller's doing.
+
+        So was `delay_ms` of the time that it has taken. None means that its time is not known.
+        """
+        history, attempt = self._engine.history, self._engine.history.find(attempt_id)
+        now_ms = checks.signed(now_ms, "now_ms")
+        delay_ms = checks.optional(checks.amount)(delay_ms, "delay_ms")
+        if attempt.phase is Phase.WORKING:
+            self._engine.tick(now_ms)
+            history.restart_clock(attempt, delay_ms)
+            self._engine.changes += 1
+
+    def abandon(self, attempt_id: str) -> None:
+        """End an attempt that the caller cannot follow any more. It is not counted as a failure."""
+        attempt = self._engine.history.find(attempt_id)
+        if attempt.is_open:
+            self._engine.end(amended(attempt, is_timed=False), Ending.DROPPED, "lost")
+            self._changed()
+
+    @contextmanager
+    def attended(self, wake: Callable[[], object]) -> Iterator[Callable[[], Write | None]]:
+        """For an event loop: `wake` is called at each change, and no call waits for a journal.
+
+        It gives a function that returns the next slow write, to be called in any thread, or None.
+        `advance` returns no actions until those writes are done.
+        """
+        if self._wake is not None:
+            raise InputError(f"{self._name} is already being driven")
+        self._wake, self._engine.outbox.defers = checks.function(wake, "wake"), True
+        try:
+            yield self._engine.outbox.next_slow_write
+        finally:
+            self._wake, self._engine.outbox.defers = None, False
+
     # Looking at it
 
     @property
-    def status(self) -> Literal["running", "waiting", "blocked", "done"]:
-        if self._ledger.is_done:
-            return "done"
-        return "waiting" if self.waiting_reason else "blocked" if self.blocked_reason else "running"
+    def task(self) -> Task:
+        """The task, with any steps that have been added."""
+        return self._engine.history.task
+
+    @property
+    def status(self) -> RunStatus:
+        return self._engine.status
 
     @property
     def pending(self) -> RouteDecision | None:
         """The decision that is held for approval."""
-        return self._ledger.held if self._ledger.approved is None else None
+        return self._engine.pending
 
     @property
     def waiting_reason(self) -> str | None:
         """What a person must give, while the status is "waiting"."""
-        if self.pending:
-            return f"approval of: {self.pending.explanation}"
-        live = self._ledger.live
-        if live and not any(attempt.is_working for attempt in live):
-            return "; ".join(
-                f"{attempt.attempt_id!r} needs {attempt.waiting_for!r}" for attempt in live
-            )
-        return None
+        return self._engine.waiting_reason
 
     @property
     def blocked_reason(self) -> str | None:
         """Why there is no way forward, while the status is "blocked"."""
-        ledger = self._ledger
-        at_rest = not (ledger.has_news or ledger.held or self._ledger.live)
-        return ledger.obstacle if at_rest else None
+        return self._engine.blocked_reason
 
     @property
     def wake_at_ms(self) -> float | None:
-        """When to call `advance` if nothing is reported: the moment of the first stall."""
-        return min(self._ledger.stall_times().values(), default=None)
+        """When to call `advance` if nothing is reported before then."""
+        return self._engine.wake_at_ms
 
     @property
     def open_attempts(self) -> tuple[Start, ...]:
-        """The `Start` of every attempt that has not ended."""
-        return tuple(self._ledger.starts_of(self._ledger.live))
+        """The `Start` of every attempt that an agent still has."""
+        return tuple([self._engine.history.start_of(a) for a in self._live() if a.is_open])
+
+    @property
+    def unsent_attempts(self) -> tuple[str, ...]:
+        """The ids of the open attempts whose `Start` an error has kept `advance` from returning."""
+        return tuple([attempt.attempt_id for attempt in self._engine.unsent()])
+
+    @property
+    def waiting_attempts(self) -> dict[str, str]:
+        """What each attempt that waits for a person needs, by its id."""
+        return {a.attempt_id: a.reason or "" for a in self._live() if a.phase is Phase.WAITING}
+
+    @property
+    def unjudged(self) -> list[tuple[Start, Any]]:
+        """The `Start` and a copy of the output of each delivery that awaits its verdict."""
+        delivered = [attempt for attempt in self._live() if attempt.phase is Phase.DELIVERED]
+        return [(self._engine.history.start_of(a), _output_of(a)) for a in delivered]
+
+    @property
+    def spent(self) -> Spend:
+        """What has been `billed`, what is `estimated` to have gone besides, and their `total`."""
+        return self._engine.history.spend
 
     @property
     def state(self) -> ExecutionState:
-        return self._ledger.state()
+        engine = self._engine
+        state = state_of(engine.history, engine.plan, engine.options, engine.history.steps)
+        return with_presumed_progress(state, engine.history)
 
     @property
     def outputs(self) -> dict[str, Any]:
         """A copy of each completed step's output."""
-        completed = self._ledger.by_step(Phase.COMPLETED)
-        return {name: checks.json_value(a.output, "output") for name, a in completed.items()}
+        return {name: _output_of(a) for name, a in self._engine.history.completed.items()}
+
+    def _live(self) -> Iterable[Attempt]:
+        return self._engine.history.live.values()
+
+    @property
+    def _name(self) -> str:
+        return f"the run of {self.task.task_id!r}"
+
+    # Saving it
 
     def to_dict(self) -> dict[str, Any]:
         """The whole run, outputs included, as strict JSON data."""
-        return _FORMAT.stamp(self._ledger.to_dict())
+        return FORMAT.stamp(self._engine.saved().to_dict())
 
     @classmethod
     def from_dict(
@@ -199,167 +305,19 @@ class TaskRun:
         *,
         needs_approval: NeedsApproval | None = None,
         log: Log | None = None,
+        pool: BudgetPool | None = None,
     ) -> "TaskRun":
         run = cls.__new__(cls)
-        ledger = _FORMAT.read(Ledger, saved, "saved run")
-        run._attach(router, ledger, needs_approval, log)
+        run._attach(router, FORMAT.read(SavedRun, saved, "saved run"), needs_approval, log, pool)
         return run
 
-    # What can change between decisions
+    def __getstate__(self) -> tuple[Any, ...]:
+        router, *hooks = self._given
+        return router, self._engine.saved(), *hooks
 
-    def _take_bids(self, bids: tuple[Bid, ...]) -> None:
-        ledger = self._ledger
-        if set(bids) != set(ledger.bids):
-            # A bidder may have just left, or be about to join, so any agent's bid is kept.
-            Checkpoint(ledger.task, FRESH, None, bids)
-            ledger.bids, ledger.has_news = bids, True
-
-    def _cancel_stalled(self, now_ms: float) -> None:
-        for attempt_id, stalls_at in self._ledger.stall_times().items():
-            if stalls_at <= now_ms:
-                self._cancel(self._ledger.find(attempt_id), Phase.FAILED, "stalled")
-
-    def _notice_roster(self) -> None:
-        ledger, digest = self._ledger, core_of(self._router).roster.digest()
-        if digest == ledger.roster_digest:
-            return
-        if self.blocked_reason:
-            ledger.rejected = {}  # with nothing else left to try, it is worth asking again
-        ledger.roster_digest, ledger.has_news = digest, True
-        # Work without permission stops at once. That is no choice, so it waits for no approval.
-        needs = {step.name: step.permissions for step in ledger.task.requirements}
-        for attempt in self._ledger.live:
-            agent = core_of(self._router).roster.agents.get(attempt.agent_id)
-            needed = {*needs[attempt.requirement], *ledger.task.required_permissions}
-            if not needed.issubset(agent.permissions if agent else ()):
-                self._cancel(attempt, Phase.DROPPED, "permission revoked")
-
-    def _withdraw_unsent(self) -> None:
-        """A `Start` that an error held back was decided before the news, and may no longer hold."""
-        for action in self._ledger.actions:
-            if isinstance(action, Start):
-                self._cancel(self._ledger.find(action.attempt_id), Phase.DROPPED, "never sent")
-
-    def _answer(self, approved: bool) -> None:
-        if not self.pending:
-            raise InputError(f"no decision of task {self._ledger.task.task_id!r} is pending")
-        self._approval.answer(approved)
-        self._outbox.note("approval", approved=approved)
-        self._outbox.deliver()
-
-    def _unattended(self) -> list[tuple[Start, bool]]:
-        """For `drive`: each attempt that is already under way, and whether it is waiting."""
-        unsent = {action.attempt_id for action in self._ledger.actions}
-        live = [attempt for attempt in self._ledger.live if attempt.attempt_id not in unsent]
-        return [(s, not a.is_working) for s, a in zip(self._ledger.starts_of(live), live)]
-
-    def _excuse(self, attempt_id: str, now_ms: float, delay_ms: float = 0.0) -> None:
-        """For `drive`: this silence is the caller's own, and so is `delay_ms` of the work."""
-        attempt = self._ledger.find(attempt_id)
-        if attempt.is_live:
-            now_ms = self._ledger.tick(now_ms)
-            started_ms = min(attempt.started_ms + max(delay_ms, 0.0), now_ms)
-            self._ledger.store(replace(attempt, started_ms=started_ms, heard_ms=now_ms))
-
-    def _rejoin(self, attempt_id: str, now_ms: float) -> None:
-        """For `drive`: nobody was listening until now, so the agent's own time is unknown."""
-        self._excuse(attempt_id, now_ms)
-        self._ledger.store(replace(self._ledger.find(attempt_id), is_timed=False))
-
-    def _lose(self, attempt_id: str) -> None:
-        """End an attempt that nobody is following any more, with no blame on its agent."""
-        self._cancel(self._ledger.find(attempt_id), Phase.DROPPED, "lost")
-
-    # Deciding
-
-    def _decide(self) -> None:
-        ledger = self._ledger
-        decision, status, obstacle = None, "declined", self._exhausted()
-        if obstacle is None:
-            try:
-                decision = ledger.held if not ledger.has_news else None
-                decision, status = self._approval.review(decision or propose(self._router, ledger))
-            except NoRouteError as error:
-                obstacle = str(error)
-        if decision and status == "declined":
-            obstacle = f"rejected: {decision.explanation}"
-
-        self._approval.hold(decision if status == "held" else None)
-        if decision:
-            self._outbox.note("decision", decision=decision, status=status)
-        if decision and status == "applied":
-            self._apply(decision)
-        ledger.has_news, ledger.obstacle = False, obstacle
-        if self.blocked_reason:
-            self._outbox.note("blocked", reason=obstacle)
-
-    def _exhausted(self) -> str | None:
-        completed = self._ledger.by_step(Phase.COMPLETED)
-        for name, failures in self._ledger.count(Phase.FAILED).items():
-            if failures >= self._ledger.max_attempts and name not in completed:
-                last = self._ledger.by_step(Phase.FAILED)[name]
-                return (
-                    f"step {name!r} has reached max_attempts ({failures} failed), "
-                    f"last with {last.agent_id!r}: {last.failure!r}"
-                )
-        return None
-
-    def _apply(self, decision: RouteDecision) -> None:
-        ledger, ready = self._ledger, self._ledger.ready_under(decision)
-        for attempt in ledger.displaced_by(decision):
-            self._cancel(
-                attempt, Phase.MOVED, f"moved to {decision.assignments[attempt.requirement]}"
-            )
-        if ledger.changed_by(decision):
-            ledger.plan, ledger.owner_id = decision, decision.agents[0]
-        attempts = [ledger.begin(name, decision) for name in ready]
-        for attempt, start in zip(attempts, ledger.starts_of(attempts)):
-            ledger.actions += (start,)
-            self._outbox.note(
-                "start",
-                attempt_id=start.attempt_id,
-                requirement=start.requirement,
-                skill=start.skill,
-                agent_id=start.agent_id,
-                estimate=attempt.estimate,
-            )
-
-    # Ending attempts
-
-    def _cancel(self, attempt: Attempt, phase: Phase, reason: str) -> None:
-        ledger, cancel = self._ledger, Cancel(attempt.attempt_id, attempt.agent_id, reason)
-        unsent = [action for action in ledger.actions if action.attempt_id == attempt.attempt_id]
-        if unsent:  # an error kept its Start from ever reaching the caller
-            attempt = replace(attempt, phase=Phase.DROPPED, cost=0.0)
-            ledger.actions = tuple(action for action in ledger.actions if action not in unsent)
-        else:
-            # The decision priced the work so far by this fraction, so the cancel must too.
-            done = attempt.done_by(ledger.now_ms or 0.0)
-            fraction, failure = (
-                (attempt.fraction, reason) if phase is Phase.FAILED else (done, None)
-            )
-            attempt = replace(attempt, phase=phase, fraction=fraction, failure=failure)
-            ledger.actions = (cancel, *ledger.actions)
-        ledger.store(attempt)
-        ledger.has_news = True
-        self._outbox.note("cancel", **cancel.to_dict())
-        self._settle(attempt, None)
-
-    def _settle(self, attempt: Attempt, delivery: Completed | None) -> None:
-        """Teach the router about an attempt that has just ended, and the task if that ends it."""
-        ledger, task_id = self._ledger, self._ledger.task.task_id
-        if lesson := attempt.lesson(delivery):
-            self._outbox.teach(attempt.attempt_id, Update((lesson,), task_id=task_id))
-        if attempt.phase is not Phase.COMPLETED:  # an earlier "no" was to another question
-            ledger.rejected = {s: a for s, a in ledger.rejected.items() if s != attempt.requirement}
-        elif ledger.is_done and ledger.plan:
-            ledger.held, ledger.approved, score = None, None, ledger.score()
-            if score is not None:
-                example = example_of(ledger.plan, score)
-                self._outbox.teach(f"{task_id}#done", Update(example=example, task_id=task_id))
-            self._outbox.note("done", spent=ledger.spent, elapsed_ms=ledger.elapsed_ms, score=score)
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._attach(*state)
 
 
-def _bearing(attempt: Attempt) -> tuple[object, ...]:
-    """All that a decision reads of an attempt. More output alone is no reason to route."""
-    return attempt.phase, attempt.is_working, attempt.fraction, attempt.quality, attempt.cost
+def _output_of(attempt: Attempt) -> Any:
+    return checks.json_value(attempt.output, "output")

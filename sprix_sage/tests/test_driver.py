@@ -129,12 +129,15 @@ class Drive(unittest.IsolatedAsyncioTestCase):
         await drive(run, lambda start: ids.append(start.attempt_id) or succeed(start))
         self.assertEqual((ids, run.outputs, run.state.failure_count), (["t#2"], {"code": "a"}, 0))
 
-    async def test_a_faulty_judge_is_raised_and_the_work_is_kept(self):
-        run, partials = new_run(), []
+    async def test_a_faulty_judge_is_raised_and_the_work_is_judged_later_not_repeated(self):
+        run, starts = new_run(), []
         with self.assertRaisesRegex(InputError, "the judge's score .* 7"):
             await drive(run, succeed, lambda start, output: 7)
-        await drive(run, lambda start: partials.append(start.partial) or succeed(start))
-        self.assertEqual(partials, ["a"])
+        self.assertEqual((run.status, run.outputs), ("running", {}))
+        await drive(run, lambda start: starts.append(start) or succeed(start), lambda *_: 0.5)
+        self.assertEqual(
+            (starts, run.outputs, run.state.scores), ([], {"code": "a"}, {"code": 0.5})
+        )
 
     async def test_canceling_it_cancels_every_attempt(self):
         begun, ended = asyncio.Event(), []

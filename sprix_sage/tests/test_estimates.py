@@ -17,8 +17,6 @@ from sprix_sage import (
 
 from .cases import coder, one_step, routable_cases
 
-MARGIN = 1.1  # on quotes that no bill has proven
-
 
 def coding(**needs):
     steps = [Requirement(name, depends_on=after, skill="code") for name, after in needs.items()]
@@ -52,11 +50,11 @@ class Quality(unittest.TestCase):
         state = ExecutionState(inflight={"code": StepProgress(0.5)}, transferable_context=1)
         self.assertAlmostEqual(router.evaluate(one_step(), {"code": "b"}, (), state).coverage, 0.35)
 
-    def test_a_poor_attempt_counts_much_against_its_agent_and_a_little_against_others(self):
+    def test_a_poor_attempt_counts_much_against_its_agent_and_less_against_others(self):
         for verdict in (0.1, None):
             attempts = {"code": {"a": verdict}}
             self.assertLess(quality("a", past_attempts=attempts), 0.25)
-            self.assertTrue(0.4 < quality("b", past_attempts=attempts) < 0.5)
+            self.assertTrue(0.25 < quality("b", past_attempts=attempts) < 0.4)
 
     def test_a_completed_step_counts_at_its_score_or_else_its_producers_trust(self):
         state = ExecutionState(completed_requirements=["x"], active_assignments={"x": "b"})
@@ -74,25 +72,25 @@ class CostAndTime(unittest.TestCase):
             inflight={"code": StepProgress(0.5)}, artifact_transferability={"code": 0.4}
         )
         stay, move = (trio().evaluate(one_step(), {"code": a}, state=state) for a in "ab")
-        self.assertAlmostEqual(stay.cost, MARGIN * (0.15 / 4 + 0.85 * 0.5))
-        self.assertAlmostEqual(move.cost, MARGIN * (0.15 + 0.85 * 0.8))
-        self.assertAlmostEqual(move.latency_ms, MARGIN * 1200 * 0.8)
+        self.assertAlmostEqual(stay.cost, (0.15 / 4 + 0.85 * 0.5))
+        self.assertAlmostEqual(move.cost, (0.15 + 0.85 * 0.8))
+        self.assertAlmostEqual(move.latency_ms, 1200 * 0.8)
         self.assertAlmostEqual(move.terms["handoff"], -0.5 * (0.5 * 0.6 + 0.03))
 
     def test_a_bid_replaces_the_quote_for_a_task_or_for_one_step(self):
         task, plan = coding(x=[], y=[]), {"x": "a", "y": "a"}
         whole = trio().evaluate(task, plan, [Bid("a", "t", 4, 100)])
         part = trio().evaluate(task, plan, [Bid("a", "t", 4, 100, requirement="x")])
-        self.assertAlmostEqual(whole.cost, MARGIN * 4)
-        self.assertAlmostEqual(part.cost, MARGIN * (4 + 0.5))
-        self.assertAlmostEqual(part.latency_ms, MARGIN * (100 + 600))
+        self.assertAlmostEqual(whole.cost, 4)
+        self.assertAlmostEqual(part.cost, (4 + 0.5))
+        self.assertAlmostEqual(part.latency_ms, (100 + 600))
 
     def test_load_and_low_availability_stretch_time(self):
         decision = SAGERouter([coder("a", 0.5, availability=0.5, load=0.5)]).route(one_step())
-        self.assertAlmostEqual(decision.latency_ms, MARGIN * 1000 * 3)
+        self.assertAlmostEqual(decision.latency_ms, 1000 * 3)
 
     def test_latency_is_the_critical_path_with_overhead_for_each_edge(self):
-        task, step_ms = coding(x=[], y=[], z=["x", "y"]), MARGIN * 400
+        task, step_ms = coding(x=[], y=[], z=["x", "y"]), 400
         for agents, path, topology in [
             ("aaa", 3, ()),
             ("aba", 2, (("b", "a"),)),
@@ -106,7 +104,7 @@ class CostAndTime(unittest.TestCase):
     def test_an_agent_finishes_its_step_in_flight_first(self):
         state = ExecutionState(inflight={"y": StepProgress(0.5)})
         decision = trio().evaluate(coding(x=[], y=[], z=["y"]), dict(zip("xyz", "aab")), (), state)
-        self.assertAlmostEqual(decision.latency_ms, MARGIN * 600 * 1.1)
+        self.assertAlmostEqual(decision.latency_ms, 600 * 1.1)
 
     def test_a_finished_producer_is_linked_only_while_it_is_on_the_team(self):
         state = ExecutionState(completed_requirements=["x"], active_assignments={"x": "b"})
@@ -165,6 +163,7 @@ class Ownership(unittest.TestCase):
 class Utility(unittest.TestCase):
     def test_the_terms_sum_to_the_utility_and_the_steps_to_the_cost(self):
         names = "value cost latency risk handoff coordination uncertainty exploration"
+        names += " optimism load fallback overrun"
         for case in routable_cases(40):
             for plan in case.router(exploration=True).route_with_trace(*case.inputs).alternatives:
                 self.assertEqual(" ".join(plan.terms), names)
@@ -174,7 +173,7 @@ class Utility(unittest.TestCase):
 
     def test_cost_and_time_are_shares_of_the_limits(self):
         router = trio(weights=RouterWeights(cost=0.3, latency=0.4))
-        terms = router.route(one_step(budget=11, deadline_ms=2640)).terms
+        terms = router.route(one_step(budget=10, deadline_ms=2400)).terms
         self.assertAlmostEqual(terms["cost"], -0.3 * 0.1)
         self.assertAlmostEqual(terms["latency"], -0.4 * 0.5)
 
@@ -183,7 +182,7 @@ class Utility(unittest.TestCase):
         router = SAGERouter(agents, weights=RouterWeights.in_money(per_hour=2))
         small, large = router.route(one_step(value=5)), router.route(one_step(value=100))
         self.assertEqual((small.agents, large.agents), (("cheap",), ("good",)))
-        self.assertAlmostEqual(large.utility, 100 * 0.9 - MARGIN * (4 + 2))
+        self.assertAlmostEqual(large.utility - large.terms["optimism"], 100 * 0.9 - (4 + 2))
 
     def test_in_money_switching_is_priced_by_the_value(self):
         router = trio(weights=RouterWeights.in_money())
@@ -222,7 +221,7 @@ class Prices(unittest.TestCase):
         router = SAGERouter([Agent("a", {"x": 0.9}, 1, 1), Agent("b", {"x": 0.9, "y": 0.9}, 99, 1)])
         task = Task("t", [Requirement("x"), Requirement("y")])
         decision = router.route(task, [Bid("b", "t", 0.5, 1, requirement="y")])
-        self.assertAlmostEqual(decision.steps["y"].cost, 0.5 * MARGIN)
+        self.assertAlmostEqual(decision.steps["y"].cost, 0.5)
 
     def test_the_least_value_that_a_float_can_hold_is_still_routed(self):
         router = trio(weights=RouterWeights.in_money(), exploration=True)

@@ -40,7 +40,11 @@ class VersionOne(unittest.TestCase):
     def test_a_snapshot(self):
         router = SAGERouter(AGENTS)
         router.restore_state(stored("snapshot-1.json"))
-        self.assertEqual(router.export_state(), stored("snapshot-1.json"))
+        now = router.export_state()
+        for record in now["records"].values():
+            for skill in record["skills"].values():
+                skill |= {measure: skill[measure]["ratios"] for measure in ("cost", "latency")}
+        self.assert_keeps(now, stored("snapshot-1.json"))
         self.assertLess(router.trust("ada", "edit").mean, 0.7)
 
     def test_a_trace(self):
@@ -51,7 +55,8 @@ class VersionOne(unittest.TestCase):
 
     def test_a_run_goes_on_from_its_held_decision_to_its_end(self):
         run = TaskRun.from_dict(SAGERouter(AGENTS, "ada"), stored("run-1.json"))
-        self.assert_keeps(run.to_dict(), stored("run-1.json"))
+        self.assert_keeps(run.pending.to_dict(), stored("run-1.json")["held"])
+        self.assertEqual((run.spent.billed, run.state.failure_count), (0.75, 1))
         run.approve()
         starts = {}
         while actions := run.advance(500):

@@ -12,10 +12,15 @@ def billed(*costs, quote=1.0):
 
 
 class Bills(unittest.TestCase):
-    def test_the_margin_shrinks_as_a_quote_is_proven(self):
-        self.assertAlmostEqual(billed(), 1.1)
-        self.assertTrue(1 < billed(*[1] * 30) < billed(1, 1) < 1.1)
-        self.assertLess(billed(*[1] * 30), 1.02)
+    def test_a_quote_is_forecast_as_it_stands_and_its_risk_shrinks_as_it_is_proven(self):
+        risks = []
+        for count in (0, 5, 100):
+            router = SAGERouter([coder("a", 0.8)])
+            router.observe([Observation("a", "code", None, cost=1)] * count)
+            decision = router.route(one_step(budget=1.15))
+            self.assertAlmostEqual(decision.cost, 1)
+            risks.append(-decision.terms["overrun"])
+        self.assertTrue(risks[0] > risks[1] > risks[2] == 0)
 
     def test_ratios_have_no_cap_in_either_direction(self):
         for ratio in (0.2, 5, 1000):
@@ -38,7 +43,7 @@ class Bills(unittest.TestCase):
         router = SAGERouter([coder("a", 0.8, cost=0)])
         router.observe(Observation("a", "code", None, cost=5))
         router.record_outcome(router.route(one_step()), ExecutionOutcome(1, actual_cost=5))
-        self.assertAlmostEqual(router.route(one_step(), [Bid("a", "t", 1, 1)]).cost, 1.1)
+        self.assertAlmostEqual(router.route(one_step(), [Bid("a", "t", 1, 1)]).cost, 1)
 
     def test_a_result_with_no_score_teaches_time_by_skill_and_leaves_trust_alone(self):
         router = SAGERouter([Agent("a", {"code": 0.5, "test": 0.5}, 1, 1000)])

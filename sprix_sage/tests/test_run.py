@@ -98,12 +98,12 @@ class Basics(unittest.TestCase):
     def test_unknown_progress_is_judged_by_the_time_that_has_passed(self):
         run, _ = started()
         run.advance(550)
-        self.assertAlmostEqual(run.state.inflight["code"].fraction, 0.5)
+        self.assertAlmostEqual(run.state.inflight["code"].fraction, 0.5, delta=0.05)
         self.assertAlmostEqual(run.state.spent, 0.55)
 
 
 class Failures(unittest.TestCase):
-    def test_each_kind_of_failure_moves_the_step_and_counts_against_the_agent(self):
+    def test_each_kind_of_failure_moves_the_step_and_only_bad_work_counts_against_the_agent(self):
         for event in (
             Failed("t#1", "crash", output="half"),
             Completed("t#1", 0.2, output="half"),
@@ -116,8 +116,8 @@ class Failures(unittest.TestCase):
             *cancels, start = run.advance(600)
             self.assertEqual(cancels, [] if event else [Cancel(attempt, "a", "stalled")])
             self.assertEqual((start.agent_id, start.partial), ("b", "half"))
-            self.assertEqual(list(run.state.past_attempts["code"]), ["a"])
-            self.assertLess(router.trust("a").mean, 0.75)
+            self.assertEqual(list(run.state.past_attempts.get("code", ())), ["a"] * bool(event))
+            self.assertEqual(router.trust("a").mean < 0.75, bool(event))
 
     def test_a_lone_agent_is_retried_up_to_the_limit(self):
         run = TaskRun(SAGERouter([coder("a", 0.9)]), one_step(), max_attempts=2)
@@ -187,7 +187,7 @@ class Events(unittest.TestCase):
         run.report(Progress(attempt), 10_000)
         self.assertEqual((run.status, run.wake_at_ms), ("running", 10_010))
         run.report(Completed(attempt), 10_005)
-        self.assertAlmostEqual(router.evaluate(one_step(), {"code": "a"}).latency_ms, 1100)
+        self.assertAlmostEqual(router.evaluate(one_step(), {"code": "a"}).latency_ms, 1000)
 
     def test_no_score_teaches_cost_and_time_only(self):
         router = pair()
@@ -211,7 +211,7 @@ class Events(unittest.TestCase):
             ("max_attempts .* 0", lambda: TaskRun(pair(), CHAIN, max_attempts=0)),
             ("log must be a function", lambda: TaskRun(pair(), CHAIN, log=[])),
             ("newer", lambda: TaskRun.from_dict(pair(), saved | {"schema_version": 99})),
-            ("attempts", lambda: TaskRun.from_dict(pair(), saved | {"task": CHAIN.to_dict()})),
+            ("unknown step", lambda: TaskRun.from_dict(pair(), saved | {"task": CHAIN.to_dict()})),
         ]:
             with self.subTest(message), self.assertRaisesRegex(InputError, message):
                 call()

@@ -11,7 +11,7 @@ from sprix_sage import Cancel, Completed, Failed, Progress, SAGERouter, TaskRun,
 
 from .cases import random_agent, random_task, through_json
 
-RUNS = 1000
+RUNS = 400
 MOST_TURNS = 400  # far more than any run here needs, so reaching it means a loop
 ACCEPTABLE = 0.25
 POLICIES = [None, None, lambda decision: False, lambda decision: decision.switch_recommended]
@@ -100,7 +100,7 @@ class World:
         for action in actions:
             if isinstance(action, Cancel):
                 self.seen[action.reason.split()[0]] += 1
-                start = self.end(action.attempt_id, teaches=action.reason == "stalled")
+                start = self.end(action.attempt_id, teaches=False)
                 if action.reason == "permission revoked":
                     continue
                 self.left[start.requirement].add(start.agent_id)

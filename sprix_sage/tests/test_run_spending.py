@@ -37,7 +37,7 @@ class Money(unittest.TestCase):
 
     def test_an_approval_covers_about_the_price_that_was_shown(self):
         for quote, starts in ((1.05, 1), (2.0, 0)):
-            run = TaskRun(SAGERouter([coder("a", 0.9)], "a"), one_step(budget=1))
+            run = TaskRun(SAGERouter([coder("a", 0.9)], "a"), one_step(budget=0.9))
             run.advance(0)
             run.approve()
             self.assertEqual(len(run.advance(1, [Bid("a", "t", quote, 1000)])), starts)
@@ -50,12 +50,12 @@ class Money(unittest.TestCase):
         run.report(Completed(start.attempt_id, 0.9, cost=5), 1)
         self.assertEqual((run.advance(1), run.status), ((), "waiting"))
 
-    def test_work_after_the_last_report_of_cost_is_taken_at_the_estimate(self):
+    def test_work_after_the_last_report_of_cost_is_taken_at_its_pace(self):
         run = TaskRun(SAGERouter([coder("a", 0.9, cost=10)], "a"), one_step())
         run.advance(0)
         run.report(Progress("t#1", 0.1, cost=0.5), 1)
         run.report(Completed("t#1"), 2)
-        self.assertAlmostEqual(run.state.spent, 0.5 + 0.9 * 11)
+        self.assertAlmostEqual(run.state.spent, 5.0)
 
     def test_a_start_that_an_error_held_back_is_decided_again_after_news(self):
         def log(record):
@@ -95,7 +95,7 @@ class Access(unittest.TestCase):
         run.report(Completed("t#1"), 1)
         run.advance(1)
         saved = run.to_dict()
-        saved["attempts"][0]["phase"] = "live"
+        saved["attempts"][0] |= {"phase": "working", "ending": None}
         with self.assertRaisesRegex(InputError, "'t#2' began before 'x' was done"):
             TaskRun.from_dict(router, saved)
 

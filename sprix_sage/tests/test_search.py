@@ -63,7 +63,7 @@ class Limits(unittest.TestCase):
         self.assertFalse(decision.feasible)
         self.assertEqual(
             decision.constraint_violations,
-            ("budget:0.55>0.3", "deadline_ms:1650>500", "minimum:sql:0.4<0.9"),
+            ("budget:0.5>0.3", "deadline_ms:1500>500", "minimum:sql:0.4<0.9"),
         )
 
     def test_budget_comes_before_a_minimum(self):
@@ -81,9 +81,9 @@ class Limits(unittest.TestCase):
             [coder("a", 0.9), coder("b", 0.9, availability=0)], allow_degraded=False
         )
         for method in (router.route, router.route_with_trace):
-            with self.assertRaisesRegex(NoRouteError, "budget:1.1>0.5") as caught:
+            with self.assertRaisesRegex(NoRouteError, "budget:1>0.5") as caught:
                 method(one_step(budget=0.5))
-            self.assertEqual(caught.exception.constraint_violations, ("budget:1.1>0.5",))
+            self.assertEqual(caught.exception.constraint_violations, ("budget:1>0.5",))
             self.assertEqual(caught.exception.excluded_agents, {"b": ("unavailable",)})
 
     def test_a_budget_of_zero_admits_only_free_work(self):

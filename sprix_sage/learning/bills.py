@@ -1,0 +1,152 @@
+"""What an agent really charges, in money or in time: against its quotes, and outright."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from ..model import checks
+from ..model.fields import Amount
+from ..model.value import Value, amended, unchecked
+from ..model.work import Rate
+
+# A quote counts for less than one real bill, so the first overcharge is felt at once.
+QUOTE_WEIGHT = 0.3
+# The mean follows about this many bills: enough to quiet noise, few enough to track a price rise.
+_MEMORY = 30.0
+# A bill this many times the others is cut down to it, unless the next one bears it out.
+_WILD = 5.0
+# The deviation of log bills until it is measured: most lie within a factor of two of their mean.
+UNPROVEN_SPREAD = 0.5
+# Even exact bills leave this much doubt.
+_LEAST_SPREAD = 0.02
+# After a change of quote, the old bills count for no more than this many.
+_KEPT_PAST_A_QUOTE = 3.0
+# A score or bill with less say than this teaches nothing, and would only add rounding error.
+LEAST_WEIGHT = 1e-9
+
+# The largest amount over the smallest: no real ratio is capped.
+_LARGEST_RATIO = checks.MAX_AMOUNT / checks.MIN_AMOUNT
+Ratio = Annotated[float, checks.number(0.0, 2 * _LARGEST_RATIO, "a number of at least 0")]
+Weight = Annotated[float, checks.number(LEAST_WEIGHT, 1.0, "a number above 0, up to 1")]
+
+
+def billed_ratio(billed: float, quoted: float) -> float | None:
+    return min(billed / quoted, _LARGEST_RATIO) if quoted >= checks.MIN_AMOUNT else None
+
+
+@dataclass(frozen=True, slots=True)
+class Bill(Value):
+    """One bill, and how much of a whole one it is worth."""
+
+    ratio: Ratio | None  # to what was quoted, if anything was
+    weight: Weight
+    amount: Ratio | None = None  # for one whole step
+    rate: Rate | None = None  # the agent's standing quote at the time
+
+    def over(self, factor: float) -> "Bill":
+        ratio, amount = (x and billed_ratio(x, factor) for x in (self.ratio, self.amount))
+        return amended(self, ratio=ratio, amount=amount)
+
+
+@dataclass(frozen=True, slots=True)
+class Bills(Value):
+    """The recent mean of some figures, the last of them, and the deviation of their logs."""
+
+    weight: Amount = 0.0
+    mean: Ratio = 1.0
+    last: Ratio = 1.0
+    spread: Annotated[float, checks.number(_LEAST_SPREAD, _WILD, "a deviation")] = UNPROVEN_SPREAD
+
+    def add(self, figure: float, weight: float, plausible: float) -> "Bills":
+        """No figure up to `plausible` is wild, whatever the others were."""
+        mean, believed, variance = self.mean, figure, self.spread**2
+        total = min(self.weight + weight, _MEMORY)
+        if self.weight:
+            believed = min(figure, _WILD * max(mean, self.last, plausible))
+            if self.weight <= 1.0:  # a lone first bill may itself have been the wild one
+                mean = min(mean, _WILD * max(figure, plausible))
+            low, high = sorted((believed, mean))
+            error = math.log(max(low / high, _WILD**-2)) if high else 0.0
+            variance += (error * error - variance) * weight / (total + 1.0)
+            mean += (believed - mean) * (weight / total)
+        else:
+            mean = figure
+        spread = max(math.sqrt(variance), _LEAST_SPREAD)
+        return unchecked(Bills, weight=total, mean=max(mean, 0.0), last=figure, spread=spread)
+
+    def toward(self, prior: float) -> float:
+        return (QUOTE_WEIGHT * prior + self.weight * self.mean) / (QUOTE_WEIGHT + self.weight)
+
+    def lightened(self, weight: float) -> "Bills":
+        """These bills, counting for no more than `weight`."""
+        return (
+            self if self.weight <= weight else replace(self, weight=weight) if weight else NO_BILLS
+        )
+
+
+NO_BILLS = Bills()
+
+
+@dataclass(frozen=True, slots=True)
+class Billing(Value):
+    """An agent's bills for some kind of step. The ratios were made under the quote `rate`."""
+
+    ratios: Bills = NO_BILLS
+    amounts: Bills = NO_BILLS
+    rate: Rate | None = None
+
+    def add(self, bill: Bill, size: float | None) -> "Billing":
+        ratios, amounts, rate = self.ratios, self.amounts, self.rate
+        if bill.ratio is not None:
+            ratios = self.ratios_under(bill.rate, size)
+            if bill.rate and not rate:  # made under who knows what quote
+                ratios = ratios.lightened(_KEPT_PAST_A_QUOTE)
+            ratios = ratios.add(bill.ratio, bill.weight, 1.0)
+            rate = bill.rate or rate
+        if bill.amount is not None:
+            amounts = amounts.add(bill.amount, bill.weight, 0.0)
+        return unchecked(Billing, ratios=ratios, amounts=amounts, rate=rate)
+
+    def compared(self, bill: Bill, size: float | None) -> tuple[float | None, Bills]:
+        """The bill's figure, and the earlier ones that it is to be compared with."""
+        if bill.ratio is None:
+            return bill.amount, self.amounts
+        return bill.ratio, self.ratios_under(bill.rate, size)
+
+    def ratios_under(self, rate: Rate | None, size: float | None) -> Bills:
+        """The ratios as they would be under another quote.
+
+        A new quote may be a correction, so that bills stay as they were, or a change of price, so
+        that they move with it, or simply true. The median of those three forecasts is right in
+        each case.
+        """
+        if rate == self.rate or rate is None or self.rate is None:
+            return self.ratios
+        old, new, mean = self.rate.at(size), rate.at(size), self.ratios.mean
+        if old == new or min(old, new) < checks.MIN_AMOUNT:
+            return self.ratios
+        _, median, _ = sorted((mean * old / new, mean, 1.0))
+        return replace(self.ratios.lightened(_KEPT_PAST_A_QUOTE), mean=median, last=median)
+
+    @property
+    def weight(self) -> float:
+        return max(self.ratios.weight, self.amounts.weight)
+
+    def forecast(
+        self,
+        quoted: float | None,
+        rate: Rate | None,
+        size: float | None,
+        prior: float | None = None,
+    ) -> tuple[float, Bills]:
+        """The bill to expect, and the bills behind it. `prior` is a ratio to lean on a little."""
+        if quoted and self.ratios.weight:
+            ratios = self.ratios_under(rate, size)
+            return quoted * (ratios.mean if prior is None else ratios.toward(prior)), ratios
+        return self.amounts.mean if self.amounts.weight else quoted or 0.0, self.amounts
+
+    def lightened(self, weight: float) -> "Billing":
+        return Billing(self.ratios.lightened(weight), self.amounts.lightened(weight), self.rate)
+
+
+NO_BILLING = Billing()

@@ -1,0 +1,154 @@
+"""Quality, cost and time for an agent on a step. Routing reads all that is learned from here."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..model.agent import Agent, Bid
+from ..model.frozen import EMPTY
+from . import kinds
+from .beliefs import BetaBelief, beta_deviation
+from .hardness import Correlations
+from .learner import Learner
+from .prices import Price, PriceList, Tariff, Work
+from .records import SkillRecord
+from .success import OnlineSuccessModel
+from .trust import own_scores
+
+# A kind of step is taken to be like the rest of its skill, with the weight of this many results.
+_KIND_PRIOR = 4.0
+# A bid's confidence starts as if ten bids had each stood 0.2 from trust and foretold nothing.
+_FIDELITY_PRIOR = 0.4
+
+
+class Forecast(NamedTuple):
+    """One agent's first try at one step."""
+
+    trust: float  # on the skill at large
+    uncertainty: float  # of that trust
+    confidence: float | None  # from its bid
+    quality: float
+    optimism: float  # how much better than that it may well be
+    dispersion: float  # 0 if its scores are steady, and 1 if they are pass or fail
+    cost: Price
+    latency: Price
+
+
+class Standing(NamedTuple):
+    """What the shortlist sorts by. It reads the agent's own record alone, so it seldom changes."""
+
+    scores: Mapping[str, float]  # on the scale of claims
+    proven: Collection[str]  # the skills on which it has results
+    cost: Tariff
+    latency: Tariff
+
+
+class Predictor:
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self._fleet = learner, learner.fleet
+
+    @property
+    def success_model(self) -> OnlineSuccessModel:
+        return self._learner.success_model
+
+    @property
+    def correlations(self) -> Correlations:
+        return self._learner.correlations
+
+    def synergies(self, agent_id: str, among: Collection[str]) -> Mapping[str, float]:
+        return self._learner.synergies(agent_id, among)
+
+    def results_seen(self, skills: Collection[str]) -> int:
+        return self._learner.results_seen(skills)
+
+    def forecasts(
+        self, agent: Agent, works: Sequence[Work], bids: Mapping[str | None, Bid] = EMPTY
+    ) -> list[Forecast]:
+        own, usual_dispersion = self._learner.evidence(agent), self._fleet.dispersion
+        skills = [work.skill for work in works]
+        beliefs = self._fleet.beliefs(agent.agent_id, agent.skills, own.results, skills)
+        costs, times = PriceList(agent, own, False), PriceList(agent, own, True)
+        forecasts = []
+        for work, (trust, strength, doubt) in zip(works, beliefs):
+            quality, dispersion = trust, usual_dispersion
+            if record := own.skills.get(work.skill):
+                quality, doubt = self._for_its_kind(record, work, trust, doubt)
+                dispersion = record.results.dispersion(dispersion)
+            confidence = cost = latency = None
+            if bids and (bid := bids.get(work.name) or bids.get(None)):
+                confidence, cost, latency = bid.confidence, bid.quoted_cost, bid.promised_latency_ms
+                quality += own.fidelity.estimate(0.0, _FIDELITY_PRIOR) * (confidence - quality)
+            forecast = Forecast(
+                trust,
+                beta_deviation(trust, strength),
+                confidence,
+                quality,
+                doubt,
+                dispersion,
+                costs.price(work, cost, work.name in bids),
+                times.price(work, latency, work.name in bids),
+            )
+            forecasts.append(forecast)
+        return forecasts
+
+    def _for_its_kind(
+        self, record: SkillRecord, work: Work, quality: float, doubt: float
+    ) -> tuple[float, float]:
+        """The quality and its doubt, by the kind of step on which the agent differs most."""
+        trust = quality
+        for kind in kinds.matching(record.kinds, work.size, work.tags) if record.kinds else ():
+            weight = _KIND_PRIOR + kind.scores.weight
+            mean = trust + (min(kind.scores.mean, 1.0) - trust) * kind.scores.weight / weight
+            if abs(mean - trust) > abs(quality - trust):
+                quality, doubt = mean, self._fleet.doubt(weight)
+        if record.on_probation and record.results.proven:
+            doubt = max(doubt, record.results.proven - quality)
+        return quality, doubt
+
+    def trust(self, agent: Agent, skills: Collection[str]) -> BetaBelief:
+        """The belief in one skill, or in several, each counted by how much is known of it."""
+        results = self._learner.evidence(agent).results
+        beliefs = self._fleet.beliefs(agent.agent_id, agent.skills, results, skills)
+        if not beliefs:
+            return BetaBelief(1.0, 1.0)
+        seen = sum(results[skill].tally.weight for skill in skills if skill in results)
+        total = sum(strength for _, strength, _ in beliefs)
+        mean = sum(mean * strength for mean, strength, _ in beliefs) / total
+        strength = seen + (total - seen) / len(beliefs)  # one prior, however many skills
+        return BetaBelief(mean * strength, (1.0 - mean) * strength)
+
+    def standing(self, agent: Agent) -> Standing:
+        own = self._learner.evidence(agent)
+        if not own.results:
+            return Standing(agent.skills, (), *self.tariffs(agent))
+        scores = own_scores(agent.skills, own.results)
+        for skill, record in own.skills.items():
+            if record.on_probation and record.results.proven and skill in scores:
+                scores[skill] = 1.0  # so that its probe is not kept off the shortlist
+        return Standing(scores, frozenset(own.results), *self.tariffs(agent))
+
+    def tariffs(self, agent: Agent) -> tuple[Tariff, Tariff]:
+        own = self._learner.evidence(agent)
+        return PriceList(agent, own, False).tariff(), PriceList(agent, own, True).tariff()
+
+
+def summaries(learner: Learner) -> Iterator[dict[str, Any]]:
+    """A row for each agent and skill that anything is known of, in a roster or not."""
+    predictor = Predictor(learner)
+    for agent_id, record in learner.snapshot().records.items():
+        agent = Agent(agent_id, {skill: kept.claim for skill, kept in record.skills.items()})
+        for skill, kept in record.skills.items():
+            trust, cost, time = (
+                predictor.trust(agent, [skill]),
+                kept.cost.ratios,
+                kept.latency.ratios,
+            )
+            yield {
+                "agent_id": agent_id,
+                "skill": skill,
+                "evidence": kept.results.tally.weight,
+                "claim": kept.claim,
+                "trust": trust.mean,
+                "uncertainty": trust.uncertainty,
+                "cost_ratio": cost.mean if cost.weight else None,
+                "latency_ratio": time.mean if time.weight else None,
+            }

@@ -1,0 +1,114 @@
+"""An agent's quotes, corrected by its bills. The same code serves money and time."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from ..model.agent import Agent, slowdown
+from ..model.frozen import EMPTY
+from ..model.work import Rate, rates_of
+from . import kinds
+from .bills import NO_BILLING, NO_BILLS, QUOTE_WEIGHT, Bills
+from .evidence import Evidence
+
+
+class Work(NamedTuple):
+    """A step, as far as a forecast depends on it."""
+
+    name: str
+    skill: str
+    share: float  # of the work that a quote for a whole task covers
+    size: float | None
+    tags: Collection[str]
+
+
+class Price(NamedTuple):
+    """One whole step."""
+
+    quoted: float  # 0 if nothing was
+    expected: float | None  # None with neither quote nor bills
+    bills: Bills  # those behind the forecast
+    rate: Rate | None
+    is_share: bool  # of a quote for a whole task, rather than a price of the step's own
+
+
+class Tariff(NamedTuple):
+    """An agent's usual price: for a whole task, and for a step of some skills."""
+
+    whole: float
+    by_step: Mapping[str, Rate]
+    ratio: float  # of its bills to its quotes
+
+    def of(self, skill: str, share: float, steps: int, units: float) -> float:
+        rate = self.by_step.get(skill)
+        return self.whole * share if rate is None else rate.fixed * steps + rate.per_unit * units
+
+
+class PriceList:
+    def __init__(self, agent: Agent, own: Evidence, in_time: bool) -> None:
+        self._agent, self._own, self._in_time = agent, own, in_time
+        whole = agent.latency_ms if in_time else agent.cost
+        self._whole = None if whole is None else Rate(whole)
+        self._stretch = slowdown(agent) if in_time else 1.0
+        self._billings = own.latencies if in_time else own.costs
+        # Each skill has a say about the agent's other quotes, of at most one bill.
+        self._says: dict[str, tuple[float, float]] = {}
+        self._votes = self._voted = QUOTE_WEIGHT
+        for skill, billing in self._billings.items():
+            ratios = billing.ratios_under(self._rate(skill), None)
+            vote = ratios.weight if ratios.weight < 1.0 else 1.0
+            self._says[skill] = vote, vote * ratios.mean
+            self._votes, self._voted = self._votes + vote, self._voted + vote * ratios.mean
+
+    def price(self, work: Work, bid: float | None, is_for_step: bool) -> Price:
+        """`bid` replaces the agent's standing quote, for this step or else for the whole task."""
+        rate, quoted = self._rate(work.skill), bid
+        if bid is None:
+            quoted, is_for_step = rate and rate.at(work.size), rate is not self._whole
+        if quoted:
+            quoted *= self._stretch if is_for_step else self._stretch * work.share
+        billing = self._billings.get(work.skill)
+        if billing is None or (bid is not None and not billing.ratios.weight):
+            expected = quoted and quoted * (self._voted / self._votes)
+            return Price(quoted or 0.0, expected, NO_BILLS, rate, not is_for_step)
+
+        vote, voted = self._says[work.skill]
+        elsewhere = max(self._voted - voted, 0.0) / (self._votes - vote)
+        expected, bills = billing.forecast(quoted, rate, work.size, elsewhere)
+        is_share = not is_for_step and bills is not billing.amounts
+        if work.size is not None or work.tags:
+            expected, bills = self._by_kind(work, quoted, rate, expected, bills)
+        return Price(quoted or 0.0, expected, bills, rate, is_share)
+
+    def tariff(self) -> Tariff:
+        by_step, ratio = {}, self._voted / self._votes
+        for skill in (*self._agent.quotes, *self._billings):
+            billing, rate = self._billings.get(skill, NO_BILLING), self._rate(skill)
+            if billing.amounts.weight and not (rate and any(rate) and billing.ratios.weight):
+                by_step[skill] = Rate(billing.amounts.mean)
+            elif rate and rate is not self._whole:
+                factor = self._stretch * billing.ratios_under(rate, None).toward(ratio)
+                by_step[skill] = Rate(rate.fixed * factor, rate.per_unit * factor)
+        whole = self._whole.fixed * self._stretch * ratio if self._whole else 0.0
+        return Tariff(whole, by_step or EMPTY, ratio)
+
+    def _rate(self, skill: str) -> Rate | None:
+        is_own = skill in self._agent.quotes
+        return rates_of(self._agent, skill)[self._in_time] if is_own else self._whole
+
+    def _by_kind(
+        self, work: Work, quoted: float | None, rate: Rate | None, usual: float, all_bills: Bills
+    ) -> tuple[float, Bills]:
+        """By the steps nearest in size or, with no size, by the tag that differs most."""
+        by_size, by_tag = {}, [(usual, all_bills)]
+        for kind in self._own.skills[work.skill].kinds:
+            billing = kind.latency if self._in_time else kind.cost
+            if kind.tag in work.tags and billing.weight:
+                expected, bills = billing.forecast(quoted, rate, work.size)
+                by_tag.append((expected + (usual - expected) / (1.0 + bills.weight), bills))
+            elif kind.tag is None and work.size is not None and billing.weight:
+                by_size[kind.size] = billing.forecast(quoted, rate, work.size)
+        if work.size is None or not by_size:
+            return max(by_tag, key=lambda each: abs(each[0] - usual))
+        _, bills = by_size[kinds.nearest(by_size, work.size)]
+        points = [(size, expected) for size, (expected, _) in by_size.items()]
+        return kinds.interpolated(points, work.size), bills

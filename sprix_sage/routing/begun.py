@@ -1,0 +1,155 @@
+"""What a step's past attempts, and the one in flight, say about who should go on with it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..learning.hardness import Correlations, with_bill, with_excess, with_score
+from ..learning.pace import Pace, pace
+from ..learning.predictor import Forecast
+from ..learning.prices import Price
+from ..model.agent import ORDINARY_CLAIM
+from ..model.checks import MAX_AMOUNT
+from ..model.work import NO_TRIES, Tries
+from .checkpoint import Checkpoint, Step
+
+# Work judged on this task moves its agent's quality halfway once this much of the step is done.
+_HALFWAY = 1 / 3
+# A guessed quote is often off a hundredfold. It is borne out by this many bills.
+_BILLS_TO_TRUST = 3.0
+
+ForecastOf = Callable[[str | None, Step], Forecast | None]  # None if the agent is not known
+
+
+class Outlook(NamedTuple):
+    """One agent going on with the step. The last three are multiples of one whole step."""
+
+    quality: float
+    optimism: float
+    remaining: float
+    cost: float
+    latency: float
+
+
+class _Use(NamedTuple):
+    """What the attempt in flight has used, in money or in time, as a multiple of its forecast."""
+
+    used: float
+    pace: Pace
+    surplus: float  # of what is left over what the forecast alone would leave, as an amount
+    is_telling: bool  # the forecast rests on bills, so an overrun is the attempt's own
+    threatens_limit: bool
+
+    def beside(self, other: Price, part: float) -> float:
+        """The multiple of its own forecast that another agent needs, for this `part` of the step.
+
+        Against a mere guess, the pace says that the guesses are off, and so it is counted against
+        the other agent just as much, or for it.
+        """
+        if self.is_telling or not other.expected or (self.surplus < 0.0 and other.bills.weight):
+            return part
+        return max(
+            part + self.surplus / other.expected, part * min(self.used + self.pace.left, 1.0)
+        )
+
+
+class BegunStep:
+    def __init__(
+        self, step: Step, checkpoint: Checkpoint, forecast_of: ForecastOf, alike: Correlations
+    ) -> None:
+        self._step, self._alike, progress = step, alike, step.progress
+        self._holder = holder = forecast_of(step.holder, step) if step.is_in_flight else None
+        self._cost = self._time = None
+        if holder:
+            self._cost = _use(progress.spent, holder.cost, step, checkpoint, checkpoint.budget_left)
+            self._time = _use(
+                progress.elapsed_ms, holder.latency, step, checkpoint, checkpoint.time_left_ms
+            )
+        uses = [use for use in (self._time, self._cost) if use]
+        self._done = progress.fraction or 0.0
+        if progress.fraction is None and uses:
+            self._done = uses[0].used / (uses[0].used + uses[0].pace.left)
+
+        # An attempt that ended with no score at all delivered nothing.
+        self._verdicts = {
+            who: [(score or 0.0, 1.0)] for who, score in sorted(step.attempts.items())
+        }
+        self._scores: dict[str | None, Tries] = {}
+        self._bills = self.tries = NO_TRIES  # `tries` holds the attempts that have ended
+        for who, ((score, _),) in self._verdicts.items():
+            known = forecast_of(who, step)
+            self._scores[who] = with_score(NO_TRIES, score, _usual(known))
+            self.tries = self.tries.plus(self._scores[who])
+            if known and known.cost.bills.weight:
+                billed = checkpoint.state.past_bills.get(step.name, {}).get(who)
+                spread = known.cost.bills.spread
+                self._bills = with_bill(self._bills, billed, known.cost.expected, spread)
+        self.tries = self.tries.plus(self._bills)
+
+        if excess := max([use.pace.excess for use in uses if use.is_telling], default=0.0):
+            self._bills = with_excess(self._bills, excess)
+        if step.holder is not None and progress.quality is not None and self._done:
+            self._verdicts.setdefault(step.holder, []).append((progress.quality, self._done))
+        self._all = self._bills
+        for scores in self._scores.values():
+            self._all = self._all.plus(scores)
+        self._hardness = alike.hardness(self._all)
+        self._so_far = progress.quality
+        if self._so_far is None:
+            self._so_far = self._quality_of(step.holder, _usual(holder))
+
+    def continued_by(self, agent_id: str, forecast: Forecast) -> Outlook:
+        step, quality = self._step, self._quality_of(agent_id, forecast.quality)
+        uses, optimism = (self._cost, self._time), forecast.optimism
+        if step.is_in_flight and agent_id == step.holder:
+            reused = self._done
+            cost, latency = (use.pace.left if use else 1.0 - reused for use in uses)
+        else:
+            # With no word of progress, nothing is known to be there for the next agent.
+            reused = (step.progress.fraction or 0.0) * step.transferability
+            is_urgent = any(use.threatens_limit for use in uses if use)
+            cost, latency = (
+                self._needed(price, 1.0 - reused, None if is_urgent else use)
+                for use, price in zip(uses, (forecast.cost, forecast.latency))
+            )
+            if self._holder:  # trying an agent out is no reason to break off another's work
+                optimism = min(optimism, self._holder.optimism)
+        quality += reused * ((self._so_far or 0.0) - quality)
+        return Outlook(quality, optimism, 1.0 - reused, cost, latency)
+
+    def _needed(self, price: Price, part: float, use: _Use | None) -> float:
+        if price.bills.weight:
+            part *= self._hardness.dearness(price.bills.spread)
+        return min(use.beside(price, part), MAX_AMOUNT) if use else part
+
+    def _quality_of(self, agent_id: str | None, usual: float) -> float:
+        """Others' results say how hard the step is. An agent's own say much more about it."""
+        hardness = self._hardness
+        if agent_id in self._scores:
+            others = self._bills
+            for who, scores in self._scores.items():
+                others = others if who == agent_id else others.plus(scores)
+            hardness = self._alike.hardness(others)
+        quality = hardness.quality(usual)
+        for score, fraction in self._verdicts.get(agent_id or "", ()):
+            quality += (score - quality) * fraction / (fraction + _HALFWAY)
+        return quality
+
+
+def _usual(forecast: Forecast | None) -> float:
+    return forecast.quality if forecast else ORDINARY_CLAIM
+
+
+def _use(
+    used: float | None, price: Price, step: Step, checkpoint: Checkpoint, limit: float
+) -> _Use | None:
+    if not (used and price.expected):
+        return None
+    multiple = min(used / price.expected, MAX_AMOUNT)
+    found = pace(multiple, step.progress.fraction, price.bills.spread)
+    other_steps = (checkpoint.open_share - step.share) / step.share
+    threatens_limit = price.expected * (found.left + other_steps) > limit
+    unpaced = max(
+        1.0 - (multiple if step.progress.fraction is None else step.progress.fraction), 0.0
+    )
+    surplus = price.expected * (found.left - unpaced)
+    return _Use(multiple, found, surplus, price.bills.weight >= _BILLS_TO_TRUST, threatens_limit)

@@ -1,0 +1,201 @@
+"""From the predictor's forecasts of whole steps to offers for the work that is really left."""
+
+from collections.abc import Callable, Iterable, Mapping
+from statistics import median
+
+from ..learning.predictor import Forecast, Predictor
+from ..learning.prices import Work
+from ..model.agent import ORDINARY_CLAIM, Agent
+from ..model.checks import MIN_AMOUNT
+from ..model.decision import StepEstimate
+from ..model.frozen import EMPTY, FrozenMap
+from ..model.state import Condition
+from ..model.value import unchecked
+from ..model.work import NO_TRIES
+from .begun import BegunStep
+from .checkpoint import Checkpoint, Step
+from .eligibility import allowed_steps, meets
+from .estimates import Candidate, Estimates, Offer
+from .utility import Scales
+
+# An agent that is already at work has paid most of its start-up.
+_ACTIVE_FEE = 0.25
+
+_AT_REST = Condition()
+
+
+class Estimator:
+    """`peers_of` gives some agents that may take a step, to price one that has no price yet."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        roster: Mapping[str, Agent],
+        predictor: Predictor,
+        peers_of: Callable[[Step], Iterable[Agent]],
+    ) -> None:
+        self._checkpoint, self._roster, self._predictor = checkpoint, roster, predictor
+        self._peers_of = peers_of
+        self._going_rates: dict[object, tuple[float, float]] = {}
+        self._begun = {
+            step.name: BegunStep(step, checkpoint, self._forecast_of, predictor.correlations)
+            for step in checkpoint.steps
+            if step.attempts or step.is_in_flight
+        }
+
+    def estimates(self, shortlist: Iterable[str], scales: Scales, fee: float) -> Estimates:
+        checkpoint, roster, predictor = self._checkpoint, self._roster, self._predictor
+        allowed = {agent_id: allowed_steps(roster[agent_id], checkpoint) for agent_id in shortlist}
+        allowed = {agent_id: steps for agent_id, steps in allowed.items() if steps}
+        owner = roster.get(checkpoint.owner or "")
+        if owner and owner.agent_id not in allowed and meets(owner, checkpoint.demands):
+            allowed[owner.agent_id] = allowed_steps(owner, checkpoint)
+        candidates = {a: self._candidate(roster[a], allowed, fee) for a in sorted(allowed)}
+        return unchecked(
+            Estimates,
+            owner_id=checkpoint.owner,
+            candidates=FrozenMap(candidates),
+            completed=self._completed() if checkpoint.state.completed_requirements else EMPTY,
+            cost_scale=scales.cost,
+            latency_scale=scales.latency,
+            success_model=predictor.success_model,
+            results_seen=predictor.results_seen(checkpoint.by_skill),
+            correlations=predictor.correlations,
+            tries=FrozenMap({name: s.tries for name, s in self._begun.items() if s.tries.scores}),
+        )
+
+    def _candidate(self, agent: Agent, allowed: Mapping[str, list[Step]], fee: float) -> Candidate:
+        checkpoint, agent_id, steps = self._checkpoint, agent.agent_id, allowed[agent.agent_id]
+        bids = checkpoint.bids.get(agent_id, EMPTY)
+        forecasts = self._predictor.forecasts(agent, [step.work for step in steps], bids)
+        whole_bid = bids.get(None)
+        quote = checkpoint.scope * (whole_bid.quoted_cost if whole_bid else agent.cost or 0.0)
+        quoted = expected = 0.0
+        for forecast in forecasts:
+            quoted, expected = (
+                quoted + forecast.cost.quoted,
+                expected + (forecast.cost.expected or 0.0),
+            )
+            if not forecast.cost.is_share:  # a step's own price is its whole price
+                fee = 0.0
+        condition = checkpoint.state.conditions.get(agent_id, _AT_REST)
+        offers = {
+            step.name: self._offer(agent, step, forecast, fee, condition)
+            for step, forecast in zip(steps, forecasts)
+        }
+        if agent_id in checkpoint.active:
+            fee *= _ACTIVE_FEE
+        ratio = (
+            expected / quoted if quoted >= MIN_AMOUNT else self._predictor.tariffs(agent)[0].ratio
+        )
+        return unchecked(
+            Candidate,
+            offers=FrozenMap(offers),
+            quoted_fee=fee * quote,
+            fee=fee * quote * ratio,
+            synergy=self._predictor.synergies(agent_id, allowed),
+            version=agent.version,
+            seats=agent.max_concurrent or 1,
+        )
+
+    def _offer(
+        self, agent: Agent, step: Step, forecast: Forecast, fee: float, condition: Condition
+    ) -> Offer:
+        trust, uncertainty, confidence, quality, optimism, dispersion, price, time = forecast
+        cost, latency, remaining, wait_ms = price.expected, time.expected, 1.0, 0.0
+        if cost is None:
+            cost, _ = self._going_rate(step)
+        if latency is None:
+            _, latency = self._going_rate(step)
+        if step.name in self._begun:
+            outlook = self._begun[step.name].continued_by(agent.agent_id, forecast)
+            quality, optimism, remaining = outlook.quality, outlook.optimism, outlook.remaining
+            cost, latency = cost * outlook.cost, latency * outlook.latency
+        # Cantelli's bound: the chance of a zero, among scores of this mean and variance.
+        varies = dispersion * (1.0 - quality)
+        failure = varies and varies / (varies + quality)
+        if condition is not _AT_REST and not (step.is_in_flight and step.holder == agent.agent_id):
+            quality, optimism = quality * condition.health, optimism * condition.health
+            wait_ms = 0.0 if step.after else condition.wait_ms
+        return Offer(
+            agent.skills[step.skill],
+            trust,
+            uncertainty,
+            confidence,
+            quality,
+            price.quoted * remaining * (1.0 - fee),
+            cost * (1.0 - fee),
+            time.quoted * remaining,
+            latency,
+            optimism,
+            failure,
+            price.bills.spread,
+            time.bills.spread,
+            price.rate,
+            time.rate,
+            remaining,
+            wait_ms,
+        )
+
+    def _going_rate(self, step: Step) -> tuple[float, float]:
+        """The median cost and time of those peers that have any. With none, it is zero."""
+        kind = step.demands, step.share, step.work.size, step.work.tags
+        if kind not in self._going_rates:
+            peers = [self._predictor.forecasts(a, [step.work])[0] for a in self._peers_of(step)]
+            costs = [p.cost.expected for p in peers if p.cost.expected is not None]
+            times = [p.latency.expected for p in peers if p.latency.expected is not None]
+            self._going_rates[kind] = median(costs or [0.0]), median(times or [0.0])
+        return self._going_rates[kind]
+
+    def _forecast_of(self, agent_id: str | None, step: Step) -> Forecast | None:
+        agent = self._roster.get(agent_id or "")
+        if agent is None or step.skill not in agent.skills:
+            return None
+        bids = self._checkpoint.bids.get(agent.agent_id, EMPTY)
+        return self._predictor.forecasts(agent, [step.work], bids)[0]
+
+    def _completed(self) -> Mapping[str, StepEstimate]:
+        checkpoint, state = self._checkpoint, self._checkpoint.state
+        by_producer: dict[str | None, list[Work]] = {}
+        for name in sorted(state.completed_requirements):
+            work = checkpoint.work_of(checkpoint.requirements[name])
+            by_producer.setdefault(checkpoint.worker(name), []).append(work)
+        completed = {}
+        for agent_id, works in by_producer.items():
+            agent = self._roster.get(agent_id or "")
+            listed = [work for work in works if agent and work.skill in agent.skills]
+            forecasts = dict(zip(listed, self._predictor.forecasts(agent, listed) if agent else ()))
+            for work in works:
+                completed[work.name] = self._completed_step(work, agent, forecasts.get(work))
+        return FrozenMap(sorted(completed.items()))
+
+    def _completed_step(
+        self, work: Work, agent: Agent | None, forecast: Forecast | None
+    ) -> StepEstimate:
+        checkpoint, state = self._checkpoint, self._checkpoint.state
+        score, trust = state.scores.get(work.name), forecast.trust if forecast else ORDINARY_CLAIM
+        return unchecked(
+            StepEstimate,
+            agent_id=state.active_assignments.get(work.name),
+            skill=work.skill,
+            share=checkpoint.requirements[work.name].weight / checkpoint.total_weight,
+            completed=True,
+            retry=bool(state.past_attempts.get(work.name)),
+            score=score,
+            claim=agent.skills.get(work.skill, trust) if agent else trust,
+            trust=trust,
+            confidence=None,
+            quality=trust if score is None else score,
+            quoted_cost=0.0,
+            cost=0.0,
+            quoted_latency_ms=0.0,
+            latency_ms=0.0,
+            rescue=0.0,
+            remaining=0.0,
+            size=work.size,
+            tags=work.tags,
+            version=agent.version if agent else None,
+            cost_rate=None,
+            latency_rate=None,
+            tries=NO_TRIES,
+        )

@@ -1,0 +1,89 @@
+"""Who would be next if an agent's result were judged a failure, and what that is worth."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ..learning.hardness import with_score
+from ..model.work import NO_TRIES
+from .checkpoint import Checkpoint, Step
+from .estimates import Estimates, Offer
+from .schedule import paths_around
+from .utility import Prices
+
+# Of a longer shortlist only this many are weighed as fallbacks, which keeps the work linear.
+_WEIGHED = 16
+
+
+class Fallback(NamedTuple):
+    """The figures are for a whole try, given that the first one has failed."""
+
+    agent: str
+    chance: float  # that it is needed
+    quality: float
+    cost: float
+    latency_ms: float
+
+    def price(self, prices: Prices) -> float:
+        return self.chance * (prices.cost * self.cost + prices.latency * self.latency_ms)
+
+
+def fallbacks(
+    checkpoint: Checkpoint, estimates: Estimates, prices: Prices
+) -> Iterator[tuple[tuple[str, str], Fallback]]:
+    """By agent and step. A fallback is a candidate for the step, so it has passed the filter."""
+    steps = checkpoint.steps
+    offers: dict[str, dict[str, Offer]] = {step.name: {} for step in steps}
+    for agent, candidate in estimates.candidates.items():
+        for name, offer in candidate.offers.items():
+            offers[name][agent] = offer
+    costs = [min((o.cost for o in offers[s.name].values()), default=0.0) for s in steps]
+    times = [min((o.latency_ms for o in offers[s.name].values()), default=0.0) for s in steps]
+    spare = checkpoint.budget_left - sum(costs)
+    for step, cost, around in zip(steps, costs, paths_around(steps, times)):
+        if step.retries_left:
+            # All that the step may use, if every other step is as cheap and quick as it can be.
+            room = spare + cost, checkpoint.time_left_ms - around
+            for agent, fallback in _for_step(step, offers[step.name], room, estimates, prices):
+                yield (agent, step.name), fallback
+
+
+def _for_step(
+    step: Step,
+    offers: Mapping[str, Offer],
+    room: tuple[float, float],
+    estimates: Estimates,
+    prices: Prices,
+) -> Iterator[tuple[str, Fallback]]:
+    (budget, time_ms), worth = room, prices.value * step.share
+
+    def gain(offer: Offer, quality: float, cost: float, latency_ms: float) -> float:
+        return worth * (quality + offer.optimism) - prices.cost * cost - prices.latency * latency_ms
+
+    # Whoever is at work now could only be next by being moved off the step and back.
+    able = [
+        (agent, offer, offer.cost / offer.remaining, offer.latency_ms / offer.remaining)
+        for agent, offer in offers.items()
+        if offer.remaining
+        and offer.claim >= step.requirement.minimum
+        and not (step.is_in_flight and agent == step.holder)
+        and agent not in step.attempts
+    ]
+    if len(able) > _WEIGHED:
+        able.sort(key=lambda each: -gain(each[1], each[1].quality, *each[2:]))
+        del able[_WEIGHED:]
+
+    for first, own in offers.items():
+        hardness = estimates.correlations.hardness(with_score(NO_TRIES, 0.0, own.quality))
+        best, best_gain = None, 0.0
+        left = budget - own.cost - estimates.candidates[first].fee
+        for agent, offer, cost, latency_ms in able:
+            cost += estimates.candidates[agent].fee
+            if agent != first and cost <= left and own.latency_ms + latency_ms <= time_ms:
+                quality = hardness.quality(offer.quality)
+                cost *= hardness.dearness(offer.cost_spread)
+                latency_ms *= hardness.dearness(offer.latency_spread)
+                found = prices.grid + gain(offer, quality, cost, latency_ms)
+                if best is None or found > best_gain:
+                    best, best_gain = Fallback(agent, own.failure, quality, cost, latency_ms), found
+        if best:
+            yield first, best

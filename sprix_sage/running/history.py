@@ -1,0 +1,216 @@
+"""A run's task, clock and attempts, indexed so that no question about them reads them all."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from ..model import checks
+from ..model.decision import RouteDecision
+from ..model.errors import InputError
+from ..model.task import Requirement, Task
+from ..model.value import amended
+from .actions import Previous, Start
+from .attempt import Attempt, Spend
+from .endings import RULES, Ending
+from .frontier import Frontier
+
+
+class History:
+    def __init__(
+        self,
+        task: Task,
+        judge_cost: float,
+        attempts: Iterable[Attempt] = (),
+        began_ms: float | None = None,
+        now_ms: float | None = None,
+        retried_at: int = 0,
+    ) -> None:
+        self.task, self._judge_cost = task, judge_cost
+        self.began_ms, self.clock_ms = began_ms, now_ms
+        self.retried_at = retried_at  # attempts before this position no longer count as used
+        self.steps = {step.name: step for step in task.requirements}
+        self.total_weight = math.fsum(step.weight for step in task.requirements)
+        self.frontier = Frontier(task.requirements)
+        self.attempts: dict[str, Attempt] = {}
+        self.live: dict[str, Attempt] = {}  # by step, those that await the judge included
+        self.completed: dict[str, Attempt] = {}
+        self.workers: dict[str, None] = {}
+        self.not_before_ms: dict[str, float] = {}  # by agent
+        self.failure_count = 0
+        self.used: Counter[str] = Counter()  # by open step, its failures since the last retry
+        self._at_step: dict[str, list[str]] = {}
+        # Exact sums over the ended attempts, which are the same in whatever order they ended.
+        self._billed = self._estimated = Fraction(0)
+        for attempt in attempts:
+            self._check(attempt)
+            self.store(attempt)
+
+    def _check(self, attempt: Attempt) -> None:
+        checks.known([attempt.requirement], self.steps, "attempts", "step")
+        if attempt.attempt_id != self.next_id:
+            checks.refuse("attempt_id", repr(self.next_id), attempt.attempt_id)
+        if missing := set(self.steps[attempt.requirement].depends_on) - self.completed.keys():
+            raise InputError(f"{attempt.attempt_id!r} began before {min(missing)!r} was done")
+        if attempt.requirement in self.live or attempt.requirement in self.completed:
+            raise InputError(f"attempts holds two at once for the step {attempt.requirement!r}")
+        if self.clock_ms is None or not attempt.started_ms <= attempt.heard_ms <= self.clock_ms:
+            raise InputError(f"the times of {attempt.attempt_id!r} are out of order")
+
+    # Changing it
+
+    def tick(self, now_ms: float) -> None:
+        self.clock_ms = self.no_earlier(now_ms)
+        self.began_ms = self.clock_ms if self.began_ms is None else self.began_ms
+
+    def begin(self, name: str, decision: RouteDecision) -> Attempt:
+        who = self.next_id, name, decision.assignments[name], decision.steps[name]
+        source = decision.decision_id, decision.propensity
+        attempt = Attempt(*who, self.now_ms, self.now_ms, *source)
+        self.store(attempt)
+        return attempt
+
+    def store(self, attempt: Attempt) -> None:
+        name, before = attempt.requirement, self.attempts.get(attempt.attempt_id)
+        self.attempts[attempt.attempt_id] = attempt
+        if before is None:
+            self._at_step.setdefault(name, []).append(attempt.attempt_id)
+        elif before.ending:
+            self._count(before, -1)
+        if attempt.ending is None:
+            self.live[name] = attempt
+            return
+        self._count(attempt, +1)
+        if attempt.ending is Ending.COMPLETED:
+            self.completed[name] = attempt
+        if not (before and before.ending):
+            self._note_end(attempt, attempt.ending)
+
+    def _note_end(self, attempt: Attempt, ending: Ending) -> None:
+        name, agent_id, rule = attempt.requirement, attempt.agent_id, RULES[ending]
+        self.live.pop(name, None)
+        if not rule.backs_off:
+            self.workers[agent_id] = None
+        if attempt.not_before_ms is not None:
+            earlier = self.not_before_ms.get(agent_id, attempt.not_before_ms)
+            self.not_before_ms[agent_id] = max(earlier, attempt.not_before_ms)
+        if rule.uses_attempt:
+            self.failure_count += 1
+            self.used[name] += self._is_since_retry(attempt)
+        if ending is Ending.COMPLETED:
+            self.frontier.complete(name)
+            self.used.pop(name, None)
+
+    def _count(self, attempt: Attempt, sign: int) -> None:
+        billed, estimated = self.spend_of(attempt)
+        self._billed += Fraction(sign * billed)
+        self._estimated += Fraction(sign * estimated)
+
+    def add_steps(self, steps: Sequence[Requirement]) -> None:
+        self.task = replace(self.task, requirements=(*self.task.requirements, *steps))
+        self.steps.update((step.name, step) for step in steps)
+        self.total_weight = math.fsum(step.weight for step in self.task.requirements)
+        self.frontier.add(steps)
+
+    def retry(self) -> None:
+        self.retried_at, self.used = len(self.attempts), Counter()
+
+    def restart_clock(self, attempt: Attempt, delay_ms: float | None) -> None:
+        """Count its silence from now, and leave out `delay_ms` of its time or, if None, all."""
+        started_ms = min(attempt.started_ms + (delay_ms or 0.0), self.now_ms)
+        is_timed = attempt.is_timed and delay_ms is not None
+        self.store(amended(attempt, started_ms=started_ms, heard_ms=self.now_ms, is_timed=is_timed))
+
+    # Reading it
+
+    @property
+    def now_ms(self) -> float:
+        return self.clock_ms or 0.0
+
+    def no_earlier(self, now_ms: float) -> float:
+        """The clock never goes back, though reports may arrive out of order."""
+        return now_ms if self.clock_ms is None else max(now_ms, self.clock_ms)
+
+    @property
+    def elapsed_ms(self) -> float:
+        return min(self.now_ms - (self.began_ms or 0.0), checks.MAX_AMOUNT)
+
+    @property
+    def deadline_at_ms(self) -> float:
+        return (self.began_ms or 0.0) + self.task.deadline_ms
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.completed) == len(self.steps)
+
+    @property
+    def spend(self) -> Spend:
+        live = [self.spend_of(attempt) for attempt in self.live.values()]
+        return Spend(
+            float(self._billed) + sum(spend.billed for spend in live),
+            float(self._estimated) + sum(spend.estimated for spend in live),
+        )
+
+    def spend_of(self, attempt: Attempt) -> Spend:
+        return attempt.spend(self.now_ms, self._judge_cost)
+
+    def find(self, attempt_id: str) -> Attempt:
+        if checks.identifier(attempt_id, "attempt_id") not in self.attempts:
+            raise InputError(
+                f"attempt_id {attempt_id!r} is no attempt of task {self.task.task_id!r}"
+            )
+        return self.attempts[attempt_id]
+
+    def ended_at(self, name: str) -> list[Attempt]:
+        attempts = (self.attempts[attempt_id] for attempt_id in self._at_step.get(name, ()))
+        return [attempt for attempt in attempts if attempt.ending]
+
+    def refusals_at(self, name: str) -> list[Attempt]:
+        """The step's latest attempts, as far back as all were refused, the last first."""
+        refusals = []
+        for attempt_id in reversed(self._at_step.get(name, ())):
+            attempt = self.attempts[attempt_id]
+            if attempt.ending:
+                if not (RULES[attempt.ending].backs_off and self._is_since_retry(attempt)):
+                    break
+                refusals.append(attempt)
+        return refusals
+
+    def score(self) -> float | None:
+        """The weighted mean of the steps' scores, if every one has a score."""
+        total = 0.0
+        for name, step in self.steps.items():
+            score = self.completed[name].score if name in self.completed else None
+            if score is None:
+                return None
+            total += step.weight * score
+        return min(total / sum(step.weight for step in self.steps.values()), 1.0)
+
+    def start_of(self, attempt: Attempt) -> Start:
+        """The action behind an attempt that has not ended."""
+        step, earlier = self.steps[attempt.requirement], self.ended_at(attempt.requirement)
+        begun = [a for a in earlier if a.ending and not RULES[a.ending].backs_off]
+        return Start(
+            attempt.attempt_id,
+            self.task.task_id,
+            step.name,
+            attempt.estimate.skill,
+            attempt.agent_id,
+            {need: self.completed[need].output for need in step.depends_on},
+            next((a.output for a in reversed(earlier) if a.output is not None), None),
+            output_modes=step.output_modes,
+            previous=_previous(begun[-1]) if begun else None,
+        )
+
+    @property
+    def next_id(self) -> str:
+        return f"{self.task.task_id}#{len(self.attempts) + 1}"
+
+    def _is_since_retry(self, attempt: Attempt) -> bool:
+        return int(attempt.attempt_id.rpartition("#")[-1]) > self.retried_at
+
+
+def _previous(attempt: Attempt) -> Previous:
+    cause = attempt.ending or Ending.DROPPED
+    return Previous(cause.value, attempt.reason or "", attempt.fraction)

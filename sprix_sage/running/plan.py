@@ -1,0 +1,100 @@
+"""The plan in force: who owns the task, and who has each open step."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+from ..learning.credit import example_of
+from ..learning.update import Update
+from ..model.decision import RouteDecision
+from ..model.fields import Id, Total
+from ..model.state import Mode
+from ..model.value import Value, amended
+
+
+class Reserve(NamedTuple):
+    """What a step was to take of the budget and of the deadline, when all were planned."""
+
+    cost: Total
+    latency_ms: Total
+
+
+@dataclass(frozen=True, slots=True)
+class SavedPlan(Value):
+    owner_id: Id | None
+    mode: Mode | None = None  # None before the first decision acts
+    assignments: Mapping[str, Id] = field(default_factory=dict)
+    # What the task's end will teach about its first plan, with its score still to come.
+    forecast: Update | None = None
+    # For a long task alone: the decision that routine starts follow, and each step's reserve.
+    current: RouteDecision | None = None
+    reserves: Mapping[str, Reserve] = field(default_factory=dict)
+
+    _label = "TaskRun"
+
+
+def forecast_of(decision: RouteDecision) -> Update:
+    source = decision.task_id, decision.decision_id, decision.propensity, decision.labels
+    return Update((), {}, example_of(decision, 0.0, with_fallbacks=True), *source)
+
+
+class Plan:
+    def __init__(self, saved: SavedPlan) -> None:
+        self.owner_id, self.mode, self.current = saved.owner_id, saved.mode, saved.current
+        self.assignments, self._forecast = dict(saved.assignments), saved.forecast
+        self._reserved: list[Fraction] = []
+        self._reserve(saved.reserves)
+
+    def saved(self) -> SavedPlan:
+        kept = self.assignments, self._forecast, self.current, self._reserves
+        return SavedPlan(self.owner_id, self.mode, *kept)
+
+    def is_changed_by(self, decision: RouteDecision) -> bool:
+        return self.mode is None or decision.switch_recommended
+
+    def adopt(self, decision: RouteDecision, is_long: bool) -> None:
+        if self.mode is None:
+            self._forecast = forecast_of(decision)
+            if is_long:
+                self._reserve(_reserves_of(decision))
+        else:
+            self.current = decision if is_long else None
+        if self.is_changed_by(decision):
+            self.owner_id, self.mode = decision.agents[0], decision.mode
+        self.assignments.update(decision.assignments)
+
+    def complete(self, name: str) -> None:
+        self.assignments.pop(name, None)
+        if reserve := self._reserves.pop(name, None):
+            self._reserved = [total - Fraction(x) for total, x in zip(self._reserved, reserve)]
+
+    def outcome(self, score: float) -> Update | None:
+        """What the task's score teaches. It does so only once."""
+        forecast, self._forecast = self._forecast, None
+        if not (forecast and forecast.example):
+            return None
+        return amended(forecast, example=amended(forecast.example, success=score))
+
+    def reserve_beyond(self, names: Iterable[str]) -> Reserve:
+        within = [self._reserves[name] for name in names if name in self._reserves]
+        cost, latency_ms = (
+            max(float(total) - sum(reserve[side] for reserve in within), 0.0)
+            for side, total in enumerate(self._reserved)
+        )
+        return Reserve(cost, latency_ms)
+
+    def _reserve(self, reserves: Mapping[str, Reserve]) -> None:
+        self._reserves = dict(reserves)
+        # Exact sums, so that a restored run has the very same.
+        self._reserved = [
+            sum((Fraction(each[side]) for each in reserves.values()), Fraction(0))
+            for side in (0, 1)
+        ]
+
+
+def _reserves_of(decision: RouteDecision) -> dict[str, Reserve]:
+    """Steps overlap, so each gets a part of the plan's time in proportion to its own."""
+    steps = {name: decision.steps[name] for name in decision.assignments}
+    overlap = decision.latency_ms / (sum(step.latency_ms for step in steps.values()) or 1.0)
+    return {name: Reserve(step.cost, step.latency_ms * overlap) for name, step in steps.items()}

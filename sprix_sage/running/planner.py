@@ -1,0 +1,243 @@
+"""Asking the router for a run's next plan, in a way that cannot pass a step back and forth."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..model.agent import Bid
+from ..model.decision import RouteDecision
+from ..model.errors import InputError, NoRouteError
+from ..model.frozen import FrozenMap
+from ..model.state import ExecutionState, Omitted
+from ..model.task import Task, skill_of
+from ..model.value import amended
+from ..router import SAGERouter, core_of
+from ..routing.checkpoint import Checkpoint
+from .admission import Admission
+from .attempt import Attempt
+from .endings import RULES, Bar, Ending
+from .history import History
+from .options import Options
+from .plan import Plan
+from .state import part_of, state_of
+
+# A task of more steps than this is planned whole only once, and after that at its frontier.
+_LONG = 32
+# A frontier has this many steps that have not begun, and serves until half of them have.
+_FRONTIER = 16
+# A forecast of the remaining cost or time is easily off by this share of itself.
+_FORECAST_ERROR = 0.1
+# However good its agent, a draft is taken to have this chance of being judged worthless.
+_LEAST_SURPRISE = 0.1
+
+
+class Proposal(NamedTuple):
+    """A decision and, if the run has put it in place of the router's, which one and why."""
+
+    decision: RouteDecision
+    replaces: str | None = None
+    because: str | None = None
+
+    def instead(self, decision: RouteDecision, because: str) -> "Proposal":
+        decision = amended(decision, explanation=f"{decision.explanation} {because}")
+        return Proposal(decision, self.replaces or self.decision.decision_id, because)
+
+
+class _Question(NamedTuple):
+    task: Task
+    bids: list[Bid]
+    state: ExecutionState
+
+
+class Planner:
+    """It reads the run, and changes none of it."""
+
+    def __init__(
+        self,
+        router: SAGERouter,
+        options: Options,
+        history: History,
+        plan: Plan,
+        admission: Admission,
+    ) -> None:
+        self._router, self._core, self._options = router, core_of(router), options
+        self._history, self._plan, self._admission = history, plan, admission
+        self.bids: tuple[Bid, ...] = ()
+
+    @property
+    def is_long(self) -> bool:
+        return len(self._history.steps) > _LONG
+
+    # Proposing
+
+    def propose(self) -> Proposal:
+        """The router's plan, unless the run has reason to keep to its own."""
+        decision, question = self._route(self._question())
+        proposal = Proposal(decision)
+        if self._plan.mode and decision.switch_recommended:
+            proposal = self._restrained(proposal, question)
+        return self._within_pool(proposal, question)
+
+    def routine(self) -> Proposal | None:
+        """The last decision at a long task's frontier, while enough of it has yet to begin."""
+        decision, history = self._plan.current, self._history
+        if decision is None or not decision.feasible:
+            return None
+        open_steps = [name for name in decision.assignments if name not in history.completed]
+        covers_all = len(open_steps) + len(history.completed) == len(history.steps)
+        is_current = covers_all or 2 * (len(open_steps) - len(history.live)) >= _FRONTIER
+        return Proposal(decision) if is_current and self.starts_under(decision) else None
+
+    def stay_put(self) -> RouteDecision | None:
+        """The plan in force, if it is still allowed and gives no step to a barred agent."""
+        question = self._with_bars(self._question(), {})
+        names = [step.name for step in question.task.requirements]
+        return self._if_allowed(question, self.in_force(names))
+
+    def in_force(self, names: Collection[str]) -> dict[str, str]:
+        """Who has each of these steps. One that has no agent yet is the owner's."""
+        owner = self._plan.owner_id or self._router.incumbent_id
+        holders = {name: self._plan.assignments.get(name, owner) for name in names}
+        return {name: agent for name, agent in holders.items() if agent}
+
+    def _restrained(self, proposal: Proposal, question: _Question) -> Proposal:
+        decision, kept = proposal.decision, self.stay_put()
+        if kept and not kept.feasible and kept.utility >= decision.utility:  # limits force the move
+            if not decision.feasible:
+                return proposal.instead(kept, "No move would meet the limits.")
+            if self.displaced_by(decision) and self._is_near_miss(kept, question):
+                return proposal.instead(kept, "That is too near a miss to cancel better work for.")
+
+        # A step that keeps being moved is hard or noisily judged, and one more move will not help.
+        pinned = {a.requirement: a.agent_id for a in self.displaced_by(decision) if self._stays(a)}
+        if pinned and (kept := self._if_allowed(question, {**decision.assignments, **pinned})):
+            return proposal.instead(kept, "A step has been moved as often as max_attempts allows.")
+        return proposal
+
+    def _stays(self, attempt: Attempt) -> bool:
+        moves = sum(a.ending is Ending.MOVED for a in self._history.ended_at(attempt.requirement))
+        return moves >= self._options.max_attempts
+
+    def _is_near_miss(self, kept: RouteDecision, question: _Question) -> bool:
+        """Whether the plan may well meet its limits yet, and starts nothing on that hope."""
+        (task, _, state), hopeful = question, 1.0 - _FORECAST_ERROR
+        cost, latency_ms = (
+            kept.cost + state.omitted.cost,
+            kept.latency_ms + state.omitted.latency_ms,
+        )
+        return (
+            state.spent + hopeful * cost <= task.budget
+            and state.elapsed_ms + hopeful * latency_ms <= task.deadline_ms
+            and not self.starts_under(kept)
+        )
+
+    def _within_pool(self, proposal: Proposal, question: _Question) -> Proposal:
+        """If the pool could never pay for a start, the best plan for what the pool has left."""
+        account, (task, bids, state) = self._admission.account, question
+        if account is None or not self.beyond_pool(proposal.decision):
+            return proposal
+        budget = min(task.budget, state.spent + state.omitted.cost + account.unspent)
+        checkpoint = Checkpoint(
+            amended(task, budget=budget), state, self._router.incumbent_id, bids
+        )
+        with suppress(NoRouteError):
+            cheaper = self._if_allowed(question, self._core.best(checkpoint).assignments)
+            if cheaper and not self.beyond_pool(cheaper):
+                return proposal.instead(cheaper, "The pool could not pay for a better plan.")
+        return proposal
+
+    def beyond_pool(self, decision: RouteDecision) -> list[str]:
+        account = self._admission.account
+        starts = self.starts_under(decision) if account else []
+        return [s for s in starts if account and not account.could_afford(decision.steps[s].cost)]
+
+    # What a decision would do
+
+    def displaced_by(self, decision: RouteDecision) -> list[Attempt]:
+        live = self._history.live.items()
+        return [a for name, a in live if a.is_open and decision.assignments[name] != a.agent_id]
+
+    def starts_under(self, decision: RouteDecision) -> list[str]:
+        """The steps that it would start now, as far as this run's own attempts leave room."""
+        history, agents = self._history, self._core.roster.agents
+        displaced = {attempt.requirement for attempt in self.displaced_by(decision)}
+        staying = {name: a for name, a in history.live.items() if name not in displaced}
+        held, starts = Counter(a.agent_id for a in staying.values() if a.is_open), []
+        ready = filter(history.frontier.is_ready, decision.assignments)
+        for name in history.frontier.in_order(ready):
+            agent = agents.get(decision.assignments[name])
+            if agent and name not in staying and held[agent.agent_id] < (agent.max_concurrent or 1):
+                held[agent.agent_id] += 1
+                starts.append(name)
+        return starts
+
+    def worth_of_verdict(self, attempt: Attempt, fraction: float | None) -> float:
+        """What judging this attempt's draft is expected to gain, in money."""
+        if self._stays(attempt):
+            return 0.0
+        task, bids, state = self._with_bars(self._question(), {})
+        progress = state.inflight[attempt.requirement]
+        if fraction is not None:
+            elapsed_ms = progress.elapsed_ms and attempt.worked_ms(self._history.now_ms)
+            progress = replace(progress, fraction=fraction, spent=None, elapsed_ms=elapsed_ms)
+        inflight = {**state.inflight, attempt.requirement: replace(progress, quality=0.0)}
+        checkpoint = Checkpoint(task, replace(state, inflight=inflight), None, bids)
+        believed = attempt.estimate.quality if attempt.quality is None else attempt.quality
+        gain = self._core.gain_from_moving(checkpoint, attempt.requirement)
+        return max(1.0 - believed, _LEAST_SURPRISE) * gain
+
+    # Asking
+
+    def _question(self) -> _Question:
+        history, task = self._history, self._history.task
+        names: Collection[str] = history.steps
+        omitted = Omitted()
+        if self.is_long and self._plan.mode:
+            names = history.frontier.next_up(history.live, max(_FRONTIER, len(history.live)))
+            task, omitted = part_of(history, self._plan, names)
+        state = state_of(history, self._plan, self._options, names)
+        conditions = self._admission.conditions({skill_of(step) for step in task.requirements})
+        agents, within = self._core.roster.agents, {None, *names}
+        bids = [bid for bid in self.bids if bid.agent_id in agents and bid.requirement in within]
+        return _Question(
+            task, bids, amended(state, omitted=omitted, conditions=FrozenMap(conditions))
+        )
+
+    def _route(self, question: _Question) -> tuple[RouteDecision, _Question]:
+        """Route, using an agent that left a step only if nobody else can take it."""
+        lifted: Counter[str] = Counter()
+        while True:
+            barred = self._with_bars(question, lifted)
+            try:
+                return self._router.route(*barred), barred
+            except NoRouteError as error:
+                # With no step blocked, the limits are the cause, and any bar may break them.
+                bars = barred.state.barred_agents
+                stuck = error.blocked_steps or tuple(bars)
+                if not stuck or not bars.keys() >= set(stuck):
+                    raise
+                lifted.update(stuck)
+
+    def _with_bars(self, question: _Question, lifted: Mapping[str, int]) -> _Question:
+        history, bars = self._history, dict[str, set[str]]()
+        for name in (step.name for step in question.task.requirements):
+            holder = history.live[name].agent_id if name in history.live else None
+            for attempt in history.ended_at(name) if name not in history.completed else ():
+                rule = RULES[attempt.ending or Ending.DROPPED]
+                bar = Bar.NONE if self._options.retry_in_place and rule.uses_attempt else rule.bar
+                if bar > lifted.get(name, Bar.NONE) and attempt.agent_id != holder:
+                    bars.setdefault(name, set()).add(attempt.agent_id)
+        state = replace(question.state, barred_agents=bars) if bars else question.state
+        return question._replace(state=state)
+
+    def _if_allowed(
+        self, question: _Question, assignments: Mapping[str, str]
+    ) -> RouteDecision | None:
+        task, bids, state = question
+        try:
+            decision = self._router.evaluate(task, assignments, bids, state)
+        except InputError:
+            return None
+        return decision if decision.feasible or self._core.settings.allow_degraded else None

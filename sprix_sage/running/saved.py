@@ -1,0 +1,110 @@
+"""The stored form of a run, and the way up from version 1."""
+
+from dataclasses import dataclass
+
+from ..model import checks
+from ..model.agent import Bid
+from ..model.decision import RouteDecision
+from ..model.fields import Count, Signed
+from ..model.stored import Body, Format, Upgrade
+from ..model.task import Task
+from ..model.value import Value, nested
+from .approval import SavedApproval
+from .attempt import Attempt
+from .options import Options
+from .outbox import SavedOutbox
+from .plan import SavedPlan, forecast_of
+
+
+@dataclass(frozen=True, slots=True)
+class SavedRun(Value):
+    task: Task
+    options: Options
+    plan: SavedPlan
+    approval: SavedApproval
+    outbox: SavedOutbox
+    status: str = "running"  # for whoever lists saved runs; it follows from the rest
+    revision: Count = 0  # it rises with every change
+    attempts: tuple[Attempt, ...] = ()
+    began_ms: Signed | None = None
+    now_ms: Signed | None = None
+    retried_at: Count = 0
+    bids: tuple[Bid, ...] = ()
+    roster_digest: str = ""  # as it was last looked at
+    has_news: bool = True  # since the last decision
+    is_routine: bool = False  # that news is only of steps that went as forecast
+    obstacle: str | None = None  # found by the last decision
+    halt: str | None = None  # an obstacle that stands until `retry`
+    cancel_reason: str | None = None
+
+    _label = "saved run"
+
+    def _reconcile(self) -> None:
+        steps = {step.name: step for step in self.task.requirements}
+        checks.known(self.plan.assignments, steps, "the plan", "step")
+        for decision in filter(None, (self.plan.current, self.approval.decision)):
+            checks.known(decision.steps, steps, "a decision", "step")
+
+
+def _from_ledger(body: Body) -> Body:
+    """Version 1 kept options, plan, approval and outbox in one flat record."""
+    body = dict(body)
+
+    def take(*names: str) -> Body:
+        return {name: body.pop(name) for name in names}
+
+    body["options"] = take("stall_after_ms", "accept_score", "max_attempts", "retry_in_place")
+    body["outbox"] = take("actions", "updates", "records")
+    body["attempts"] = [_attempt(dict(attempt)) for attempt in body["attempts"]]
+
+    plan = SavedPlan(body.pop("owner_id"))
+    if decision := checks.optional(nested(RouteDecision))(body.pop("plan"), "plan"):
+        done = {a["requirement"] for a in body["attempts"] if a["ending"] == "completed"}
+        assignments = {name: a for name, a in decision.assignments.items() if name not in done}
+        is_over = len(done) == len(decision.steps)
+        forecast = None if is_over else forecast_of(decision)
+        plan = SavedPlan(plan.owner_id, decision.mode, assignments, forecast)
+    body["plan"] = plan.to_dict()
+
+    held, total, approved, rejected = take("held", "held_total", "approved", "rejected").values()
+    stage = {None: "held", True: "approved", False: "rejected"}[approved] if held else "none"
+    if held:
+        held = held | {"violations": list(map(_violation, held["constraint_violations"]))}
+    body["approval"] = {"stage": stage, "decision": held, "total": total, "rejected": rejected}
+    return body
+
+
+def _attempt(attempt: Body) -> Body:
+    phase, waiting_for, failure = (attempt.pop(n) for n in ("phase", "waiting_for", "failure"))
+    if phase == "live":
+        phase = "working" if waiting_for is None else "waiting"
+        news = {"ending": None, "reason": waiting_for, "cost_fraction": attempt["fraction"]}
+        took_ms = attempt["heard_ms"] - attempt["started_ms"]
+        return attempt | news | {"phase": phase, "fraction_ms": took_ms, "cost_ms": took_ms}
+    if phase == "completed":
+        attempt["fraction"] = 1.0
+    ending = {"failed": "work"}.get(phase, phase)
+    billed = None if attempt["cost"] is None else 1.0
+    return attempt | {
+        "phase": "ended",
+        "ending": ending,
+        "reason": failure,
+        "cost_fraction": billed,
+    }
+
+
+def _violation(text: str) -> Body:
+    """Version 1 had violations only as text, such as `minimum:sql:0.4<0.9`."""
+    subject, _, figures = text.rpartition(":")
+    limit, _, step = subject.partition(":")
+    figure, bound = map(float, figures.replace("<", ">").split(">"))
+    return {"limit": limit, "figure": figure, "bound": bound, "step": step or None}
+
+
+_ADDED_IN_2 = """
+    status revision is_routine retried_at halt cancel_reason stop_at_limits judge_cost has_pool
+    labels size tags decision_id propensity violations fallbacks output_modes previous
+    not_before_ms has_stalled verdicts late_verdict fraction_ms cost_ms reviewed_ms reviewed_pace
+    rescue remaining version cost_rate latency_rate tries task_id step spent amount rate
+"""
+FORMAT = Format("sprix-sage-router/run", {2: Upgrade(_ADDED_IN_2.split(), _from_ledger)})

@@ -1,0 +1,230 @@
+"""Seats and health: how each agent stands now, as the runs of one router have found it.
+
+Nothing here is learned or saved. Claims are held weakly, so a run that is forgotten frees its own.
+"""
+
+import math
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
+
+from .model.agent import Agent
+from .model.checks import MAX_AMOUNT
+from .model.state import Condition
+
+# A refusal benches an agent this long at first, and twice as long each time up to the second.
+FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS = 100.0, 10_000.0
+# A bench also ends after this many starts elsewhere, since runs need not share a clock.
+_BENCH_STARTS = 50
+# A capacity that refusals have shown grows by this much with each delivery, in case it has risen.
+_CAPACITY_GROWTH = 0.1
+# The share of attempts lost follows about the last ten, but a second loss in a row counts for half.
+_LOSS_WEIGHT, _REPEATED_LOSS_WEIGHT = 0.1, 0.5
+# Losses are held against an agent for a minute, or for ten times as long as its last attempt took.
+_LOSSES_KEPT_MS, _LOSSES_KEPT_ATTEMPTS = 60_000.0, 10.0
+# A run that is this late to look for its seat does not hold up those behind it.
+_GRACE_MS = 1_000.0
+
+
+@dataclass(eq=False)
+class Claim:
+    """A place in an agent's queue, which becomes a seat."""
+
+    agent_id: str
+    expected_ms: float
+    since_ms: float
+    number: int = 0
+    due_ms: float = math.inf  # when its run will look again
+    due_to_start_ms: float = math.inf  # as was first forecast
+    attempt_id: str | None = None  # once it is a seat
+
+
+@dataclass
+class _Spell:
+    """A stretch of time, cut short by starts elsewhere."""
+
+    until_ms: float = -math.inf
+    length_ms: float = 0.0
+    until_starts: int = 0
+
+    def left_ms(self, now_ms: float, starts: int) -> float:
+        self.until_ms = min(self.until_ms, now_ms + self.length_ms)  # for a clock that is behind
+        return max(self.until_ms - now_ms, 0.0) if starts < self.until_starts else 0.0
+
+
+@dataclass
+class _Station:
+    """One agent."""
+
+    seats: WeakSet[Claim] = field(default_factory=WeakSet)
+    queue: WeakKeyDictionary[Claim, None] = field(default_factory=WeakKeyDictionary)
+    numbers: Iterator[int] = field(default_factory=count)
+    capacity: float = math.inf  # as its refusals have shown
+    bench: _Spell = field(default_factory=_Spell)
+    refusals: int = 0  # in a row
+    is_down: bool = False  # the last of them found nobody there
+    losses: float = 0.0
+    losses_in_a_row: int = 0
+    losses_count: _Spell = field(default_factory=_Spell)  # while they are held against it
+
+    def room(self, agent: Agent) -> float:
+        """One attempt at a time finds out whether an agent that was down is back."""
+        room = min(agent.max_concurrent or math.inf, 1.0 if self.is_down else self.capacity)
+        return room if room == math.inf else math.floor(room)
+
+
+class Traffic:
+    """It is safe from many threads. A copy of a router starts with no traffic."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stations: dict[str, _Station] = {}
+        self._starts = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Traffic, ()
+
+    # Seats
+
+    def take(self, claim: Claim, agent: Agent, now_ms: float) -> bool:
+        """Seat the claim if its turn has come, and otherwise keep its place in the queue."""
+        with self._lock:
+            station = self._station(claim.agent_id)
+            if self._has_turn(station, claim, agent, now_ms):
+                station.queue.pop(claim, None)
+                station.seats.add(claim)
+                self._starts += 1
+                return True
+            if claim not in station.queue:
+                station.queue[claim], claim.number = None, next(station.numbers)
+            return False
+
+    def has_turn(self, claim: Claim, agent: Agent, now_ms: float) -> bool:
+        with self._lock:
+            return self._has_turn(self._station(claim.agent_id), claim, agent, now_ms)
+
+    def _has_turn(self, station: _Station, claim: Claim, agent: Agent, now_ms: float) -> bool:
+        free = station.room(agent) - len(station.seats)
+        if free <= 0 or station.bench.left_ms(now_ms, self._starts):
+            return False
+        for ahead in station.queue if free < math.inf else ():
+            if ahead is claim or free <= 0:
+                break
+            free -= now_ms <= ahead.due_ms + _GRACE_MS
+        return free > 0
+
+    def adopt(self, claim: Claim) -> Claim:
+        """The seat of a restored attempt: the one that it still has here, or else a new one."""
+        with self._lock:
+            seats = self._station(claim.agent_id).seats
+            claim = next((seat for seat in seats if seat.attempt_id == claim.attempt_id), claim)
+            seats.add(claim)
+            return claim
+
+    def release(self, claim: Claim) -> None:
+        with self._lock:
+            if station := self._stations.get(claim.agent_id):
+                station.seats.discard(claim)
+                station.queue.pop(claim, None)
+
+    # What attempts show
+
+    def delivered(self, agent_id: str, took_ms: float, now_ms: float) -> None:
+        with self._lock:
+            station = self._station(agent_id)
+            station.capacity += _CAPACITY_GROWTH
+            if station.is_down or not station.bench.left_ms(now_ms, self._starts):
+                station.bench, station.refusals, station.is_down = _Spell(), 0, False
+            was_probe = not station.losses_count.left_ms(now_ms, self._starts)
+            station.losses *= 1.0 - (_REPEATED_LOSS_WEIGHT if was_probe else _LOSS_WEIGHT)
+            if was_probe and station.losses_in_a_row > 1:  # an outage is over
+                station.losses = 0.0
+            station.losses_in_a_row = 0
+            self._count_losses(station, took_ms, now_ms)
+
+    def lost(self, agent_id: str, took_ms: float, now_ms: float) -> None:
+        with self._lock:
+            station = self._station(agent_id)
+            weight = _REPEATED_LOSS_WEIGHT if station.losses_in_a_row > 1 else _LOSS_WEIGHT
+            station.losses += weight * (1.0 - station.losses)
+            station.losses_in_a_row += 1
+            self._count_losses(station, took_ms, now_ms)
+
+    def refused(
+        self, agent_id: str, is_down: bool, retry_after_ms: float | None, now_ms: float
+    ) -> None:
+        """The agent was busy, or could not be reached. Its claim has been released."""
+        with self._lock:
+            station = self._station(agent_id)
+            station.is_down = is_down
+            if not is_down:
+                station.capacity = min(station.capacity, max(len(station.seats), 1))
+            # Attempts that were sent together are refused together, and count as one.
+            station.refusals += not station.bench.left_ms(now_ms, self._starts)
+            length_ms = backoff_ms(station.refusals) if retry_after_ms is None else retry_after_ms
+            station.bench = self._spell(min(length_ms, LONGEST_BACKOFF_MS), now_ms)
+
+    def _count_losses(self, station: _Station, took_ms: float, now_ms: float) -> None:
+        length_ms = max(_LOSSES_KEPT_MS, _LOSSES_KEPT_ATTEMPTS * took_ms)
+        station.losses_count = self._spell(length_ms, now_ms)
+
+    def _spell(self, length_ms: float, now_ms: float) -> _Spell:
+        return _Spell(now_ms + length_ms, length_ms, self._starts + _BENCH_STARTS)
+
+    # Reading
+
+    def is_down(self, agent_id: str) -> bool:
+        station = self._stations.get(agent_id)
+        return station is not None and station.is_down
+
+    def condition(self, agent: Agent, own: Collection[Claim], now_ms: float) -> Condition:
+        """How the agent stands for the run that has these claims on it."""
+        with self._lock:
+            return self._condition(self._station(agent.agent_id), agent, own, now_ms)
+
+    def conditions(
+        self, agents: Mapping[str, Agent], own: Mapping[str, Collection[Claim]], now_ms: float
+    ) -> dict[str, Condition]:
+        """The same for every agent that is not at rest."""
+        found = {}
+        with self._lock:
+            for agent_id, station in list(self._stations.items()):
+                agent, is_in_use = agents.get(agent_id), station.seats or station.queue
+                if agent and (is_in_use or station.refusals or station.losses > _LOSS_WEIGHT**2):
+                    found[agent_id] = self._condition(station, agent, own.get(agent_id, ()), now_ms)
+                elif not is_in_use:
+                    del self._stations[agent_id]
+        return found
+
+    def _condition(
+        self, station: _Station, agent: Agent, own: Collection[Claim], now_ms: float
+    ) -> Condition:
+        wait_ms, health = station.bench.left_ms(now_ms, self._starts), 1.0
+        if wait_ms and station.is_down:
+            health = 0.5**station.refusals
+        if station.losses_count.left_ms(now_ms, self._starts):  # one loss may happen to anyone
+            health *= 1.0 - max(station.losses - _LOSS_WEIGHT, 0.0)
+
+        ahead, head = len(station.queue), next(iter(station.queue), None)
+        for claim in own:
+            if head and claim in station.queue:
+                ahead = min(ahead, claim.number - head.number)
+        load = ahead + len(station.seats) - sum(claim in station.seats for claim in own)
+        if (must_end := load + 1 - station.room(agent)) > 0:
+            claims = list(station.seats) or list(filter(None, [head]))
+            usual_ms = sum(claim.expected_ms for claim in claims) / max(len(claims), 1)
+            wait_ms += (must_end - 0.5) * max(usual_ms, 1.0) / station.room(agent)
+        return Condition(health, min(wait_ms, MAX_AMOUNT), load)
+
+    def _station(self, agent_id: str) -> _Station:
+        if agent_id not in self._stations:
+            self._stations[agent_id] = _Station()
+        return self._stations[agent_id]
+
+
+def backoff_ms(refusals: int) -> float:
+    doublings = min(refusals - 1, math.log2(LONGEST_BACKOFF_MS / FIRST_BACKOFF_MS))
+    return FIRST_BACKOFF_MS * math.pow(2.0, doublings)

@@ -11,7 +11,7 @@ from sprix_sage import Requirement, SAGERouter, Task
 planner_card = {"name": "Planner", "url": "https://planner.example", "skills": [{"id": "planning"}]}
 coder_card = {"name": "Coder", "url": "https://coder.example", "skills": [{"id": "coding"}]}
 
-# A card says what an agent does. How well, and at what price, is for you to say.
+# A card says what an agent does. How well, and at what price, you may say if you know.
 planner = profile_from_agent_card(
     planner_card, agent_id="planner", skill_scores={"planning": 0.94}, cost=0.08, latency_ms=900
 )

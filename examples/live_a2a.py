@@ -9,8 +9,8 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,10 @@ except ImportError as error:
     sys.exit(f'This example needs the A2A SDK ({error}). In the clone, run: pip install ".[dev]"')
 
 import run_in_process as sums
-from sdk_execute import Event, follow
+from sdk_transport import transport
 
-from sprix_a2a import AgentCardProfile, Exchange, profile_from_agent_card
-from sprix_sage import Agent, SAGERouter, Start, Task, TaskRun, drive
+from sprix_a2a import AgentCardProfile, Dispatcher, profile_from_agent_card
+from sprix_sage import Agent, SAGERouter, Start, Task, TaskRun
 
 LATENCY_MS = 4_000  # about what one agent would take for the whole task
 STALL_AFTER_MS = 30_000  # far more than any pause in this story
@@ -85,23 +85,20 @@ async def main(processes: dict[str, Process]) -> None:
             name = agent.agent_id
             profiles[name], clients[name] = await connect(agent, processes[name], http)
 
-        def execute(start: Start) -> AsyncIterator[Event]:
-            exchange = Exchange(start, profiles[start.agent_id], protocol="1.0")
-            request = exchange.request(f"Work out the {start.requirement}.")
-            return follow(clients[start.agent_id], exchange, request)
+        def prompt(start: Start) -> str:
+            return f"Work out the {start.requirement}."
 
         def show(record: dict[str, Any]) -> None:
-            if record["kind"] == "progress" and record["fraction"] == KILL_AT:
-                at_work = {start.attempt_id: start.agent_id for start in run.open_attempts}
-                if at_work.get(record["attempt_id"]) == "flaky":
-                    processes["flaky"].kill()
+            if (record.get("agent_id"), record.get("fraction")) == ("flaky", KILL_AT):
+                processes["flaky"].kill()
             if line := sums.describe(record):
                 print(f"{time.monotonic() - began:5.1f} s  {line}", flush=True)
 
         router = SAGERouter([profile.agent for profile in profiles.values()], "steady")
         task, began = Task("sums", sums.STEPS, budget=1.0), time.monotonic()
         run = TaskRun(router, task, stall_after_ms=STALL_AFTER_MS, log=show)
-        await drive(run, execute, judge)
+        send = partial(transport, clients)
+        await Dispatcher(profiles.values(), send, prompt, reconnect_ms=1000).drive(run, judge)
 
         for remote in (await clients["sloppy"].list_tasks(ListTasksRequest())).tasks:
             print(f"sloppy's own record of its task says {TaskState.Name(remote.status.state)}")

@@ -35,7 +35,7 @@ STUCK_AT = {"flaky": TERMS // 2, "sloppy": TERMS - 1}
 
 
 def numbers(message: Message, label: str) -> list[int]:
-    """The numbers in the parts that an `Exchange` labelled as "input", or as "partial"."""
+    """The numbers in the parts that the dispatcher labelled as "input", or as "partial"."""
     parts = MessageToDict(message)["parts"]
     labelled = [part for part in parts if label in part.get("metadata", {}).get(METADATA_KEY, {})]
     return [int(word) for part in labelled for word in part.get("text", "").split()]
@@ -85,8 +85,8 @@ def card_of(name: str, address: str) -> AgentCard:
         "version": "1.0.0",
         "supportedInterfaces": [interface],
         "capabilities": {"streaming": True},
-        "defaultInputModes": ["text/plain"],
-        "defaultOutputModes": ["text/plain"],
+        "defaultInputModes": ["text/plain", "application/json"],
+        "defaultOutputModes": ["text/plain", "application/json"],
         "skills": [{"id": s, "name": s, "description": s, "tags": ["sums"]} for s in skills],
     }
     return ParseDict(card, AgentCard())

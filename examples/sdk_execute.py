@@ -1,4 +1,6 @@
-"""From a client of the official `a2a-sdk` 1.x to the events that `drive` wants. Copy this file.
+"""From a client of the official `a2a-sdk` 1.x to the events that `drive` wants.
+
+New programs should use `Dispatcher` with sdk_transport.py, which also polls, saves and re-attaches.
 
 exchange = Exchange(start, profile, protocol="1.0")  # the SDK translates for a 0.3 agent
 return follow(client, exchange, exchange.request(text))

@@ -1,13 +1,18 @@
-"""Agent Cards, execution plans and exchanges with A2A agents, for the router. No I/O."""
+"""Agent Cards, execution plans and exchanges with A2A agents. You supply the network."""
 
+from .calls import AgentBusy, Call
 from .cards.profile import AgentCardProfile, profile_from_agent_card
+from .dispatcher import Dispatcher
 from .exchange import Exchange
 from .plans import ExecutionPlan, ExecutionStep, execution_plan
 from .wire.reports import METADATA_KEY
 
 __all__ = [
     "METADATA_KEY",
+    "AgentBusy",
     "AgentCardProfile",
+    "Call",
+    "Dispatcher",
     "Exchange",
     "ExecutionPlan",
     "ExecutionStep",

@@ -98,7 +98,8 @@ class Conversation(Value):
         return _FORMAT.read(cls, saved, "saved exchange")
 
     def _send(self, message: Json, waits: bool) -> Json:
-        return self._params(message=message) | configuration(self.protocol, (), waits)
+        wanted = self.start.output_modes
+        return self._params(message=message) | configuration(self.protocol, wanted, waits)
 
     def _params(self, **params: Any) -> Json:
         return ({"tenant": self.tenant} if self.tenant else {}) | params

@@ -1,13 +1,21 @@
 """Cards, responses and the checks that several test files share."""
 
+import asyncio
 import copy
 import dataclasses
+import importlib.util
 import json
 import pickle
+import time
+import unittest
 from pathlib import Path
 
 from sprix_a2a import METADATA_KEY, Exchange, profile_from_agent_card
 from sprix_sage import Start
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+HAS_SDK = all(map(importlib.util.find_spec, ("a2a", "cryptography", "jwt", "uvicorn")))
+needs_sdk = unittest.skipUnless(HAS_SDK, 'needs the A2A SDK: pip install ".[dev]"')
 
 # One agent's card as the official Python SDK serves it: in 0.3, in 1.0, and in both at once.
 SDK_FORMS = ("0.3", "1.0", "merged")
@@ -82,4 +90,19 @@ def snapshot(state, *texts, report=None, said=None):
 
 
 def text_in(event):
-    return "".join(p.get("text", "") for a in event.output["artifacts"] for p in a["parts"])
+    return text_of(event.output)
+
+
+def text_of(output):
+    return "".join(p.get("text", "") for a in output["artifacts"] for p in a["parts"])
+
+
+def endings(log):
+    return [record["ending"] for record in log if record.get("ending")]
+
+
+async def until(condition):
+    give_up = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < give_up, "it never came about"
+        await asyncio.sleep(0.01)

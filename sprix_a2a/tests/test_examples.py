@@ -8,9 +8,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from .support import card_with
+from .support import EXAMPLES, card_with
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 DEFAULT = {"score": 0.7, "cost": 1, "latency_ms": 100}
 
 

@@ -182,6 +182,13 @@ class Cancels(unittest.TestCase):
 class StoredForms(unittest.TestCase):
     """What each release stored must open in every later one. Add fixtures; never edit them."""
 
+    def test_version_two_holds_an_answer_that_is_yet_to_be_accepted(self):
+        saved = json.loads((Path(__file__).parent / "fixtures" / "exchange-2.json").read_bytes())
+        exchange = Exchange.from_dict(saved, profile_of(card_with()))
+        self.assertEqual(exchange.to_dict(), saved)
+        *_, done = feed_all(exchange, [chunk("Ada"), status("COMPLETED")])
+        self.assertEqual(text_in(done), "Dear Ada")
+
     def test_version_one_goes_on_from_its_question_to_its_end(self):
         saved = json.loads((Path(__file__).parent / "fixtures" / "exchange-1.json").read_bytes())
         exchange = Exchange.from_dict(saved, profile_of(card_with()))

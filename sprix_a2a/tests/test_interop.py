@@ -1,20 +1,25 @@
 """Against the official SDK: its parser, its client, and live agents."""
 
 import asyncio
-import importlib.util
 import runpy
 import subprocess
 import sys
 import unittest
-from pathlib import Path
 
 from sprix_sage import Completed, Waiting
 
-from .support import chunk, exchange_of, feed_all, recording, snapshot, status, text_in
-
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-HAS_SDK = all(map(importlib.util.find_spec, ("a2a", "cryptography", "jwt", "uvicorn")))
-needs_sdk = unittest.skipUnless(HAS_SDK, 'needs the A2A SDK: pip install ".[dev]"')
+from .support import (
+    EXAMPLES,
+    HAS_SDK,
+    chunk,
+    exchange_of,
+    feed_all,
+    needs_sdk,
+    recording,
+    snapshot,
+    status,
+    text_in,
+)
 
 if HAS_SDK:
     from a2a import types
@@ -46,10 +51,10 @@ class TheSdk(unittest.TestCase):
         printed = subprocess.check_output(command, text=True, timeout=120)
         self.assertEqual(printed.count("verified a card"), 3)
         for expected in (
-            r"cancel +sloppy +moved to steady",
+            r"cancel +squares +sloppy +moved to steady",
             r"its task says TASK_STATE_CANCELED",
             r"squares: steady kept 1 of the \d terms",
-            r"failed +A2AClientError",
+            r"failed +cubes +flaky +ConnectionError",
             r"cubes: steady kept 4 of the 4 terms",
             r"done: the total is 1500",
         ):

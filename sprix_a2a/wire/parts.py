@@ -48,9 +48,9 @@ def check_parts(values: Any, field: str) -> list[Json]:
 
 
 def unknown_keys(fields: Mapping[str, Any], known: Iterable[str]) -> list[str]:
-    """The keys that hold something, and are not among these in either spelling."""
+    """The keys that hold more than a flag, and are not among these in either spelling."""
     spelled = {spelling for key in known for spelling in spellings(key)}
-    return [k for k, held in fields.items() if k not in spelled and held not in (None, "", [], {})]
+    return [k for k, held in fields.items() if k not in spelled and held and held is not True]
 
 
 def refuse_unread(keys: Collection[str], field: str) -> None:

@@ -42,6 +42,8 @@ def handed_over(start: Start, modes: Collection[str], fit: Fit) -> Iterator[Json
 def about(start: Start, skill_id: str) -> Json:
     """The metadata of a first message. The protocol has no field for any of it."""
     facts: Json = {"skill": skill_id, "task": start.task_id, "step": start.requirement}
+    if start.previous:
+        facts["previous"] = {k: v for k, v in start.previous._asdict().items() if v is not None}
     return {METADATA_KEY: facts | {"attempt": start.attempt_id}}
 
 

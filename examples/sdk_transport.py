@@ -1,0 +1,56 @@
+"""A transport for `Dispatcher` on the client of the official `a2a-sdk` 1.x. Copy this file.
+
+Make each agent's client with `create_client`, from the card that you verified, with your
+interceptors, and with `ClientConfig`'s defaults for streaming and polling.
+"""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import httpx
+from a2a import types
+from a2a.client import Client, ClientCallContext
+from a2a.compat.v0_3 import conversions
+from a2a.compat.v0_3 import types as legacy
+from a2a.utils.errors import JSON_RPC_ERROR_CODE_MAP, A2AError
+from google.protobuf.json_format import MessageToDict, ParseDict
+
+from sprix_a2a import Call
+
+# The SDK hangs up on an agent that is quiet for five seconds. Leave that to `stall_after_ms`.
+PATIENCE_S = 24 * 3600
+
+
+async def transport(clients: Mapping[str, Client], call: Call) -> AsyncIterator[Any]:
+    """Give `clients`, by agent id, with `functools.partial`."""
+    extensions = {name: value for name, value in call.headers.items() if name != "A2A-Version"}
+    client = clients[call.agent_id]
+    context = ClientCallContext(timeout=PATIENCE_S, service_parameters=extensions)
+    try:
+        if call.method in ("GetTask", "tasks/get"):
+            get = ParseDict(call.params, types.GetTaskRequest())
+            yield MessageToDict(await client.get_task(get, context=context))
+        elif call.method in ("CancelTask", "tasks/cancel"):
+            cancel = ParseDict(call.params, types.CancelTaskRequest())
+            yield MessageToDict(await client.cancel_task(cancel, context=context))
+        else:
+            async for response in client.send_message(send_request(call), context=context):
+                yield MessageToDict(response)
+    except A2AError as error:
+        if isinstance(cause := error.__cause__, (httpx.ConnectError, httpx.ConnectTimeout)):
+            raise ConnectionError(str(error)) from error
+        if isinstance(cause, httpx.HTTPStatusError):
+            got = cause.response
+            yield await anext(call.read(got.status_code, got.headers, got.aiter_bytes()))
+        elif code := JSON_RPC_ERROR_CODE_MAP.get(type(error)):
+            yield {"error": {"code": code, "message": str(error)}}
+        else:
+            raise
+
+
+def send_request(call: Call) -> types.SendMessageRequest:
+    """The client takes protocol 1.0, even for an agent that speaks 0.3."""
+    if call.method.startswith("message/"):
+        request = legacy.SendMessageRequest(id=1, params=call.body["params"])
+        return conversions.to_core_send_message_request(request)
+    return ParseDict(call.params, types.SendMessageRequest())

@@ -1,0 +1,88 @@
+"""What a dispatcher holds for one run, and the form in which the two are saved together."""
+
+import asyncio
+import inspect
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sprix_sage import InputError, TaskRun
+from sprix_sage.model import checks
+from sprix_sage.model.stored import Format
+
+from .conversation import Conversation
+from .shapes import json_object
+from .wire.parts import Json
+
+Save = Callable[[Json], Any]
+
+_FORMAT = Format("sprix-sage-router/dispatch")
+
+
+@dataclass(slots=True)
+class RunState:
+    conversations: dict[str, Conversation] = field(default_factory=dict)  # by attempt id
+    revision: int = 0  # of the last save
+    # Two workers that restore one run must never save the same data, or a store could not tell.
+    writer: str = field(default_factory=lambda: uuid.uuid4().hex)
+    unsent: set[str] = field(default_factory=set)  # attempts whose answer surely has not arrived
+    is_driven: bool = False
+
+    def conversation_of(self, attempt_id: str) -> Conversation:
+        if attempt_id not in self.conversations:
+            raise InputError(
+                f"this dispatcher has no exchange for the attempt {attempt_id!r}; "
+                "open a saved run with Dispatcher.restore"
+            )
+        return self.conversations[attempt_id]
+
+    def stored(self, run: TaskRun, revision: int) -> Json:
+        head = {"task_id": run.task.task_id, "status": run.status}
+        exchanges = [conversation.stored() for conversation in self.conversations.values()]
+        body = {"revision": revision, "writer": self.writer, "exchanges": exchanges}
+        return _FORMAT.stamp(head | body | {"run": run.to_dict()})
+
+    @classmethod
+    def read(cls, saved: Mapping[str, Any]) -> tuple["RunState", Mapping[str, Any]]:
+        """The state and the saved run. With no format, it is what a user's own scheduler kept."""
+        body = json_object(saved, "the saved run")
+        if "format" in body:
+            body = _FORMAT.open(body, "saved run")
+        run = json_object(body.get("run"), "run")
+        exchanges = checks.each(lambda e, _: Conversation.read(e))(
+            body.get("exchanges"), "exchanges"
+        )
+        revision = checks.count(body.get("revision", run.get("revision", 0)), "revision")
+        return cls({each.start.attempt_id: each for each in exchanges}, revision), run
+
+
+class Saver:
+    """Calls the user's `save`, one call at a time, and never again once it has failed."""
+
+    def __init__(self, run: TaskRun, state: RunState, save: Save | None) -> None:
+        self._run, self._state, self._save = run, state, save
+        self._turn = asyncio.Lock()
+        self.error: Exception | None = None
+
+    async def save(self) -> None:
+        if self._save:
+            # A save that is cut short may still be stored, and its revision would be used twice.
+            await asyncio.shield(self._save_in_turn(self._save))
+        if self.error:
+            raise self.error
+
+    async def _save_in_turn(self, save: Save) -> None:
+        async with self._turn:
+            if self.error:
+                return
+            try:
+                saved = self._state.stored(self._run, revision := self._state.revision + 1)
+                is_slow = getattr(save, "blocks", False)
+                result = asyncio.to_thread(save, saved) if is_slow else save(saved)
+                if inspect.isawaitable(result):
+                    await result
+            except Exception as error:
+                self.error = error
+            else:  # a refused revision is never passed, so a stale worker stays stale
+                self._state.revision = max(self._state.revision, revision)

@@ -1,0 +1,124 @@
+"""One call of `Dispatcher.drive`: a follower for each attempt, and the cancels that they leave."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from sprix_sage import Failed, InputError, Progress, Start, TaskRun, drive
+
+from .calls import Endpoint, Transport
+from .conversation import Conversation
+from .follower import Context, Follower
+from .remote import Event
+from .saving import RunState, Save, Saver
+
+# On the way out, for a first response or a cancel: one slow network call, and no more.
+_CLEAN_UP_S = 5.0
+
+
+class Shift:
+    def __init__(
+        self,
+        run: TaskRun,
+        state: RunState,
+        save: Save | None,
+        endpoints: Mapping[str, Endpoint],
+        transport: Transport,
+        prompt: Callable[[Start], Any],
+        reconnect_ms: float,
+    ) -> None:
+        self._run, self._state, self._endpoints = run, state, endpoints
+        self._saver = Saver(run, state, save)
+        self._context = Context(run, transport, prompt, reconnect_ms, self._save, state.unsent)
+        self._followers: dict[str, Follower] = {}
+        self._closing: dict[str, asyncio.Task[None]] = {}
+
+    async def work(self, judge: Any, bids: Any) -> None:
+        await self._saver.save()  # so that a worker with a stale run makes no call at all
+        self._close_ended()
+        self._drive = asyncio.create_task(
+            drive(
+                self._run,
+                self._execute,
+                judge,
+                resume=self._execute,
+                bids=bids,
+                on_cancel=lambda cancel: self._close_ended(),
+                save=self._saver.save,
+            )
+        )
+        try:
+            await self._drive
+        finally:
+            await self._finish()
+
+    async def _execute(self, start: Start) -> AsyncIterator[Event]:
+        try:
+            follower = self._follower_of(start)
+        except InputError as error:
+            yield Failed(start.attempt_id, str(error), cause="caller")
+            return
+        try:
+            async with aclosing(follower.events()) as events:
+                async for event in events:
+                    yield event
+        finally:
+            self._close_ended()
+
+    def _follower_of(self, start: Start) -> Follower:
+        attempt_id, conversations = start.attempt_id, self._state.conversations
+        if attempt_id not in self._followers:
+            if not (endpoint := self._endpoints.get(start.agent_id)):
+                raise InputError(f"the dispatcher has no profile for the agent {start.agent_id!r}")
+            if attempt_id not in conversations:
+                profile, protocol, tenant = endpoint.profile, endpoint.protocol, endpoint.tenant
+                conversations[attempt_id] = Conversation.begin(start, profile, protocol, tenant)
+            follower = Follower(conversations[attempt_id], endpoint, self._context)
+            self._followers[attempt_id] = follower
+        return self._followers[attempt_id]
+
+    def _close_ended(self) -> None:
+        """A remote task whose attempt the run has let go is canceled, also after a restart."""
+        still_open = {start.attempt_id for start in self._run.open_attempts}
+        for attempt_id, conversation in self._state.conversations.items():
+            if attempt_id not in still_open and attempt_id not in self._closing:
+                follower = self._follower_of(conversation.start)
+                self._closing[attempt_id] = asyncio.create_task(self._close(attempt_id, follower))
+
+    async def _close(self, attempt_id: str, follower: Follower) -> None:
+        remote = follower.conversation.remote
+        await follower.let_go()
+        if remote.task_id and not remote.is_settled:
+            await self._save()  # if another worker has the run, the task is not ours to cancel
+        if await follower.cancel():
+            del self._state.conversations[attempt_id]
+        if remote.cost is not None:
+            self._run.report(Progress(attempt_id, cost=remote.cost), time.time() * 1000)
+
+    async def _save(self) -> None:
+        """Save from within an attempt, where an error would pass for the agent's."""
+        try:
+            await self._saver.save()
+        except Exception:
+            self._drive.cancel()
+            await asyncio.Event().wait()
+
+    async def _finish(self) -> None:
+        self._close_ended()
+        tasks = [
+            self._closing.get(attempt_id) or asyncio.create_task(follower.let_go())
+            for attempt_id, follower in self._followers.items()
+        ]
+        try:
+            if tasks:
+                await asyncio.wait(tasks, timeout=0 if self._saver.error else _CLEAN_UP_S)
+        finally:
+            for task in tasks:
+                task.cancel()
+            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        await self._saver.save()
+        for outcome in outcomes:
+            if isinstance(outcome, Exception):
+                raise outcome

@@ -1,0 +1,197 @@
+"""The dispatcher and both example transports, against servers of the official SDK on loopback."""
+
+import asyncio
+import json
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+import unittest
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from sprix_a2a import Dispatcher, profile_from_agent_card
+from sprix_sage import Journal, Requirement, SAGERouter, Task, TaskRun
+
+from .support import EXAMPLES, HAS_SDK, endings, needs_sdk, text_of, until
+
+if HAS_SDK:
+    import httpx
+    from a2a.client import ClientConfig, create_client
+
+HERE = Path(__file__).parent
+AGENTS = ("1.0-stream", "1.0-poll", "0.3-stream", "0.3-poll")
+ENVIRONMENT = os.environ | {
+    "PYTHONPATH": os.pathsep.join(map(str, (EXAMPLES.parent, EXAMPLES))),
+    "NO_PROXY": "127.0.0.1",
+}
+SERVERS = ExitStack()
+
+
+@contextmanager
+def process_of(*arguments):
+    command = [sys.executable, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def setUpModule():
+    if HAS_SDK:
+        Live.address = SERVERS.enter_context(process_of(HERE / "live_server.py")).stdout.readline()
+        Live.address = Live.address.strip()
+
+
+def tearDownModule():
+    SERVERS.close()
+
+
+@needs_sdk
+class Live(unittest.IsolatedAsyncioTestCase):
+    async def asyncSetUp(self):
+        asyncio.get_running_loop().set_debug(False)  # its tracebacks would double the time
+        asyncio.get_running_loop().slow_callback_duration = 60
+        self.http = httpx.AsyncClient(trust_env=False, timeout=60)
+        self.addAsyncCleanup(self.http.aclose)
+
+    async def control(self, verb, text):
+        return (await self.http.get(f"{self.address}/{verb}/{text}")).json()
+
+
+class WithHttpx(Live):
+    async def transport(self, urls):
+        transport = runpy.run_path(str(EXAMPLES / "httpx_transport.py"))["transport"]
+        return partial(transport, self.http, urls)
+
+    async def prepare(self, text, *urls, **options):
+        """A run of two steps, the first of which is given this text, and its log."""
+        profiles, log = [], []
+        for url, score in zip(urls, (0.99, 0.6)):
+            card = (await self.http.get(f"{url}/.well-known/agent-card.json")).json()
+            numbers = {"skill_scores": {"draft": score, "edit": score}, "cost": 0.01}
+            profiles.append(profile_from_agent_card(card, agent_id=url, latency_ms=9e3, **numbers))
+        prompts, transport = {"draft": text, "edit": "edit it"}, await self.transport(urls)
+        dispatcher = Dispatcher(profiles, transport, lambda s: prompts[s.requirement], **options)
+        task = Task("t", [Requirement("draft"), Requirement("edit", depends_on=["draft"])])
+        run = TaskRun(SAGERouter([p.agent for p in profiles]), task, log=log.append)
+        return dispatcher, run, log
+
+    async def on_every_agent(self, word, scenario):
+        async def on(agent):
+            text = f"{word} {type(self).__name__} {agent} é\u2028."
+            await scenario(text, *await self.prepare(text, f"{self.address}/{agent}"))
+
+        await asyncio.wait_for(asyncio.gather(*map(on, AGENTS)), 60)
+
+    def assert_drafted(self, run, log, text, failures=()):
+        self.assertEqual((run.status, text_of(run.outputs["draft"])), ("done", text))
+        self.assertEqual(endings(log), [*failures, "completed", "completed"])
+
+    async def test_a_task_is_finished_by_artifacts_by_a_message_and_after_a_429(self):
+        async def scenario(text, dispatcher, run, log):
+            await dispatcher.drive(run)
+            self.assert_drafted(run, log, text, ["busy"] * text.startswith("busy"))
+            self.assertEqual(await self.control("begun", text), 1)
+
+        await asyncio.gather(*(self.on_every_agent(w, scenario) for w in ("a", "message", "busy")))
+
+    async def test_a_question_is_answered_though_the_answer_meets_a_429(self):
+        async def scenario(text, dispatcher, run, log):
+            for _ in range(2):
+                await dispatcher.drive(run)
+                self.assertIn('"need": "language"', run.waiting_reason)
+            dispatcher.answer(run, "draft", f"busy {text}")
+            await dispatcher.drive(run)
+            self.assert_drafted(run, log, f"busy {text}")
+
+        await self.on_every_agent("ask", scenario)
+
+    async def test_a_drive_returns_while_access_is_awaited_and_the_next_sees_it_granted(self):
+        async def scenario(text, dispatcher, run, log):
+            await dispatcher.drive(run)
+            self.assertIn("auth-required: Sign in.", run.waiting_reason)
+            await self.control("open", text)
+            while run.status == "waiting":
+                await dispatcher.drive(run)
+            self.assert_drafted(run, log, text)
+
+        await self.on_every_agent("auth", scenario)
+
+    async def test_a_clean_stop_leaves_the_task_running_and_a_cancel_ends_it(self):
+        async def scenario(text, dispatcher, run, log):
+            driving = asyncio.create_task(dispatcher.drive(run))
+            await until(lambda: any(record["kind"] == "progress" for record in log))
+            driving.cancel()
+            await asyncio.wait([driving])
+            self.assertEqual(await self.control("canceled", text), 0)
+            run.cancel("enough")
+            await dispatcher.drive(run)
+            self.assertEqual((run.status, await self.control("canceled", text)), ("canceled", 1))
+
+        await self.on_every_agent("hold", scenario)
+
+    async def test_an_agent_that_dies_in_mid_stream_loses_its_step_and_no_trust(self):
+        with process_of(HERE / "live_server.py", "mortal") as mortal:
+            urls = [f"{at}/1.0-stream" for at in (mortal.stdout.readline().strip(), self.address)]
+            dispatcher, run, log = await self.prepare("die now", *urls, reconnect_ms=200)
+            await asyncio.wait_for(dispatcher.drive(run), 60)
+        self.assertEqual((run.status, text_of(run.outputs["draft"])), ("done", "die now"))
+        self.assertEqual(endings(log)[0], "lost")
+        self.assertLessEqual(set(endings(log)), {"lost", "unreachable", "completed"})
+
+
+class WithTheSdksClient(WithHttpx):
+    async def transport(self, urls):
+        config = ClientConfig(httpx_client=self.http)
+        clients = {url: await create_client(url, config) for url in urls}
+        return partial(runpy.run_path(str(EXAMPLES / "sdk_transport.py"))["transport"], clients)
+
+
+class Programs(Live):
+    def test_urls_become_a_finished_task_in_twenty_lines(self):
+        script, urls = EXAMPLES / "urls_to_result.py", [f"{self.address}/{a}" for a in AGENTS]
+        with process_of(script, "tides", *urls) as process:
+            self.assertRegex(process.communicate(timeout=60)[0], "^done .*Please edit: tides")
+        code = script.read_text("utf-8").split('"""')[-1]
+        self.assertLessEqual(sum(map(bool, code.splitlines())), 20)
+
+    async def test_a_server_that_the_user_did_not_name_is_never_called(self):
+        url, other = f"{self.address}/1.0-stream", "http://127.0.0.1:1"
+        card = (await self.http.get(f"{url}/.well-known/agent-card.json")).json()
+        profile = profile_from_agent_card(card, agent_id="echo")
+        transport, log = await WithHttpx.transport(self, [other]), []
+        run = TaskRun(
+            SAGERouter([profile.agent]), Task("t", [Requirement("draft")]), log=log.append
+        )
+        driving = asyncio.create_task(Dispatcher([profile], transport, lambda _: "x y").drive(run))
+        await until(lambda: endings(log))
+        driving.cancel()
+        await asyncio.wait([driving])
+        self.assertEqual((endings(log)[0], await self.control("begun", "x y")), ("unreachable", 0))
+
+    async def test_another_process_finishes_the_run_of_one_that_was_killed(self):
+        async def scenario(agent, folder):
+            path = f"{folder}/{agent}.db"
+            worker = HERE / "live_worker.py", path, f"{self.address}/{agent}", agent
+
+            def is_following_the_edit():
+                exchanges = [e for saved in journal.unfinished_runs() for e in saved["exchanges"]]
+                return any(e["start"]["inputs"] and e["remote"]["task_id"] for e in exchanges)
+
+            with Journal(path) as journal:
+                with process_of(*worker):
+                    await until(is_following_the_edit)
+                await self.control("open", f"hold {agent}")
+                with process_of(*worker) as second:
+                    status, outputs = json.loads(await asyncio.to_thread(second.stdout.read))
+                self.assertEqual((status, text_of(outputs["edit"])), ("done", f"hold {agent}"))
+                begun = [await self.control("begun", f"{w} {agent}") for w in ("first", "hold")]
+                self.assertEqual((begun, journal.unfinished_runs()), ([1, 1], []))
+                self.assertEqual(set(endings(journal.records())), {"completed"})
+
+        with tempfile.TemporaryDirectory() as folder:
+            await asyncio.gather(scenario("1.0-stream", folder), scenario("0.3-poll", folder))

@@ -1,0 +1,47 @@
+"""A run's log as OpenTelemetry spans and metrics. It needs: pip install ".[frameworks]"
+
+Each record stands alone, so `log` keeps no state. The task is that of run_in_process.py.
+"""
+
+import asyncio
+from typing import Any
+
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.trace import StatusCode
+from run_in_process import AGENTS, STEPS, execute, judge
+
+from sprix_sage import SAGERouter, Task, TaskRun, drive
+
+spans, metrics, traces = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
+traces.add_span_processor(SimpleSpanProcessor(spans))
+tracer, meter = traces.get_tracer("sprix"), MeterProvider([metrics]).get_meter("sprix")
+spent, took = meter.create_counter("sprix.spent"), meter.create_histogram("sprix.took", "ms")
+
+
+def log(record: dict[str, Any]) -> None:
+    """A span and two measurements for each attempt that ends."""
+    if not record.get("ending"):
+        return
+    about = {f"sprix.{key}": record[key] for key in ("agent_id", "skill", "ending")}
+    spent.add(record["spent"], about)
+    took.record(record["took_ms"], about)
+    ids = {f"sprix.{key}": record[key] for key in ("task_id", "attempt_id", "decision_id")}
+    began_ns = int((record["at_ms"] - record["took_ms"]) * 1e6)
+    span = tracer.start_span(record["requirement"], attributes=about | ids, start_time=began_ns)
+    span.set_status(StatusCode.ERROR if record["kind"] == "failed" else StatusCode.UNSET)
+    span.end(int(record["at_ms"] * 1e6))
+
+
+run = TaskRun(SAGERouter(AGENTS, "steady"), Task("sums", STEPS, budget=1.0), log=log)
+with tracer.start_as_current_span("sums"):
+    asyncio.run(drive(run, execute, judge))
+
+for each in spans.get_finished_spans():
+    print(f"span {each.name}", *(each.attributes or {}).values())
+collected: Any = metrics.get_metrics_data()
+points = collected.resource_metrics[0].scope_metrics[0].metrics[0].data.data_points
+print(f"sprix.spent adds up to {sum(p.value for p in points):.3f} of {run.state.spent:.3f}")

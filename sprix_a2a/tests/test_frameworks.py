@@ -1,0 +1,51 @@
+"""The examples of docs/frameworks.md, each in a process where any use of the network is fatal."""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+import unittest
+
+from .support import EXAMPLES
+
+OFFLINE = """
+import os, runpy, sys
+
+def forbid(event, arguments):
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo"):
+        print("the network was used:", event, arguments, file=sys.stderr, flush=True)
+        os._exit(1)
+
+sys.addaudithook(forbid)
+runpy.run_path(sys.argv[1], run_name="__main__")
+"""
+
+
+class Frameworks(unittest.TestCase):
+    def output(self, script, *packages):
+        if not all(map(importlib.util.find_spec, packages)):
+            self.skipTest('needs: pip install ".[frameworks]"')
+        paths = {"PYTHONPATH": os.pathsep.join(map(str, (EXAMPLES.parent, EXAMPLES)))}
+        command = [sys.executable, "-c", OFFLINE, EXAMPLES / script]
+        return subprocess.check_output(command, env=os.environ | paths, text=True)
+
+    def test_langgraph_resumes_a_run_from_its_own_checkpoint_and_repeats_nothing(self):
+        self.assertRegex(
+            self.output("langgraph_router.py", "langgraph"),
+            r"\Aquick says 41\npaused.*\ncareful says 42\ndone {'sum': 42}\n\Z",
+        )
+
+    def test_an_autogen_team_passes_over_a_member_who_was_wrong(self):
+        self.assertRegex(
+            self.output("autogen_selector.py", "autogen_agentchat"),
+            r"\Aquick says 41\ncareful says 42\nwriter says .*\ndone {'sum': '42', 'write'",
+        )
+
+    def test_opentelemetry_gets_a_span_for_each_attempt_and_all_that_was_spent(self):
+        printed = self.output("opentelemetry_log.py", "opentelemetry", "opentelemetry.sdk")
+        self.assertRegex(printed, r"span squares sloppy squares moved sums sums#\d \w+")
+        self.assertRegex(printed, r"span total steady total completed")
+        counted, spent = re.search(r"adds up to (\S+) of (\S+)", printed).groups()
+        self.assertAlmostEqual(float(counted), float(spent), places=2)
+        self.assertGreater(float(spent), 0)

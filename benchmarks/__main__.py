@@ -1,6 +1,7 @@
 """Run every study at its usual size, and redraw the charts."""
 
 import json
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from . import (
     intervention,
     journal,
     learning,
+    long_runs,
     real_outcomes,
     replay,
     scaling,
@@ -27,6 +29,7 @@ STUDIES = (
     trust.STUDY,
     hostile.STUDY,
     scaling.STUDY,
+    long_runs.STUDY,
     search.STUDY,
     journal.STUDY,
 )
@@ -34,7 +37,7 @@ _DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = command_line("benchmarks", __doc__)
+    parser = command_line("benchmarks", __doc__, seeds=None)
     parser.add_argument(
         "--history", type=Path, metavar="PATH", help="also run benchmarks.real_outcomes on this"
     )
@@ -50,9 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     options.charts.mkdir(parents=True, exist_ok=True)
 
     results = {}
-    for name, seeds, report in _reports(seeds_of(options), options.shrink, history):
-        for stem, chart in report.charts.items():
-            (options.charts / f"{stem}.svg").write_bytes(chart.draw().encode())
+    for name, seeds, report in _reports(options, history):
+        report.draw(options.charts)
         results[name] = {"seeds": list(seeds), **report.to_dict()}
         if not options.json:
             print(f"== benchmarks.{name} ==", report, legend(seeds), "", sep="\n\n", flush=True)
@@ -60,12 +62,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(json.dumps(results, indent=2))
 
 
-def _reports(
-    seeds: range, shrink: int, history: History | None
-) -> Iterator[tuple[str, range, Report]]:
+def _reports(options: Namespace, history: History | None) -> Iterator[tuple[str, range, Report]]:
+    shrink = options.shrink
     for study in STUDIES:
+        seeds = seeds_of(options, study.seeds)
         yield study.name, seeds, study.run(seeds, max(1, study.size // shrink))
     if history:
+        seeds = seeds_of(options)
         shuffles, tasks = seeds[: real_outcomes.SHUFFLES], max(1, len(history.cases) // shrink)
         yield "real_outcomes", shuffles, real_outcomes.run(shuffles, history, tasks)
 

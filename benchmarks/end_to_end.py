@@ -1,142 +1,134 @@
-"""Whole runs: does rerouting at judged checkpoints beat rerouting only after a failure?
+"""Whole runs: does the router, with its defaults, beat a scheduler written by hand?
 
-Each seed draws one roster and a stream of tasks. Attempts botch, crash and stall, and all work is
-paid for, the judge's too. Each policy has its own router, which learns from task to task, and all
-meet the same luck. Then one process drives many runs at once, to show what they cost it.
+In each of four worlds, a seed draws a roster and a stream of tasks, which every policy plays on one
+clock and with the same luck. All work is paid for, the judge's too. The router has a `TaskRun` for
+each task, with nothing set but `judge_cost`. The rivals were tuned on seeds 1000 to 1019.
+
+Every policy gets the same from the harness:
+- News of each quarter of an attempt with its bill, the true cause of each failure, and three tries
+  at a step. A refusal uses no try.
+- A call to act after its own news, when any attempt ends, and at the time that it asks for.
+- A timeout. A silent attempt is cut off, and reported as lost, after twice the longest gap between
+  reports that the quotes allow.
+- A yes, at once, to any decision that it holds for approval.
+- No mercy for a task that is blocked, or not done within four deadlines: it earns nothing.
 """
 
-from collections.abc import Mapping
-from random import Random
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from statistics import fmean
 
-from sprix_sage import SAGERouter
-
-from .harness.charts import Lines
+from .harness.charts import Bars
 from .harness.estimates import Estimate, difference
 from .harness.progress import progress
-from .harness.study import Report, Study
+from .harness.study import Report, Study, publish, seeds_of
 from .harness.tables import Figures, Table, Tally, percent, tabulate
-from .runs import load
-from .runs.routers import NeverReroute, OnFailure
-from .runs.scheduler import Policy, play
+from .runs.by_hand import Scheduler
+from .runs.loop import Policy, play
+from .runs.rivals import RIVALS
+from .runs.routed import routed
 from .worlds.accounts import Account
-from .worlds.jobs import draw_job
-from .worlds.luck import REPORTS
-from .worlds.workers import declared, draw_roster
-from .worlds.workshop import Workshop
+from .worlds.fleets import WORLDS, draw_scene
 
-NEVER, ON_FAILURE, CHECKPOINT = "Never reroute", "On failure", "Checkpoint"
-PLAIN = "Checkpoint, untuned"
-NET = "Net value"
+ROUTER, NET, OVERALL = "Router", "Net value", "All worlds"
 
-# The judge's standard deviation on drafts. It is usually a little worse than on deliveries.
-_USUAL_NOISE = 0.1
-# From a flawless judge to one whose errors are as large as a botch.
-_NOISES = (0.0, _USUAL_NOISE, 0.2, 0.4)
-# On seeds 1000 to 1015, this did about as well as knowing which drafts were botched.
-_POOR_DRAFT = 0.4
-# The usual size has the full load, and smaller ones have less.
-_MOST_RUNS, _RUNS_PER_TASK = 1_000, 25
-
-_EVERY_DRAFT = REPORTS - 1
-_POLICIES = {
-    NEVER: Policy(NeverReroute, retry_in_place=True),
-    ON_FAILURE: Policy(OnFailure, retry_in_place=True),
-    "On failure, agent barred": Policy(OnFailure),
-    "Between steps": Policy(SAGERouter, retry_in_place=True),
-    PLAIN: Policy(SAGERouter, _EVERY_DRAFT),
-    # Chosen on seeds 2000 to 2031, after the untuned policy had lost. Later looks cost more in
-    # fees than they save.
-    CHECKPOINT: Policy(SAGERouter, drafts_judged=1, retry_in_place=True),
-    # The control: what judged drafts are worth here with no rerouting at all.
-    "Restart poor drafts": Policy(
-        NeverReroute, _EVERY_DRAFT, retry_in_place=True, restart_below=_POOR_DRAFT
-    ),
+_POLICIES: dict[str, Policy] = {
+    ROUTER: routed,
+    **{name: partial(Scheduler, rules) for name, rules in RIVALS.items()},
 }
 _LEGEND = (
     "Spend is a share of the budget, and discarded work a share of the task. Moves (a begun step\n"
-    "changes hands) and interruptions (an attempt is canceled at work) are counts for each task."
+    "changes hands), refusals and the judge's looks are counts for each task."
 )
 
 
-def run(seeds: range, tasks: int) -> Report:
-    usual = [_play(seed, tasks, _POLICIES, _USUAL_NOISE) for seed in seeds]
-    table = tabulate(f"Whole runs, {tasks:,} a seed, judge noise {_USUAL_NOISE:g}", usual)
-    leads = {noise: _leads(table, seeds, tasks, noise) for noise in _NOISES}
-    sweep = Table(
-        f"{CHECKPOINT} minus each rival in net value, by the judge's noise on drafts",
-        {f"{noise:g}": cells for noise, cells in leads.items()},
+def run(seeds: range, tasks: int, worlds: Collection[str] = tuple(WORLDS)) -> Report:
+    figures = {WORLDS[w]: [_play(w, seed, tasks) for seed in seeds] for w in worlds}
+    if len(figures) > 1:
+        figures[OVERALL] = [_mean(by_world) for by_world in zip(*figures.values())]
+    tables = {
+        world: tabulate(f"{world}, {tasks:,} tasks a seed", by_seed)
+        for world, by_seed in figures.items()
+    }
+    earned = {world: table.column(NET) for world, table in tables.items()}
+    leads = Table(
+        f"{ROUTER} minus each rival in net value, paired by seed",
+        {
+            rival: {world: difference(net[ROUTER], net[rival]) for world, net in earned.items()}
+            for rival in RIVALS
+        },
     )
-    curves = {rival: {n: leads[n][rival] for n in _NOISES} for rival in (ON_FAILURE, NEVER)}
-    chart = Lines(
-        "Rerouting at checkpoints, over whole runs",
-        "Net value gained over each rival, with 95% intervals. Simulated.",
-        "The judge's noise on drafts (standard deviation)",
-        curves,
+    chart = Bars(
+        "Whole runs: the router's defaults against tuned schedulers",
+        "Net value gained over the best rival in each world, with 95% intervals. Simulated.",
+        {world: _thinnest(leads.column(world))[1] for world in tables},
+        coloured=[OVERALL],
     )
-    runs = min(_MOST_RUNS, _RUNS_PER_TASK * tasks)
-    tables = [
-        table,
-        table.lead_of(CHECKPOINT, NET, "Quality", "Spend", "Late %", "Over budget %"),
-        table.lead_of(PLAIN, NET),
-        sweep,
-        tabulate("Polling one run", [load.polling(seeds[0])]),
-        tabulate(f"{runs:,} runs at once, timed with memory traced", [load.waves(seeds[0], runs)]),
-    ]
-    return Report(tables, [verdict(curves[ON_FAILURE]), _LEGEND], {"end-to-end": chart})
+    notes = ["\n".join(verdict(world, leads.column(world)) for world in tables), _LEGEND]
+    return Report([*tables.values(), leads], notes, {"end-to-end": chart})
 
 
-def verdict(leads: Mapping[float, Estimate]) -> str:
-    """How far the claim holds, given the lead over rerouting on failure at each rising noise."""
-    claim = "Checkpoint leads rerouting on failure, by an interval that excludes zero"
-    held = None
-    for noise, lead in leads.items():
-        if lead.margin is None:
-            return "One seed cannot test the claim."
-        if lead.mean <= lead.margin:
-            if held is None:
-                return f"The claim fails even at noise {noise:g}: checkpoint has no clear lead."
-            return f"{claim}, up to noise {held:g} but not at {noise:g}."
-        held = noise
-    return f"{claim}, at every noise tried."
+def verdict(world: str, leads: Mapping[str, Estimate]) -> str:
+    """How the router stands against the best rival, and against any other that clearly beats it."""
+    rival, lead = _thinnest(leads)
+    if lead.margin is None:
+        return f"{world}: one seed gives no verdict."
+    losses = [name for name, cell in leads.items() if cell.mean < -(cell.margin or 0.0)]
+    standing = (
+        "loses to" if rival in losses else "beats" if lead.mean > lead.margin else "ties with"
+    )
+    return (
+        f'{world}: the router {standing} its best rival, "{rival}", '
+        f"{lead.mean:+.3f} +/- {lead.margin:.3f}."
+    ) + "".join(f' It loses to "{name}".' for name in losses if name != rival)
 
 
-def _leads(usual: Table, seeds: range, tasks: int, noise: float) -> dict[str, Estimate]:
-    """These rivals never have a draft judged, so one run of them serves at every noise."""
-    table, alone = usual, {CHECKPOINT: _POLICIES[CHECKPOINT]}
-    if noise != _USUAL_NOISE:
-        table = tabulate("", [_play(seed, tasks, alone, noise) for seed in seeds])
-    rivals = [name for name, policy in _POLICIES.items() if not policy.drafts_judged]
-    return {name: difference(table.rows[CHECKPOINT][NET], usual.rows[name][NET]) for name in rivals}
+def _thinnest(leads: Mapping[str, Estimate]) -> tuple[str, Estimate]:
+    return min(leads.items(), key=lambda item: item[1].mean)
 
 
-def _play(seed: int, tasks: int, policies: Mapping[str, Policy], noise: float) -> Figures:
-    rng = Random(f"end to end {seed}")
-    roster = draw_roster(rng)
-    owner = rng.choice(list(roster))
-    routers = {name: policy.router(declared(roster), owner) for name, policy in policies.items()}
-    tally = Tally()
-    for _ in progress(f"end to end, noise {noise:g}, seed {seed}", range(tasks)):
-        job = draw_job(rng, roster)
-        for name, policy in policies.items():
-            account = play(policy, routers[name], Workshop(job, owner, seed, noise))
+def _play(world: str, seed: int, tasks: int) -> Figures:
+    scene, tally = draw_scene(world, seed, tasks), Tally()
+    for name in progress(f"end to end, {world}, seed {seed}", _POLICIES):
+        for account in play(_POLICIES[name], scene):
             tally.add(name, _measure(account))
     return tally.means()
+
+
+def _mean(by_world: Sequence[Figures]) -> Figures:
+    return {
+        row: {name: fmean(figures[row][name] for figures in by_world) for name in cells}
+        for row, cells in by_world[0].items()
+    }
 
 
 def _measure(account: Account) -> dict[str, float]:
     return {
         NET: account.net_value,
+        "Done %": percent(account.finished),
         "Quality": account.quality,
         "Spend": account.spend,
         "Late %": percent(account.late),
         "Over budget %": percent(account.over_budget),
         "Moves": account.moves,
-        "Interruptions": account.interruptions,
         "Discarded": account.discarded,
+        "Refusals": account.refusals,
+        "Looks": account.looks,
     }
 
 
-STUDY = Study("end_to_end", run, "tasks", 40)
+# Rosters differ more than tasks do, so it takes this many seeds to show a lead of 0.02.
+STUDY = Study("end_to_end", run, "tasks", 48, seeds=30)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = STUDY.command_line(__doc__)
+    parser.add_argument(
+        "--world", action="append", choices=WORLDS, help="play this one; may repeat (default: all)"
+    )
+    options = parser.parse_args(arguments)
+    publish(run(seeds_of(options), options.size, options.world or WORLDS), options)
+
 
 if __name__ == "__main__":
-    STUDY.main(__doc__)
+    main()

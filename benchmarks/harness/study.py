@@ -4,12 +4,13 @@ import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from .charts import Chart
 from .tables import Table
 
-# The fewest seeds whose interval is of much use, and all that five minutes allow.
+# The fewest seeds whose interval is of much use.
 SEEDS = 5
 
 
@@ -21,6 +22,11 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         return {"tables": [asdict(table) for table in self.tables], "notes": list(self.notes)}
+
+    def draw(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for stem, chart in self.charts.items():
+            (folder / f"{stem}.svg").write_bytes(chart.draw().encode())
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, [*self.tables, *self.notes]))
@@ -34,9 +40,14 @@ class Study:
     run: Callable[[range, int], Report]
     unit: str
     size: int
+    seeds: int = SEEDS
 
     def main(self, description: str | None, arguments: Sequence[str] | None = None) -> None:
-        parser = command_line(f"benchmarks.{self.name}", description)
+        options = self.command_line(description).parse_args(arguments)
+        publish(self.run(seeds_of(options), options.size), options)
+
+    def command_line(self, description: str | None) -> ArgumentParser:
+        parser = command_line(f"benchmarks.{self.name}", description, self.seeds)
         parser.add_argument(
             f"--{self.unit}",
             dest="size",
@@ -45,17 +56,18 @@ class Study:
             metavar="N",
             help=f"the size of the study (default: {self.size:,})",
         )
-        options = parser.parse_args(arguments)
-        show(self.run(seeds_of(options), options.size), options)
+        parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw any charts here")
+        return parser
 
 
-def command_line(module: str, description: str | None, seeds: int = SEEDS) -> ArgumentParser:
+def command_line(module: str, description: str | None, seeds: int | None = SEEDS) -> ArgumentParser:
     """The options that every study takes."""
     parser = ArgumentParser(
         f"python -m {module}", description=description, formatter_class=RawDescriptionHelpFormatter
     )
+    usual = seeds or "each study's own"
     parser.add_argument(
-        "--seeds", type=count, default=seeds, metavar="N", help=f"how many (default: {seeds})"
+        "--seeds", type=count, default=seeds, metavar="N", help=f"how many (default: {usual})"
     )
     parser.add_argument(
         "--first-seed", type=int, default=0, metavar="N", help="where they start (default: 0)"
@@ -70,8 +82,8 @@ def count(text: str) -> int:
     return int(text)
 
 
-def seeds_of(options: Namespace) -> range:
-    return range(options.first_seed, options.first_seed + options.seeds)
+def seeds_of(options: Namespace, usual: int = SEEDS) -> range:
+    return range(options.first_seed, options.first_seed + (options.seeds or usual))
 
 
 def legend(seeds: range) -> str:
@@ -86,3 +98,9 @@ def show(report: Report, options: Namespace) -> None:
         print(json.dumps({"seeds": list(seeds), **report.to_dict()}, indent=2))
     else:
         print(report, legend(seeds), sep="\n\n")
+
+
+def publish(report: Report, options: Namespace) -> None:
+    show(report, options)
+    if options.charts:
+        report.draw(options.charts)

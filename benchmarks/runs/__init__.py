@@ -1,1 +1,1 @@
-"""Whole runs through `TaskRun`: the policies, their scheduler, and a test of load."""
+"""Whole runs: the loop that every policy goes through, the router's part in it, and its rivals."""

@@ -4,15 +4,12 @@ import asyncio
 import gc
 import time
 import tracemalloc
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from random import Random
 
 from sprix_sage import (
-    Bid,
     Completed,
-    ExecutionState,
     Progress,
-    RouteDecision,
     SAGERouter,
     Start,
     Task,
@@ -32,30 +29,25 @@ _STEPS, _AGENTS = 1, 3
 _POLLS = 1_000
 # Load does not depend on how good the work is.
 _SCORE = 0.8
-_KIB = 1024
-
-
-class CountingRouter(SAGERouter):
-    routes = 0
-
-    def route(
-        self, task: Task, bids: Iterable[Bid] | None = None, state: ExecutionState | None = None
-    ) -> RouteDecision:
-        self.routes += 1
-        return super().route(task, bids, state)
+_KIB, _MS = 1024, 1_000
 
 
 def polling(seed: int) -> Figures:
-    """Calls to `route` over three spells of polling one run, with news only before the last."""
+    """Three spells of polling one run, with a judged draft only before the last."""
     rng = Random(f"polling {seed}")
-    router = _router(rng)
-    run = _run(router, rng)
+    kinds: list[str] = []
+    run = TaskRun(_router(rng), _task(rng), log=lambda record: kinds.append(record["kind"]))
 
     def poll(times_ms: range) -> dict[str, float]:
-        before = router.routes
+        kinds.clear()
+        began = time.perf_counter()
         for now_ms in times_ms:
             run.advance(now_ms)
-        return {"Calls to advance": len(times_ms), "Calls to route": router.routes - before}
+        return {
+            "Calls to advance": len(times_ms),
+            "Decisions": kinds.count("decision"),
+            "Milliseconds": _MS * (time.perf_counter() - began),
+        }
 
     figures = {"At the start": poll(range(1)), "With nothing new": poll(range(1, 1 + _POLLS))}
     run.report(Progress(run.open_attempts[0].attempt_id, 0.5, _SCORE), _POLLS)
@@ -70,13 +62,12 @@ def waves(seed: int, runs: int) -> Figures:
     tracemalloc.start()
     try:
         for number in range(1, WAVES + 1):
-            before, routes = _settled_kib(), router.routes
+            before = _settled_kib()
             tracemalloc.reset_peak()
             began = time.perf_counter()
             counts = asyncio.run(_wave(router, rng, runs))
             figures[f"Wave {number}"] = {
                 **counts,
-                "Calls to route": router.routes - routes,
                 "Seconds": time.perf_counter() - began,
                 "KiB before": before,
                 "KiB at peak": tracemalloc.get_traced_memory()[1] / _KIB,
@@ -88,7 +79,7 @@ def waves(seed: int, runs: int) -> Figures:
 
 
 async def _wave(router: SAGERouter, rng: Random, size: int) -> dict[str, float]:
-    runs = [_run(router, rng) for _ in range(size)]
+    runs = [TaskRun(router, _task(rng)) for _ in range(size)]
     begun: set[str] = set()
     all_begun = asyncio.Event()
 
@@ -106,15 +97,15 @@ async def _wave(router: SAGERouter, rng: Random, size: int) -> dict[str, float]:
     return {"Runs done": sum(run.status == "done" for run in runs)}
 
 
-def _router(rng: Random) -> CountingRouter:
+def _router(rng: Random) -> SAGERouter:
     agents = declared(draw_roster(rng, _AGENTS))
-    return CountingRouter(agents, agents[0].agent_id)
+    return SAGERouter(agents, agents[0].agent_id)
 
 
-def _run(router: SAGERouter, rng: Random) -> TaskRun:
+def _task(rng: Random) -> Task:
     """With no limits, since a deadline would make the figures depend on the machine's speed."""
     task = draw_task(rng, _STEPS)
-    return TaskRun(router, Task(task.task_id, task.requirements))
+    return Task(task.task_id, task.requirements)
 
 
 def _settled_kib() -> float:

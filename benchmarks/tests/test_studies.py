@@ -17,6 +17,7 @@ from benchmarks import (
     intervention,
     journal,
     learning,
+    long_runs,
     replay,
     scaling,
     search,
@@ -114,6 +115,12 @@ class SimulatedStudyTest(unittest.TestCase):
             ours, bare = (means(outcomes, c)[row] for c in ("A second", "Bare inserts a second"))
             self.assertAlmostEqual(means(outcomes, "Times as long")[row], bare / ours)
 
+    def test_a_long_run_is_logged_in_both_shapes(self):
+        rows, _, _ = tables(command(long_runs), "--steps", 12)
+        self.assertEqual(list(rows), ["Chain, 12 steps", "Wide, 12 steps"])
+        self.assertGreater(min(means(rows, "Decisions").values()), 0)
+        self.assertGreater(min(means(rows, "A step, kB").values()), 0.1)
+
     def test_a_size_of_zero_is_refused(self):
         with redirect_stderr(io.StringIO()) as errors, self.assertRaises(SystemExit):
             printed(command(replay), "--checkpoints", 0)
@@ -131,6 +138,6 @@ class EveryStudyTest(unittest.TestCase):
     def test_one_command_runs_every_study_and_draws_every_chart(self):
         options = ["--seeds", 1, "--shrink", 20_000, "--charts", self.folder]
         text = printed(everything.main, *options, "--history", self.path)
-        self.assertEqual(text.count("== benchmarks."), 10)
+        self.assertEqual(text.count("== benchmarks."), 11)
         charts = [ElementTree.parse(path).getroot() for path in self.folder.glob("*.svg")]
         self.assertEqual([chart.get("role") for chart in charts], ["img"] * 8)

@@ -26,10 +26,9 @@ class Stint:
     price: float  # for all of its own work
     began_ms: float
     length_ms: float
+    timeout_ms: float  # it is cut off after so long a silence
     reports: int = 0
-    fees: float = 0.0  # paid to the judge
     ended_ms: float | None = None
-    interrupted: bool = False  # it was canceled while still at work
 
     @property
     def breaks_at(self) -> float:
@@ -41,11 +40,17 @@ class Stint:
 
     @property
     def next_news_ms(self) -> float:
-        """Infinite once it has ended or fallen silent."""
+        return min(self.speaks_ms, self.times_out_ms)
+
+    @property
+    def speaks_ms(self) -> float:
+        """When it next reports or crashes, which is never once it has stalled."""
         point = self.luck.crash_at if self.crashes_next else (self.reports + 1) / REPORTS
-        if self.ended_ms is not None or self.luck.stall_at < point:
-            return math.inf
-        return self.began_ms + point * self.length_ms
+        return math.inf if self.luck.stall_at < point else self.began_ms + point * self.length_ms
+
+    @property
+    def times_out_ms(self) -> float:
+        return self.began_ms + self.reports / REPORTS * self.length_ms + self.timeout_ms
 
     def done(self, now_ms: float) -> float:
         """The share of its own work that it has done, reported or not."""
@@ -53,7 +58,7 @@ class Stint:
         return min(1.0, self.breaks_at, (until_ms - self.began_ms) / self.length_ms)
 
     def bill(self, now_ms: float) -> float:
-        return self.price * self.done(now_ms) + self.fees
+        return self.price * self.done(now_ms)
 
     def piece(self) -> Piece:
         """The step as of the last report. A botch spoils all of the agent's own part."""

@@ -1,4 +1,4 @@
-"""The journal: outcomes and decisions recorded a second, beside bare inserts of the same size.
+"""The journal: outcomes and decisions a second, beside a plain router and bare inserts.
 
 Every write commits to disk. SQLite always runs. `--postgres URL` adds that server, in a schema that
 is dropped afterwards, and is the one option of any study that needs a package: psycopg.
@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from random import Random
@@ -71,7 +72,7 @@ def run(seeds: range, outcomes: int, postgres: str | None = None) -> Report:
     note = (
         f"Rates are for all workers together, with {_AGENTS} agents and {_STEPS} steps a task.\n"
         "An outcome's time includes learning it, which every worker does, but not the re-sorting\n"
-        "of its agents, which is left to the next decision."
+        "of its agents, which is left to the next decision. Times as long is against a bare insert."
     )
     return Report(tables, [note])
 
@@ -90,8 +91,9 @@ def _measure(url: str | None, workers: int, seed: int, outcomes: int) -> list[di
     for timings in by_kind:
         ours = workers * min(timing.rate for timing in timings)
         bare = workers * min(timing.bare_rate for timing in timings)
-        rates = {"A second": ours, "Bare inserts a second": bare, "Times as long": bare / ours}
-        figures.append(rates | {"Bytes": timings[0].size})
+        plain = workers * min(timing.plain_rate for timing in timings)
+        rates = {"A second": ours, "With no journal": plain, "Bare inserts a second": bare}
+        figures.append(rates | {"Times as long": bare / ours, "Bytes": timings[0].size})
     return figures
 
 
@@ -114,6 +116,7 @@ def _fresh(url: str | None) -> Iterator[_Place]:
 
 class _Timing(NamedTuple):
     rate: float
+    plain_rate: float
     bare_rate: float
     size: int
 
@@ -122,7 +125,8 @@ def _work(place: _Place, seed: int, outcomes: int, together: Barrier) -> list[_T
     rng = Random(f"journal {seed}")
     agents = declared(draw_roster(rng, _AGENTS))
     tasks = [draw_task(rng, _STEPS) for _ in range(max(1, outcomes // _OUTCOMES_PER_DECISION))]
-    decisions, name = list(map(SAGERouter(agents).route, tasks)), uuid.uuid4().hex
+    plain = SAGERouter(agents)
+    decisions, name = list(map(plain.route, tasks)), uuid.uuid4().hex
     insert = f"INSERT INTO bare (body) VALUES ({'%s' if place.schema else '?'})"
 
     def rate(times: int, action: Callable[[int], object]) -> float:
@@ -132,14 +136,17 @@ def _work(place: _Place, seed: int, outcomes: int, together: Barrier) -> list[_T
             action(number)
         return times / (perf_counter() - began)
 
-    def timing(times: int, action: Callable[[int], object], kind: str) -> _Timing:
-        ours = rate(times, action)
+    def timing(times: int, action: Callable[[SAGERouter, int], object], kind: str) -> _Timing:
         together.wait()
+        router.sync()
+        plain.restore_state(router.export_state())  # what has been learned shapes the search
+        ours, unjournaled = (rate(times, partial(action, each)) for each in (router, plain))
         record = next(r for r in journal.records(tasks[0].task_id) if r["kind"] == kind)
         body = json.dumps(record, separators=(",", ":"))
-        return _Timing(ours, rate(times, lambda _: connection.execute(insert, [body])), len(body))
+        bare = rate(times, lambda _: connection.execute(insert, [body]))
+        return _Timing(ours, unjournaled, bare, len(body))
 
-    def record(number: int) -> None:
+    def record(router: SAGERouter, number: int) -> None:
         decision = decisions[number % len(decisions)]
         outcome = ExecutionOutcome(rng.random(), actual_cost=decision.cost)
         router.record_outcome(decision, outcome, key=f"{name} {number}")
@@ -148,7 +155,7 @@ def _work(place: _Place, seed: int, outcomes: int, together: Barrier) -> list[_T
         router = JournaledRouter(agents, journal)
         return [
             timing(outcomes, record, "evidence"),
-            timing(len(tasks), lambda number: router.route(tasks[number]), "trace"),
+            timing(len(tasks), lambda each, number: each.route(tasks[number]), "trace"),
         ]
 
 

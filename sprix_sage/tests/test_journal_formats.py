@@ -1,13 +1,19 @@
 """A journal that any release wrote must open, whole, in both stores. Never edit a fixture."""
 
 import shutil
+import threading
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
-from sprix_sage import JournaledRouter, Observation
+from sprix_sage import JournaledRouter, JournalError, Observation, replay
+from sprix_sage.audit.journal import tables_of
+from sprix_sage.audit.repair import repair
 
 from .stores import OnPostgres, OnSQLite
 from .test_command_line import command
 from .test_formats import AGENTS, FOLDER
+from .test_saved_runs import saved
+from .test_stores import ask, start_reader
 
 
 class VersionOneJournal:
@@ -22,11 +28,48 @@ class VersionOneJournal:
         self.assertIn("missing_skills", command("explain", self.where, "art")[1])
         self.assertIn("Brier score", command("report", self.where)[1])
 
+    def test_reading_changes_nothing_and_every_row_is_understood(self):
+        before, journal = self.contents(), self.journal()
+        JournaledRouter(AGENTS, journal)
+        entries = list(tables_of(journal).records.scan())
+        self.assertEqual(len([replay(e.record) for e in entries if e.trace()]), 3)
+        self.assertEqual(len([e for e in entries if e.change()]), 5)
+        self.assertEqual((journal.unfinished_runs(), journal.saved_run("memo")), ([], None))
+        journal.close()
+        self.assertEqual(self.contents(), before)
+
+    def test_workers_that_start_together_upgrade_it_once_and_a_reader_keeps_up(self):
+        reader, barrier = self.journal(), threading.Barrier(4)
+        before = reader.records()
+
+        def start(number):
+            journal = self.journal()
+            barrier.wait()
+            journal.save_run(saved(str(number), 1))
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(start, range(4)))
+        self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), [(2,)])
+        self.assertEqual((reader.records(), len(reader.unfinished_runs())), (before, 4))
+
+    def test_an_upgrade_that_fails_midway_leaves_version_one(self):
+        self.sql("CREATE TABLE sprix_damaged (mine TEXT)")
+        journal = self.journal()
+        self.assertRaisesRegex(JournalError, "still at version 1", journal.append, {})
+        self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), [(1,)])
+        self.sql("DROP TABLE sprix_damaged")
+        self.assertFalse(any(repair(journal)))
+        self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), [(2,)])
+        self.assertEqual(len(journal.records()), 16)
+
 
 class InSQLite(VersionOneJournal, OnSQLite, unittest.TestCase):
     def setUp(self):
         super().setUp()
         shutil.copy(FOLDER / "journal-1.sqlite", self.where)
+
+    def test_it_is_read_with_no_write_access(self):
+        self.assertEqual(ask(start_reader(self, self.where)), "16 []")
 
 
 class InPostgres(VersionOneJournal, OnPostgres, unittest.TestCase):

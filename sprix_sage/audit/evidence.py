@@ -38,6 +38,7 @@ class EvidenceLog:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._damaged_snapshots: set[int] = set()  # by position
+        self._last_added: tuple[str, Change] | None = None  # which its writer need not parse again
 
     # Writing
 
@@ -50,6 +51,7 @@ class EvidenceLog:
     def add(self, change: Change, key: str | None) -> bool:
         """False if the key has been seen before."""
         key, task, body = _columns(key, change)
+        self._last_added = body, change
         once = "ON CONFLICT (key) WHERE key IS NOT NULL DO NOTHING"
         insert = f"{_INSERT} (({_LAST}) + 1, ?, ?, ?, ?) {once}"
         return self._database.write(insert, key, task, now_ms(), body, alone=True) > 0
@@ -164,7 +166,7 @@ class EvidenceLog:
                 for position, written_ms, body in () if newest else page:
                     if position != mark.position + 1:
                         raise _missing_after(mark.position)
-                    change = read_evidence_row(position, body)
+                    change = self._change_in(position, body)
                     mark = Mark(position, written_ms)
                     yield mark, change
             except DamageError:  # it may have been pruned, and either way a snapshot may hold it
@@ -187,6 +189,10 @@ class EvidenceLog:
             if count % PAGE == 0:
                 on_page()
         return mark, learner
+
+    def _change_in(self, position: int, body: str) -> Change:
+        added = self._last_added
+        return added[1] if added and added[0] == body else read_evidence_row(position, body)
 
     def _page_after(self, mark: Mark) -> Rows | None:
         """None if what is at the mark has gone, or is something else."""

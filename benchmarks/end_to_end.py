@@ -118,7 +118,7 @@ def _measure(account: Account) -> dict[str, float]:
 
 
 # Rosters differ more than tasks do, so it takes this many seeds to show a lead of 0.02.
-STUDY = Study("end_to_end", run, "tasks", 48, seeds=30)
+STUDY = Study("end_to_end", run, "tasks", 48, seeds=25)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -11,7 +11,7 @@ import httpx
 from sprix_a2a import Call
 
 # An agent may think for long before it says anything. Leave that to the run's `stall_after_ms`.
-TIMEOUT = httpx.Timeout(None, connect=5)
+FOR_A_SEND, FOR_THE_REST = httpx.Timeout(None, connect=5), httpx.Timeout(30, connect=5)
 
 
 def origin(url: str) -> tuple[str, bytes]:
@@ -24,7 +24,8 @@ async def transport(
     """Give the first two with `functools.partial`. Only the servers of `urls` are ever called."""
     if origin(call.url) not in map(origin, urls):
         raise ConnectionError(f"the card of {call.agent_id!r} names a server that we do not know")
-    options: Any = {"json": call.body, "headers": call.headers, "timeout": TIMEOUT}
+    timeout = FOR_A_SEND if "message" in call.params else FOR_THE_REST
+    options: Any = {"json": call.body, "headers": call.headers, "timeout": timeout}
     try:
         async with http.stream("POST", call.url, **options) as got:
             async for response in call.read(got.status_code, got.headers, got.aiter_bytes()):

@@ -1,7 +1,8 @@
 """A transport for `Dispatcher` on the client of the official `a2a-sdk` 1.x. Copy this file.
 
 Make each agent's client with `create_client`, from the card that you verified, with your
-interceptors, and with `ClientConfig`'s defaults for streaming and polling.
+interceptors, and with `ClientConfig`'s defaults for streaming and polling. The client picks its
+own interface, so it also sends its own version header.
 """
 
 from collections.abc import AsyncIterator, Mapping
@@ -18,14 +19,15 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from sprix_a2a import Call
 
 # The SDK hangs up on an agent that is quiet for five seconds. Leave that to `stall_after_ms`.
-PATIENCE_S = 24 * 3600
+FOR_A_SEND_S, FOR_THE_REST_S = 24 * 3600, 30
 
 
 async def transport(clients: Mapping[str, Client], call: Call) -> AsyncIterator[Any]:
     """Give `clients`, by agent id, with `functools.partial`."""
     extensions = {name: value for name, value in call.headers.items() if name != "A2A-Version"}
+    timeout = FOR_A_SEND_S if "message" in call.params else FOR_THE_REST_S
     client = clients[call.agent_id]
-    context = ClientCallContext(timeout=PATIENCE_S, service_parameters=extensions)
+    context = ClientCallContext(timeout=timeout, service_parameters=extensions)
     try:
         if call.method in ("GetTask", "tasks/get"):
             get = ParseDict(call.params, types.GetTaskRequest())

@@ -91,10 +91,9 @@ class Dispatcher:
         """The run that was saved, ready to drive. `options` are those of `TaskRun.from_dict`."""
         state, saved_run = RunState.read(saved)
         for conversation in state.conversations.values():
-            checks.known([conversation.start.agent_id], self._endpoints, "the saved run", "agent")
             # Today's card says where to call, so that no stored URL is ever trusted.
-            endpoint = self._endpoints[conversation.start.agent_id]
-            conversation.protocol, conversation.tenant = endpoint.protocol, endpoint.tenant
+            if endpoint := self._endpoints.get(conversation.start.agent_id):
+                conversation.protocol, conversation.tenant = endpoint.protocol, endpoint.tenant
         run = TaskRun.from_dict(router, saved_run, **options)
         self._states[run] = state
         return run

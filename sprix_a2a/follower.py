@@ -18,8 +18,8 @@ from .wire.responses import Response, State, read_response
 
 # Polls begin quickly, for short tasks, and slow down to a rate that no server minds.
 _FIRST_PAUSE_S, _PAUSE_GROWTH, _LONGEST_PAUSE_S = 0.1, 1.5, 2.0
-# For a call that nothing waits on: enough to get past a blip.
-_TRIES = 3
+# For a call that the run can do without: time for three tries, which gets past a blip.
+_BLIP_MS = 200.0
 # A report that moves its fraction or its cost by less is only a sign of life. Each of the others
 # has the run decided and saved, so their number must not grow with the length of a stream.
 _LEAST_NEWS = 0.01
@@ -78,7 +78,7 @@ class Follower:
         """Cancel the remote task, if there is one under way. False if the agent never heard."""
         if self._remote.is_settled or not self._remote.task_id:
             return True
-        trouble = await self._insist("cancel")
+        trouble = await self._insist("cancel", _BLIP_MS)
         if isinstance(trouble, _Refused):  # it may have just ended, with a bill
             await self._make("get", self.conversation.about_task())
         return trouble is None or isinstance(trouble, _Refused)
@@ -94,10 +94,10 @@ class Follower:
             await self._watch()
         if remote.is_settled and self._is_wanted:
             # The stored task may hold an answer, or chunks sent between two streams.
-            may_have_missed = remote.may_lack_answer or self.conversation.replies
-            if may_have_missed and not self._has_seen_task:
-                await self._emit(Progress(self._id))
-                await self._insist("get")
+            if remote.may_lack_answer and not self._has_seen_task:
+                await self._insist("get", self._context.reconnect_ms)
+            elif self.conversation.replies and not self._has_seen_task:
+                await self._insist("get", _BLIP_MS)
             for event in remote.ending():
                 await self._emit(event)
 
@@ -161,14 +161,15 @@ class Follower:
             self._context.unsent.add(self._id)
         return trouble
 
-    async def _insist(self, verb: Verb) -> Exception | None:
-        self._pause_s = _FIRST_PAUSE_S
-        for tries_left in reversed(range(_TRIES)):
+    async def _insist(self, verb: Verb, patience_ms: float) -> Exception | None:
+        """Call until the agent answers. Its work is over, so this wait is no stall."""
+        self._pause_s, gives_up_s = _FIRST_PAUSE_S, time.monotonic() + patience_ms / 1000
+        while True:
+            await self._emit(Progress(self._id))
             trouble = await self._make(verb, self.conversation.about_task())
-            if trouble is None or isinstance(trouble, _Refused) or not tries_left:
-                break
+            if trouble is None or isinstance(trouble, _Refused) or time.monotonic() > gives_up_s:
+                return trouble
             await asyncio.sleep(self._next_pause_s(trouble))
-        return trouble
 
     async def _make(self, verb: Verb, params: Json) -> Exception | None:
         """Make one call, and pass on what it brings. What went wrong is returned, not raised."""

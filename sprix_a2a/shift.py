@@ -83,7 +83,8 @@ class Shift:
         """A remote task whose attempt the run has let go is canceled, also after a restart."""
         still_open = {start.attempt_id for start in self._run.open_attempts}
         for attempt_id, conversation in self._state.conversations.items():
-            if attempt_id not in still_open and attempt_id not in self._closing:
+            can_call = conversation.start.agent_id in self._endpoints
+            if can_call and attempt_id not in still_open and attempt_id not in self._closing:
                 follower = self._follower_of(conversation.start)
                 self._closing[attempt_id] = asyncio.create_task(self._close(attempt_id, follower))
 

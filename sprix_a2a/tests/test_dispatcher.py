@@ -67,7 +67,7 @@ class Case(unittest.IsolatedAsyncioTestCase):
         self.agents, self.log, self.saves = agents, [], []
         self.profiles, self.prompt = profiles or [profile()], prompt
         self.router = SAGERouter([each.agent for each in self.profiles])
-        self.dispatcher = Dispatcher(self.profiles, agents, prompt, reconnect_ms=50)
+        self.dispatcher = Dispatcher(self.profiles, agents, prompt, reconnect_ms=300)
         self.job = TaskRun(self.router, Task("t", steps), log=self.log.append, **options)
 
     async def drive(self, judge=None, save=None):
@@ -130,7 +130,7 @@ class Calls(Case):
     async def test_an_answer_that_only_the_stored_task_holds_is_fetched(self):
         stored = snapshot("COMPLETED") | {"history": [{"parts": [{"text": "42"}]}]}
         stream = [status("WORKING", "Thinking."), status("COMPLETED"), FOREVER]
-        self.prepare(Agents(send=[stream], get=[[OSError()], [stored]]))
+        self.prepare(Agents(send=[stream], get=[[OSError()]] * 2 + [[stored]]))
         await self.drive()
         self.assert_done()
 
@@ -214,7 +214,6 @@ class Calls(Case):
         await self.drive()
         rest = profile(url=None, supportedInterfaces=[{"url": "https://a", "transport": "REST"}])
         unrestored = TaskRun.from_dict(self.router, self.job.to_dict())
-        strangers = Dispatcher([SPARE], Agents(), str)
         for mistake, cause in [
             (lambda: Dispatcher([rest], Agents(), str), "'writer' has no JSON-RPC .* offers REST"),
             (lambda: Dispatcher([SPARE, SPARE], Agents(), str), "'spare' more than once"),
@@ -222,8 +221,7 @@ class Calls(Case):
             (lambda: self.dispatcher.answer(self.job, "x", "Yes."), r"those that do: \['draft'\]"),
             (lambda: self.dispatcher.answer(self.job, "draft", None), "a string or JSON data"),
             (lambda: self.dispatcher.answer(unrestored, "draft", "Yes."), "Dispatcher.restore"),
-            (lambda: strangers.restore(self.router, json.loads(self.saves[-1])), "unknown agent"),
-            (lambda: strangers.restore(self.router, self.job.to_dict()), "the format of the saved"),
+            (lambda: self.dispatcher.restore(self.router, self.job.to_dict()), "the format of"),
         ]:
             with self.subTest(cause), self.assertRaisesRegex(InputError, cause):
                 mistake()
@@ -305,13 +303,14 @@ class Cancels(Case):
         self.assertGreaterEqual(self.job.state.spent, 7)
 
     async def test_a_cancel_that_was_not_delivered_is_kept_for_the_next_drive(self):
-        self.prepare(Agents(send=[[ASKED]], get=[[ASKED]], cancel=[[OSError()]] * 3 + [[DONE]]))
+        self.prepare(Agents(send=[[ASKED]], get=[[ASKED]], cancel=[[OSError()]]))
         await self.drive()
         self.job.cancel("enough")
         await self.drive()
+        self.agents = Agents()
         self.restart(self.saves[-1])
         await self.drive()
-        self.assertEqual(self.agents.verbs().count("cancel"), 4)
+        self.assertEqual(self.agents.verbs(), ["cancel"])
         self.assertEqual(json.loads(self.saves[-1])["exchanges"], [])
 
 
@@ -338,6 +337,14 @@ class Saving(Case):
             self.assertLessEqual(set(endings(self.log)), {"completed"})
             is_known = '"task_id": "remote"' in saved or status_then == "done" or '"42"' in saved
             self.assertEqual(self.agents.messages(), [] if is_known else [first])
+
+    async def test_a_run_goes_on_without_an_agent_that_was_retired_meanwhile(self):
+        self.prepare(Agents(send=[[ASKED]]), profile(), SPARE)
+        await self.drive()
+        self.profiles, self.router = [SPARE], SAGERouter([SPARE.agent])
+        self.restart(self.saves[-1])
+        await self.drive()
+        self.assertEqual((self.job.status, self.agents.verbs()), ("done", ["send"]))
 
     async def test_a_clean_stop_waits_for_the_id_and_cancels_nothing(self):
         gate = asyncio.Event()

@@ -98,9 +98,7 @@ def read_agents(folder: Path, evidence: Json) -> dict[str, Agent]:
     for path in paths:
         try:
             card = read_json(path)
-            unscored = profile_from_agent_card(
-                card, agent_id=path.stem, skill_scores={}, cost=0, latency_ms=0
-            )
+            unscored = profile_from_agent_card(card, agent_id=path.stem)
         except (InputError, OSError) as error:
             say(f"skipped {path.name}: {error}")
             continue

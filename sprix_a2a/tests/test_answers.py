@@ -106,7 +106,12 @@ class Answers(unittest.TestCase):
         self.assertEqual(text_in(exchange_of().feed(whole)[0]), "42")
 
     def test_a_protocol_error_is_not_bad_work(self):
-        causes = {-32601: "unreachable", -32009: "unreachable", -32004: "unreachable"}
+        causes = {
+            -32601: "unreachable",
+            -32009: "unreachable",
+            -32004: "unreachable",
+            -32006: "lost",
+        }
         causes |= {-32602: "caller", -32005: "caller", 429: "busy", -32603: "work", None: "work"}
         for code, cause in causes.items():
             (failed,) = exchange_of().feed({"error": {"code": code, "message": "No."}})

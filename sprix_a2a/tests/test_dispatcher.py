@@ -8,7 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 from sprix_a2a import METADATA_KEY, AgentBusy, Dispatcher
-from sprix_sage import InputError, Requirement, SAGERouter, Task, TaskRun
+from sprix_sage import InputError, Journal, Requirement, SAGERouter, StaleRunError, Task, TaskRun
 
 from .support import card_with, chunk, endings, profile_of, snapshot, status, text_of, until
 
@@ -345,6 +345,20 @@ class Saving(Case):
         self.restart(self.saves[-1])
         await self.drive()
         self.assertEqual((self.job.status, self.agents.verbs()), ("done", ["send"]))
+
+    async def test_of_two_workers_that_restore_a_run_from_a_journal_only_one_goes_on(self):
+        self.prepare(Agents(send=[[ASKED], [DONE]], get=[[ASKED]]))
+        with Journal(":memory:") as journal:
+            await self.drive(save=journal.save_run)
+            self.dispatcher.answer(self.job, "draft", "That.")
+            journal.save_run(self.dispatcher.saved(self.job))
+            (saved,) = journal.unfinished_runs()
+            runs = [self.dispatcher.restore(self.router, saved) for _ in range(2)]
+            drives = [self.dispatcher.drive(run, save=journal.save_run) for run in runs]
+            outcomes = await asyncio.gather(*drives, return_exceptions=True)
+            self.assertCountEqual(map(type, outcomes), [type(None), StaleRunError])
+            self.assertEqual(self.agents.verbs(), ["send", "get", "send"])
+            self.assertEqual(journal.unfinished_runs(), [])
 
     async def test_a_clean_stop_waits_for_the_id_and_cancels_nothing(self):
         gate = asyncio.Event()

@@ -57,6 +57,7 @@ _FIELDS_OF_STATUS = ("state", "message", "timestamp")
 _CAUSES = {
     # It does not speak what its card says: parse, request, method, operation, extension, version.
     **dict.fromkeys((-32700, -32600, -32601, -32004, -32008, -32009), "unreachable"),
+    -32006: "lost",  # it ran, and broke the protocol in answering
     # We sent what it cannot take: params, media type.
     **dict.fromkeys((-32602, -32005), "caller"),
     # HTTP's codes, which some gateways put in a JSON-RPC error.

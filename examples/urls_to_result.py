@@ -2,7 +2,8 @@
 
     python examples/urls_to_result.py "A memo on tides" URL [URL ...]
 
-The agents must offer the skills "draft" and "edit" between them.
+The agents must offer the skills "draft" and "edit" between them. For the official SDK's client,
+take `transport` from sdk_transport, and give it `{url: await create_client(url) for url in urls}`.
 """
 
 import asyncio

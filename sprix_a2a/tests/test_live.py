@@ -152,12 +152,15 @@ class WithTheSdksClient(WithHttpx):
 
 
 class Programs(Live):
-    def test_urls_become_a_finished_task_in_twenty_lines(self):
-        script, urls = EXAMPLES / "urls_to_result.py", [f"{self.address}/{a}" for a in AGENTS]
-        with process_of(script, "tides", *urls) as process:
-            self.assertRegex(process.communicate(timeout=60)[0], "^done .*Please edit: tides")
-        code = script.read_text("utf-8").split('"""')[-1]
-        self.assertLessEqual(sum(map(bool, code.splitlines())), 20)
+    def test_urls_become_a_finished_task_in_twenty_lines_with_either_transport(self):
+        code = (EXAMPLES / "urls_to_result.py").read_text("utf-8").split('"""')[-1]
+        with_sdk = code.replace("from httpx_", "from a2a.client import create_client\nfrom sdk_")
+        with_sdk = with_sdk.replace("http, urls)", "{u: await create_client(u) for u in urls})")
+        urls = [f"{self.address}/{agent}" for agent in AGENTS]
+        for program in (code, with_sdk):
+            self.assertLessEqual(sum(map(bool, program.splitlines())), 20)
+            with process_of("-c", program, "tides", *urls) as process:
+                self.assertRegex(process.communicate(timeout=60)[0], "^done .*Please edit: tides")
 
     async def test_a_server_that_the_user_did_not_name_is_never_called(self):
         url, other = f"{self.address}/1.0-stream", "http://127.0.0.1:1"

@@ -21,6 +21,7 @@ from sprix_sage import (
     SageError,
     SAGERouter,
     TaskRun,
+    replay,
 )
 from sprix_sage.audit.journal import tables_of
 
@@ -220,6 +221,18 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
         self.assertLess(sizes[1], sizes[0] * 1.1)
         router.route_with_trace(task)
         self.assertEqual(journal.records()[-1]["counts"]["reasons"]["missing_permissions"], 2502)
+
+    def test_a_checkpoint_with_no_news_stores_little_and_each_decision_still_replays(self):
+        journal = self.journal()
+        agents = [coder(f"agent{n}", 0.9 - n / 50) for n in range(20)]
+        run = TaskRun(JournaledRouter(agents, journal), one_step(), log=journal.append)
+        (start,) = run.advance(0)
+        trace, decision, _ = journal.records()
+        for tenth in range(1, 10):
+            run.report(Progress(start.attempt_id, tenth / 10), tenth)
+            run.advance(tenth)
+        self.assertLess(len(json.dumps(journal.records()[3:])) / 9, 2000)
+        self.assertEqual(replay(trace).decision_id, decision["decision_id"])
 
     def test_a_task_that_nobody_may_take_is_on_record(self):
         journal = self.journal()

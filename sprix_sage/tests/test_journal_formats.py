@@ -5,7 +5,7 @@ import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from sprix_sage import JournaledRouter, JournalError, Observation, replay
+from sprix_sage import Completed, JournaledRouter, JournalError, Observation, TaskRun, replay
 from sprix_sage.audit.journal import tables_of
 from sprix_sage.audit.repair import repair
 
@@ -17,6 +17,8 @@ from .test_stores import ask, start_reader
 
 
 class VersionOneJournal:
+    fixture = "journal-1"
+
     def test_it_holds_its_learning_its_keys_and_its_story_and_takes_more(self):
         journal = self.journal()
         router, count = JournaledRouter(AGENTS, journal), len(journal.records())
@@ -63,16 +65,57 @@ class VersionOneJournal:
         self.assertEqual(len(journal.records()), 16)
 
 
-class InSQLite(VersionOneJournal, OnSQLite, unittest.TestCase):
+class VersionTwoJournal:
+    fixture = "journal-2"
+
+    def test_it_holds_its_learning_its_keys_its_story_and_its_runs(self):
+        journal = self.journal()
+        router = JournaledRouter(AGENTS, journal, "ada")
+        self.assertFalse(router.observe([Observation("ada", "draft", 0.5)], key="history"))
+        self.assertEqual(router.export_state()["results_seen"], {"edit": 3})
+        self.assertEqual((len(journal.records()), any(repair(journal))), (20, False))
+        traces = [record for record in journal.records() if record["kind"] == "trace"]
+        self.assertEqual([replay(trace).task_id for trace in traces], ["memo", "memo", "letter"])
+        self.assertIn("out of memory", command("explain", self.where, "memo")[1])
+        self.assertIn("acme", command("report", self.where, "--by", "tenant")[1])
+        self.assertEqual(self.sql("SELECT body FROM sprix_damaged"), [("{",)])
+
+        self.assertEqual(TaskRun.from_dict(router, journal.saved_run("memo")).status, "done")
+        (run,) = [TaskRun.from_dict(router, each) for each in journal.unfinished_runs()]
+        run.report(Completed("letter#1", 0.9), 200)
+        run.advance(200)
+        journal.save_run(run.to_dict())
+        self.assertEqual((run.status, journal.unfinished_runs()), ("done", []))
+
+
+class FromSQLite(OnSQLite):
     def setUp(self):
         super().setUp()
-        shutil.copy(FOLDER / "journal-1.sqlite", self.where)
+        shutil.copy(FOLDER / f"{self.fixture}.sqlite", self.where)
 
     def test_it_is_read_with_no_write_access(self):
-        self.assertEqual(ask(start_reader(self, self.where)), "16 []")
+        with self.journal() as journal:
+            expected = f"{len(journal.records())} {journal.unfinished_runs()}"
+        self.assertEqual(ask(start_reader(self, self.where)), expected)
 
 
-class InPostgres(VersionOneJournal, OnPostgres, unittest.TestCase):
+class FromPostgres(OnPostgres):
     def setUp(self):
         super().setUp()
-        self.sql((FOLDER / "journal-1.postgres.sql").read_text("utf-8"))
+        self.sql((FOLDER / f"{self.fixture}.postgres.sql").read_text("utf-8"))
+
+
+class OneInSQLite(VersionOneJournal, FromSQLite, unittest.TestCase):
+    pass
+
+
+class OneInPostgres(VersionOneJournal, FromPostgres, unittest.TestCase):
+    pass
+
+
+class TwoInSQLite(VersionTwoJournal, FromSQLite, unittest.TestCase):
+    pass
+
+
+class TwoInPostgres(VersionTwoJournal, FromPostgres, unittest.TestCase):
+    pass

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..routing.trace import RoutingTrace
 from .database import Database
-from .records import EVIDENCE, RESTORE, TRACE, Change, Record, read_change, read_trace
+from .records import EVIDENCE, RESTORE, TRACE, Change, Record, read_change, read_counted_trace
 from .rows import PAGE, checked, dump, load, now_ms, task_column, unless_damaged
 from .store import Rows
 
@@ -21,7 +21,7 @@ class Entry(NamedTuple):
     def trace(self) -> RoutingTrace | None:
         if self.record.get("kind") != TRACE:
             return None
-        return unless_damaged(lambda: checked(read_trace, self.record, f"record {self.id}"))
+        return unless_damaged(lambda: checked(read_counted_trace, self.record, f"record {self.id}"))
 
     def change(self) -> Change | None:
         if self.record.get("kind") not in (EVIDENCE, RESTORE):

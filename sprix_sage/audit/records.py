@@ -6,6 +6,7 @@ from typing import Any
 
 from ..learning.snapshot import Snapshot, read_snapshot, write_snapshot
 from ..learning.update import Update
+from ..model import checks
 from ..model.errors import NoRouteError
 from ..model.value import to_json, unchecked
 from ..routing.census import Reasons
@@ -57,6 +58,15 @@ def trace_record(trace: RoutingTrace, unexamined: int) -> Record:
 
 def read_trace(record: Mapping[str, Any]) -> RoutingTrace:
     return RoutingTrace.from_dict(record.get("trace", {}))
+
+
+def read_counted_trace(record: Mapping[str, Any]) -> RoutingTrace:
+    """The trace, if the counts beside it are sound too."""
+    counts = checks.mapping(lambda count, _: count)(record.get("counts"), "counts")
+    for name in ("prefiltered", "excluded", "unexamined"):
+        checks.count(counts.get(name), f"the count of {name} agents")
+    checks.mapping(checks.count)(counts.get("reasons"), "the counts of reasons")
+    return read_trace(record)
 
 
 def no_route_record(task_id: str, error: NoRouteError) -> Record:

@@ -7,7 +7,7 @@ from ..learning.snapshot import Snapshot
 from .database import Database
 from .evidence import blank_learner, read_evidence_row, read_snapshot_row, taught
 from .journal import Journal, Tables, tables_of
-from .records import TRACE, read_trace
+from .records import TRACE, read_counted_trace
 from .rows import PAGE, DamageError, checked, load, now_ms
 
 
@@ -78,7 +78,7 @@ def _damaged_runs(database: Database) -> Iterator[str]:
 def _read_record(row_id: int, body: str) -> None:
     record = load(body, f"record {row_id}")
     if record.get("kind") == TRACE:
-        checked(read_trace, record, f"record {row_id}")
+        checked(read_counted_trace, record, f"record {row_id}")
 
 
 def _is_damaged(read: Callable[..., object], *row: Any) -> bool:

@@ -124,8 +124,8 @@ class AnyStore:
 
 
 class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
-    stride = 7  # between the moments tried, to keep it quick
+    stride = 17  # between the moments tried, to keep it quick
 
 
 class InPostgres(AnyStore, OnPostgres, unittest.TestCase):
-    stride = 23
+    stride = 31

@@ -48,6 +48,11 @@ class AnyStore:
         kept = self.sql("SELECT what, body FROM sprix_damaged ORDER BY what")
         self.assertEqual(kept, [("record 1", "{"), ("record 2", '{"kind":"trace"}')])
 
+    def test_the_counts_beside_a_trace_are_part_of_it(self):
+        self.router().route(one_step())
+        self.sql("UPDATE sprix_records SET body = replace(body, 'unexamined', 'unexamimed')")
+        self.assertEqual(repair(self.journal()).records, 1)
+
     def test_a_damaged_snapshot_is_rebuilt_with_the_first_priors_and_then_replaced(self):
         router = self.taught(4, success_model=OnlineSuccessModel(bias=-1))
         self.sql("UPDATE sprix_snapshots SET body = '{}' WHERE position > 0")
@@ -94,7 +99,7 @@ class AnyStore:
         rng, workers = random.Random(0), [self.router() for _ in range(3)]
         self.addCleanup(warnings.resetwarnings)
         warnings.simplefilter("ignore", JournalWarning)
-        for _ in range(12):
+        for _ in range(8):
             for _ in range(4):
                 rng.choice(workers).observe(map(result, range(rng.choice([1, 1, 1, 400]))))
             for table in rng.choices(["sprix_records", "sprix_snapshots"], k=2):

@@ -17,9 +17,10 @@ from .stores import DSN, OnPostgres, OnSQLite, connect, result, results_in
 
 # Root may write anything, so the reader first becomes the user that most systems call nobody.
 READER = """
-import os, sys
+import os, pathlib, sys
 from sprix_sage import Journal, JournaledRouter, JournalError
 if os.getuid() == 0:
+    pathlib.Path.cwd().as_uri()  # it imports more, perhaps from where only root may read
     os.setuid(65534)
 with Journal(sys.argv[1]) as journal:
     while sys.stdin.readline():

@@ -140,7 +140,7 @@ class Results(Value):
 
     @property
     def mean(self) -> float:
-        return min(self.tally.mean, 1.0)
+        return self.tally.mean if self.tally.mean < 1.0 else 1.0
 
     @property
     def proven(self) -> float | None:
@@ -189,8 +189,9 @@ class Results(Value):
 
     def dispersion(self, usual: float) -> float:
         """The scores' variance, as a share of what pass or fail would have around their mean."""
-        coin_squares = self.tally.weight * self.mean * (1.0 - self.mean)
-        return dispersion(self.tally.squares, coin_squares, usual)
+        tally = self.tally
+        coin_squares = tally.weight * tally.mean * (1.0 - tally.mean) if tally.mean < 1.0 else 0.0
+        return dispersion(tally.squares, coin_squares, usual)
 
     def _before_the_fall(self) -> Tally:
         earlier = self.former if self.former.weight else self.tally.without(self.fall.scores)
@@ -201,7 +202,8 @@ NO_RESULTS = Results()
 
 
 def dispersion(squares: float, coin_squares: float, usual: float) -> float:
-    return min((squares + usual * _STEADINESS_PRIOR) / (coin_squares + _STEADINESS_PRIOR), 1.0)
+    share = (squares + usual * _STEADINESS_PRIOR) / (coin_squares + _STEADINESS_PRIOR)
+    return share if share < 1.0 else 1.0
 
 
 def _laplace(scores: Tally) -> float:

@@ -11,7 +11,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from ..model.fields import Fraction
-from ..model.value import Value, unchecked
+from ..model.value import Value, amended
 from ..model.work import NO_TRIES, Tries
 from .beliefs import NO_SLOPE, Slope
 
@@ -24,6 +24,9 @@ LARGEST_EXCESS = 3.0
 _SCORES, _BILLS, _BILL_WITH_FAILURE = 0.6, 0.45, 0.25
 # Those guesses are worth this many pairs of results, and the estimates follow about a thousand.
 _GUESS_WEIGHT, _MEMORY = 20.0, 0.999
+# If agents all ran the same tasks, over half of further tries follow good ones, and if work was
+# passed on only when it failed, none do. This tells the two apart, over about the last hundred.
+_MANY_RERUNS, _RERUN_MEMORY = 0.15, 0.99
 # Some luck always remains, so that no try makes the next one certain.
 _MOST_CORRELATION = 0.9
 
@@ -117,6 +120,7 @@ class Likeness(Value):
     scores: Slope = NO_SLOPE
     bills: Slope = NO_SLOPE
     bill_with_failure: Slope = NO_SLOPE
+    reruns: Slope = NO_SLOPE  # the share of further tries that follow good ones
 
     @property
     def correlations(self) -> Correlations:
@@ -144,9 +148,17 @@ class Likeness(Value):
             bill_with_failure = bill_with_failure.add(
                 last.excess, happened, last.information, _MEMORY
             )
-        if (scores, bills, bill_with_failure) == (self.scores, self.bills, self.bill_with_failure):
-            return self
-        return unchecked(Likeness, scores=scores, bills=bills, bill_with_failure=bill_with_failure)
+        return amended(self, scores=scores, bills=bills, bill_with_failure=bill_with_failure)
+
+    def after_observing(self, earlier: Tries) -> "Likeness":
+        """Take note of one more observed try at a step that had been tried before."""
+        reruns = self.reruns.add(1.0, earlier.surprise > 0.0, 1.0, _RERUN_MEMORY)
+        return amended(self, reruns=reruns)
+
+    @property
+    def is_trying_everyone(self) -> bool:
+        """Whether steps are tried again however they went, which makes later tries fair."""
+        return self.reruns.estimate(0.0, 1.0) > _MANY_RERUNS
 
 
 NO_LIKENESS = Likeness()

@@ -33,6 +33,9 @@ _OLD_VERSION = 0.25
 # A step whose result was all but certain still tells this much of what an ordinary one does.
 _LEAST_TELLING = 0.5
 
+# A result shows how alike two tries are only if its agent's usual score rests on this many.
+_KNOWN_WELL = 10.0
+
 _BLANK = Evidence()
 
 
@@ -158,12 +161,18 @@ class Learner:
         if (bill := lesson.cost) and bill.weight == 1.0:
             billed, bills = record.cost.compared(bill, lesson.size)
             last = with_bill(last, billed, bills.mean if bills.weight else None, bills.spread)
-        if lesson.task_id is not None and lesson.step is None:
+        is_observed = lesson.task_id is not None and lesson.step is None
+        if is_observed:
             work = fingerprint(ascii((lesson.task_id, lesson.skill)))
             earlier = self._open_work.pop(work, NO_TRIES)
             self._open_work[work] = earlier.plus(last)
-        if (likeness := self._likeness.add(earlier, last)) is not self._likeness:
-            self._likeness, self.correlations = likeness, likeness.correlations
+        if record.results.tally.weight >= _KNOWN_WELL:
+            self._likeness = self._likeness.add(earlier, last)
+            self.correlations = self._likeness.correlations
+        if is_observed and earlier.scores:
+            self._likeness = self._likeness.after_observing(earlier)
+            if self._likeness.is_trying_everyone:
+                earlier = NO_TRIES
         if lesson.retry and not earlier.scores:  # by whom is not known, so by an agent like this
             earlier = with_score(earlier, 0.0, usual)
         return None if earlier == NO_TRIES else earlier
@@ -179,11 +188,14 @@ class Learner:
             telling = min(max(telling, _LEAST_TELLING), 1.0)
             score, weight = usual + (score - here) / telling, weight * telling
 
+        # Steps are passed on for failing, not for their bills, so only that could mislead.
+        failed = self.correlations.hardness(earlier._replace(bills=0, excess=0.0))
+
         def usual_bill(bill: Bill | None, billing: Billing) -> Bill | None:
             if bill is None:
                 return None
             _, bills = billing.compared(bill, lesson.size)
-            return bill.over(hardness.dearness(bills.spread)) if bills.weight else bill
+            return bill.over(failed.dearness(bills.spread)) if bills.weight else bill
 
         cost = usual_bill(lesson.cost, record.cost)
         latency = usual_bill(lesson.latency, record.latency)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..model.agent import Agent, Bid
 from ..model.frozen import EMPTY
+from ..model.value import quickly
 from . import kinds
 from .beliefs import BetaBelief, beta_deviation
 from .hardness import Correlations
@@ -69,25 +70,23 @@ class Predictor:
         costs, times = PriceList(agent, own, False), PriceList(agent, own, True)
         forecasts = []
         for work, (trust, strength, doubt) in zip(works, beliefs):
-            quality, dispersion = trust, usual_dispersion
-            if record := own.skills.get(work.skill):
-                quality, doubt = self._for_its_kind(record, work, trust, doubt)
+            quality, dispersion, record = trust, usual_dispersion, own.skills.get(work.skill)
+            if record:
                 dispersion = record.results.dispersion(dispersion)
-            confidence = cost = latency = None
+                if record.kinds or record.on_probation:
+                    quality, doubt = self._for_its_kind(record, work, trust, doubt)
+            confidence, cost, latency, is_for_step = None, None, None, False
             if bids and (bid := bids.get(work.name) or bids.get(None)):
                 confidence, cost, latency = bid.confidence, bid.quoted_cost, bid.promised_latency_ms
                 quality += own.fidelity.estimate(0.0, _FIDELITY_PRIOR) * (confidence - quality)
-            forecast = Forecast(
-                trust,
-                beta_deviation(trust, strength),
-                confidence,
-                quality,
-                doubt,
-                dispersion,
-                costs.price(work, cost, work.name in bids),
-                times.price(work, latency, work.name in bids),
+                is_for_step = bid.requirement is not None
+            price, time = (
+                costs.price(work, cost, is_for_step),
+                times.price(work, latency, is_for_step),
             )
-            forecasts.append(forecast)
+            uncertainty = beta_deviation(trust, strength)
+            figures = trust, uncertainty, confidence, quality, doubt, dispersion, price, time
+            forecasts.append(quickly(Forecast, figures))
         return forecasts
 
     def _for_its_kind(
@@ -95,7 +94,7 @@ class Predictor:
     ) -> tuple[float, float]:
         """The quality and its doubt, by the kind of step on which the agent differs most."""
         trust = quality
-        for kind in kinds.matching(record.kinds, work.size, work.tags) if record.kinds else ():
+        for kind in kinds.matching(record.kinds, work.size, work.tags):
             weight = _KIND_PRIOR + kind.scores.weight
             mean = trust + (min(kind.scores.mean, 1.0) - trust) * kind.scores.weight / weight
             if abs(mean - trust) > abs(quality - trust):

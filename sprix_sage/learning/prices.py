@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..model.agent import Agent, slowdown
 from ..model.frozen import EMPTY
+from ..model.value import quickly
 from ..model.work import Rate, rates_of
 from . import kinds
 from .bills import NO_BILLING, NO_BILLS, QUOTE_WEIGHT, Bills
@@ -47,7 +48,7 @@ class PriceList:
     def __init__(self, agent: Agent, own: Evidence, in_time: bool) -> None:
         self._agent, self._own, self._in_time = agent, own, in_time
         whole = agent.latency_ms if in_time else agent.cost
-        self._whole = None if whole is None else Rate(whole)
+        self._whole = None if whole is None else quickly(Rate, (whole, 0.0))
         self._stretch = slowdown(agent) if in_time else 1.0
         self._billings = own.latencies if in_time else own.costs
         # Each skill has a say about the agent's other quotes, of at most one bill.
@@ -61,23 +62,25 @@ class PriceList:
 
     def price(self, work: Work, bid: float | None, is_for_step: bool) -> Price:
         """`bid` replaces the agent's standing quote, for this step or else for the whole task."""
-        rate, quoted = self._rate(work.skill), bid
+        _, skill, share, size, tags = work
+        rate, quoted = self._rate(skill) if self._agent.quotes else self._whole, bid
         if bid is None:
-            quoted, is_for_step = rate and rate.at(work.size), rate is not self._whole
+            is_for_step = rate is not self._whole
+            quoted = rate and (rate.at(size) if is_for_step else rate.fixed)
         if quoted:
-            quoted *= self._stretch if is_for_step else self._stretch * work.share
-        billing = self._billings.get(work.skill)
+            quoted *= self._stretch if is_for_step else self._stretch * share
+        billing = self._billings.get(skill)
         if billing is None or (bid is not None and not billing.ratios.weight):
             expected = quoted and quoted * (self._voted / self._votes)
-            return Price(quoted or 0.0, expected, NO_BILLS, rate, not is_for_step)
+            return quickly(Price, (quoted or 0.0, expected, NO_BILLS, rate, not is_for_step))
 
-        vote, voted = self._says[work.skill]
+        vote, voted = self._says[skill]
         elsewhere = max(self._voted - voted, 0.0) / (self._votes - vote)
-        expected, bills = billing.forecast(quoted, rate, work.size, elsewhere)
+        expected, bills = billing.forecast(quoted, rate, size, elsewhere)
         is_share = not is_for_step and bills is not billing.amounts
-        if work.size is not None or work.tags:
+        if size is not None or tags:
             expected, bills = self._by_kind(work, quoted, rate, expected, bills)
-        return Price(quoted or 0.0, expected, bills, rate, is_share)
+        return quickly(Price, (quoted or 0.0, expected, bills, rate, is_share))
 
     def tariff(self) -> Tariff:
         by_step, ratio = {}, self._voted / self._votes

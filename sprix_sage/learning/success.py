@@ -95,7 +95,10 @@ def context_log_odds(
 def success_chance(
     model: OnlineSuccessModel, context: float, quality: float, weakest: float
 ) -> float:
-    return logistic(context + model.quality * quality + model.weakest * weakest)
+    # The logistic function, written out for the search's sake.
+    return 0.5 + 0.5 * math.tanh(
+        0.5 * (context + model.quality * quality + model.weakest * weakest)
+    )
 
 
 def trained(model: OnlineSuccessModel, seen: Features, success: float) -> OnlineSuccessModel:

@@ -1,7 +1,8 @@
 """The filter: who may take which step. Nothing later in a decision can add to what it allows."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from ..model import checks
 from ..model.agent import Agent
@@ -9,6 +10,9 @@ from ..model.errors import InputError, NoRouteError
 from ..model.media import accepts_all, offers_any
 from ..model.text import some
 from .checkpoint import Checkpoint, Demands, Step
+
+# Far more kinds of step than a decision has, and a few hundred kilobytes at most.
+_DEMANDS_REMEMBERED = 1024
 
 
 class Reason(NamedTuple):
@@ -25,7 +29,7 @@ def _unavailable(agent: Agent, demands: Demands) -> Reason | None:
 
 
 def missing_permissions(agent: Agent, demands: Demands) -> Reason | None:
-    missing = demands.permissions and demands.permissions.difference(agent.permissions)
+    missing = demands.permissions.difference(agent.permissions)
     return Reason("missing_permissions", missing) if missing else None
 
 
@@ -34,33 +38,49 @@ def _barred(agent: Agent, demands: Demands) -> Reason | None:
 
 
 def _missing_skill(agent: Agent, demands: Demands) -> Reason | None:
-    is_listed = demands.skill is None or demands.skill in agent.skills
+    is_listed = demands.skill in agent.skills or demands.skill is None
     return None if is_listed else Reason("missing_skills")
 
 
 def _incompatible_modes(agent: Agent, demands: Demands) -> Reason | None:
-    if demands.skill is None or not (demands.input_modes or demands.output_modes):
-        return None
-    modes = agent.input_modes.get(demands.skill, ()), agent.output_modes.get(demands.skill, ())
+    skill = demands.skill or ""
+    modes = agent.input_modes.get(skill, ()), agent.output_modes.get(skill, ())
     return None if modes_suit(*modes, demands) else Reason("incompatible_modes")
 
 
-# The whole filter, in the order that its reasons are given.
-_RULES: tuple[Callable[[Agent, Demands], Reason | None], ...] = (
-    _failed,
-    _unavailable,
-    missing_permissions,
-    _barred,
-    _missing_skill,
-    _incompatible_modes,
-)
+Rule = Callable[[Agent, Demands], Reason | None]
+Filter = Callable[[Agent], bool]
+
+# The whole filter, in the order that its reasons are given. Beside each rule are the demands that
+# bring it into play, if it does not always apply.
+_RULES: dict[Rule, tuple[str, ...]] = {
+    _failed: ("failed",),
+    _unavailable: (),
+    missing_permissions: ("permissions",),
+    _barred: ("barred",),
+    _missing_skill: ("skill",),
+    _incompatible_modes: ("input_modes", "output_modes"),
+}
+
+
+def _filter(demands: Demands) -> Filter:
+    made = {name for name, demand in zip(demands._fields, demands) if demand}
+    rules = [rule for rule, needs in _RULES.items() if not needs or not made.isdisjoint(needs)]
+
+    def allows(agent: Agent) -> bool:
+        for rule in rules:  # noqa: SIM110 (a generator would slow this hot loop)
+            if rule(agent, demands):
+                return False
+        return True
+
+    return allows
+
+
+filter_for: Callable[[Any], Filter] = lru_cache(_DEMANDS_REMEMBERED)(_filter)
 
 
 def meets(agent: Agent, demands: Demands) -> bool:
-    for rule in _RULES:  # noqa: SIM110 (a generator would double the time of this hot loop)
-        if rule(agent, demands):
-            return False
-    return True
+    return filter_for(demands)(agent)
 
 
 def reasons(agent: Agent, checkpoint: Checkpoint, steps: Iterable[Step]) -> tuple[str, ...]:
@@ -77,7 +97,7 @@ def reasons(agent: Agent, checkpoint: Checkpoint, steps: Iterable[Step]) -> tupl
 
 
 def allowed_steps(agent: Agent, checkpoint: Checkpoint) -> list[Step]:
-    return [step for step in listed_steps(agent, checkpoint) if meets(agent, step.demands)]
+    return [step for step in listed_steps(agent, checkpoint) if filter_for(step.demands)(agent)]
 
 
 def listed_steps(agent: Agent, checkpoint: Checkpoint) -> list[Step]:

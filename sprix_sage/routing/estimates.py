@@ -1,6 +1,6 @@
 """What each shortlisted agent would make of each open step. The search reads nothing else."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
@@ -63,3 +63,10 @@ class Estimates(Value):
     results_seen: Count  # on the open skills; it varies the draw when a task is routed again
     correlations: Correlations = GUESSED
     tries: Mapping[str, Tries] = field(default_factory=dict)  # by step
+
+    def offers_by_step(self, names: Iterable[str]) -> dict[str, list[tuple[str, Offer]]]:
+        by_step: dict[str, list[tuple[str, Offer]]] = {name: [] for name in names}
+        for agent, candidate in self.candidates.items():
+            for name, offer in candidate.offers.items():
+                by_step[name].append((agent, offer))
+        return by_step

@@ -10,7 +10,7 @@ from ..model.checks import MIN_AMOUNT
 from ..model.decision import StepEstimate
 from ..model.frozen import EMPTY, FrozenMap
 from ..model.state import Condition
-from ..model.value import unchecked
+from ..model.value import quickly, unchecked
 from ..model.work import NO_TRIES
 from .begun import BegunStep
 from .checkpoint import Checkpoint, Step
@@ -117,7 +117,7 @@ class Estimator:
         if condition is not _AT_REST and not (step.is_in_flight and step.holder == agent.agent_id):
             quality, optimism = quality * condition.health, optimism * condition.health
             wait_ms = 0.0 if step.after else condition.wait_ms
-        return Offer(
+        figures = (
             agent.skills[step.skill],
             trust,
             uncertainty,
@@ -136,6 +136,7 @@ class Estimator:
             remaining,
             wait_ms,
         )
+        return quickly(Offer, figures)
 
     def _going_rate(self, step: Step) -> tuple[float, float]:
         """The median cost and time of those peers that have any. With none, it is zero."""

@@ -92,7 +92,7 @@ def _itemise(plan: Plan, table: Table) -> _Itemised:
         logits = [logit(cell.offer.quality) for cell in plan.cells]
         first_tries = step_features(table.settled_quality, table.shares, logits)
         chance = success_chance(model, context, *first_tries)
-    forfeit = table.objective.forfeit(plan.cost, latency, plan.spreads)
+    forfeit = plan.margins.forfeit(plan.cost, latency)
     terms = {
         "value": prices.value * chance,
         **prices.terms(amounts),
@@ -205,15 +205,15 @@ def _trials(plan: Plan, table: Table) -> str:
     """Name each agent that has a step only because it may be better than is known."""
     on_trial: dict[str, None] = {}
     for step, cell, column in zip(table.steps, plan.cells, table.columns):
-        worth = table.prices.value * step.share
-
-        def known(each: Cell, worth: float = worth) -> float:
-            return worth * (logistic(each.logit) - each.offer.optimism) + each.gain
-
-        better_known = [c for c in column if c.offer.optimism < _TRIAL * cell.offer.optimism]
-        if better_known and max(map(known, better_known)) > known(cell):
-            on_trial[cell.agent] = None
+        worth, doubt = table.prices.value * step.share, _TRIAL * cell.offer.optimism
+        for other in column:
+            if other.offer.optimism < doubt and _as_known(other, worth) > _as_known(cell, worth):
+                on_trial[cell.agent] = None
     return f"On trial, as it may be better than is known: {some([*on_trial])}." if on_trial else ""
+
+
+def _as_known(cell: Cell, worth: float) -> float:
+    return cell.gain + worth * (logistic(cell.logit) - cell.offer.optimism)
 
 
 def _comparison(

@@ -1,6 +1,6 @@
 """Who would be next if an agent's result were judged a failure, and what that is worth."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..learning.hardness import with_score
@@ -12,6 +12,8 @@ from .utility import Prices
 
 # Of a longer shortlist only this many are weighed as fallbacks, which keeps the work linear.
 _WEIGHED = 16
+
+Offers = Sequence[tuple[str, Offer]]  # for one step, by agent
 
 
 class Fallback(NamedTuple):
@@ -28,16 +30,12 @@ class Fallback(NamedTuple):
 
 
 def fallbacks(
-    checkpoint: Checkpoint, estimates: Estimates, prices: Prices
+    checkpoint: Checkpoint, estimates: Estimates, offers: Mapping[str, Offers], prices: Prices
 ) -> Iterator[tuple[tuple[str, str], Fallback]]:
     """By agent and step. A fallback is a candidate for the step, so it has passed the filter."""
     steps = checkpoint.steps
-    offers: dict[str, dict[str, Offer]] = {step.name: {} for step in steps}
-    for agent, candidate in estimates.candidates.items():
-        for name, offer in candidate.offers.items():
-            offers[name][agent] = offer
-    costs = [min((o.cost for o in offers[s.name].values()), default=0.0) for s in steps]
-    times = [min((o.latency_ms for o in offers[s.name].values()), default=0.0) for s in steps]
+    costs = [min((o.cost for _, o in offers[s.name]), default=0.0) for s in steps]
+    times = [min((o.latency_ms for _, o in offers[s.name]), default=0.0) for s in steps]
     spare = checkpoint.budget_left - sum(costs)
     for step, cost, around in zip(steps, costs, paths_around(steps, times)):
         if step.retries_left:
@@ -49,7 +47,7 @@ def fallbacks(
 
 def _for_step(
     step: Step,
-    offers: Mapping[str, Offer],
+    offers: Offers,
     room: tuple[float, float],
     estimates: Estimates,
     prices: Prices,
@@ -62,7 +60,7 @@ def _for_step(
     # Whoever is at work now could only be next by being moved off the step and back.
     able = [
         (agent, offer, offer.cost / offer.remaining, offer.latency_ms / offer.remaining)
-        for agent, offer in offers.items()
+        for agent, offer in offers
         if offer.remaining
         and offer.claim >= step.requirement.minimum
         and not (step.is_in_flight and agent == step.holder)
@@ -72,7 +70,7 @@ def _for_step(
         able.sort(key=lambda each: -gain(each[1], each[1].quality, *each[2:]))
         del able[_WEIGHED:]
 
-    for first, own in offers.items():
+    for first, own in offers:
         hardness = estimates.correlations.hardness(with_score(NO_TRIES, 0.0, own.quality))
         best, best_gain = None, 0.0
         left = budget - own.cost - estimates.candidates[first].fee

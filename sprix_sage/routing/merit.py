@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..learning.success import OnlineSuccessModel, logit
 from ..learning.trust import discounted
 from .checkpoint import Checkpoint, Step
-from .eligibility import meets
+from .eligibility import Filter
 from .index import Listing
 from .utility import Prices
 
@@ -28,23 +28,16 @@ class Need:
     """Open steps that the same agents may take."""
 
     step: Step
+    allows: Filter
     share: float = 0.0
     steps: int = 0
     units: float = 0.0  # of size
     delay: float = 0.0  # the part of `share` that adds to the task's time
-    _admitted: dict[str, bool] = field(default_factory=dict)
 
     def add(self, step: Step, slack: float) -> None:
         self.share += step.share
         self.steps, self.units = self.steps + 1, self.units + (step.work.size or 0.0)
         self.delay += step.share - (1.0 - _OFF_THE_PATH) * min(slack, step.share)
-
-    def admits(self, listing: Listing) -> bool:
-        """The filter's answer, which a shortlist asks for many times."""
-        answer = self._admitted.get(listing.agent_id)
-        if answer is None:
-            answer = self._admitted[listing.agent_id] = meets(listing.agent, self.step.demands)
-        return answer
 
     def is_met_by(self, listing: Listing) -> bool:
         return listing.agent.skills[self.step.skill] >= self.step.requirement.minimum
@@ -72,15 +65,20 @@ class Merit:
         return x.latency.of(need.step.skill, need.share * self._scope, need.steps, need.units)
 
     def fits(self, x: Listing, need: Need) -> bool:
-        return self.cost(x, need) <= self.budget and self.latency(x, need) <= self.deadline
+        cost, time = x.cost, x.latency
+        if cost.by_step or time.by_step:
+            return self.cost(x, need) <= self.budget and self.latency(x, need) <= self.deadline
+        # The same without the calls, for the usual agent in a hot loop.
+        part, whole_ms = need.share * self._after_fee + self._fee, time.whole * self._scope
+        return cost.whole * part <= self.budget and whole_ms * need.share <= self.deadline
 
     def ranked_for(self, need: Need, pool: Iterable[Listing], stakes: float = 1.0) -> list[Listing]:
         """`stakes` scales what quality is worth."""
+        fee_price, unstaked = self._per_cost * self._fee, (1.0 - stakes) * need.share * self._worth
 
         def demerit(x: Listing) -> tuple[bool, bool, float, str]:
             merit, _, log_odds = self._taking(x, need)
-            merit -= self._per_cost * self._fee * x.cost.whole
-            merit -= (1.0 - stakes) * need.share * self._worth * log_odds
+            merit -= fee_price * x.cost.whole + unstaked * log_odds
             return not need.is_met_by(x), not self.fits(x, need), self._grid - merit, x.agent_id
 
         return sorted(pool, key=demerit)
@@ -114,15 +112,22 @@ class Merit:
         return [solo, *queues]
 
     def _taking(self, x: Listing, need: Need) -> _Taking:
-        skill, share = need.step.skill, need.share
+        skill, share, cost, time = need.step.skill, need.share, x.cost, x.latency
         log_odds = logit(discounted(x.scores[skill]))
-        cost = x.cost.of(skill, share * self._after_fee, need.steps, need.units)
-        price = self._per_cost * cost + self._per_ms * self.latency(x, need) * need.delay / share
-        return share * self._worth * log_odds - price, cost, log_odds
+        if cost.by_step or time.by_step:
+            bill = cost.of(skill, share * self._after_fee, need.steps, need.units)
+            delay = self.latency(x, need) * need.delay / share
+        else:
+            bill, delay = (
+                cost.whole * share * self._after_fee,
+                time.whole * self._scope * need.delay,
+            )
+        price = self._per_cost * bill + self._per_ms * delay
+        return share * self._worth * log_odds - price, bill, log_odds
 
     def _row(self, x: Listing, needs: Sequence[Need], unfilled: list[_Taking]) -> list[_Taking]:
         return [
-            self._taking(x, need) if need.admits(x) and need.is_met_by(x) else nobody
+            self._taking(x, need) if need.allows(x.agent) and need.is_met_by(x) else nobody
             for need, nobody in zip(needs, unfilled)
         ]
 

@@ -15,7 +15,7 @@ from ..model.agent import Agent, slowdown
 from ..model.frozen import EMPTY
 from ..model.settings import Settings
 from .checkpoint import Checkpoint, Step
-from .eligibility import allowed_steps, meets
+from .eligibility import allowed_steps, filter_for, meets
 from .index import Index, Listing, Order
 from .merit import Merit, Need
 from .schedule import slacks
@@ -117,15 +117,15 @@ class Prefilter:
         for step, slack in zip(steps, slacks(steps)):
             kind = step.demands, step.requirement.minimum
             if kind not in needs:
-                needs[kind] = Need(step)
+                needs[kind] = Need(step, filter_for(step.demands))
             needs[kind].add(step, slack)
         return sorted(needs.values(), key=attrgetter("share"), reverse=True)
 
     def _permitted(self, need: Need, order: Order) -> Iterator[Listing]:
-        ranked = self._index.ranked(need.step.demands, order)
+        ranked, allows = self._index.ranked(need.step.demands, order), need.allows
         if self._passed_over:
             ranked = (x for x in ranked if x.agent_id not in self._passed_over)
-        return filter(need.admits, ranked)
+        return (x for x in ranked if allows(x.agent))
 
     def _heads(self, need: Need, depth: int, merit: Merit) -> Iterable[Listing]:
         """The first few permitted agents in every order, and the bidders."""
@@ -146,7 +146,7 @@ class Prefilter:
             for order in (Order.COST, Order.LATENCY):
                 viable = filter(is_viable, islice(self._permitted(need, order), _LONGEST_WALK))
                 pool.update((x.agent_id, x) for x in islice(viable, _READ_BESIDES))
-        pool.update((i, x) for i, x in self._bidders.items() if need.admits(x))
+        pool.update((i, x) for i, x in self._bidders.items() if need.allows(x.agent))
         return pool.values()
 
     def _deal(
@@ -227,7 +227,7 @@ class _Coverage:
     def serves(self, need: Need, as_well_as: Listing) -> bool:
         """Whether someone chosen may take the steps, and meets their minimum if the other does."""
         return any(
-            need.admits(x) and need.is_met_by(x) >= need.is_met_by(as_well_as)
+            need.allows(x.agent) and need.is_met_by(x) >= need.is_met_by(as_well_as)
             for x in self._by_skill.get(need.step.skill, ())
         )
 

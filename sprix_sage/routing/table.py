@@ -6,11 +6,12 @@ from typing import NamedTuple
 from ..learning.beliefs import mean_synergy
 from ..learning.success import context_log_odds, logit, step_features
 from ..model.settings import Settings
+from ..model.value import quickly
 from .checkpoint import Checkpoint, Step
 from .estimates import Estimates, Offer
 from .fallback import Fallback, fallbacks
 from .schedule import Edge, Schedule
-from .utility import Objective, Prices, Rank, Scales, Spreads, breach
+from .utility import Margins, Objective, Prices, Rank, Scales, breach
 
 # With this many attempts for other tasks, an agent bears half of the most that load can count.
 _HALF_LOAD = 10
@@ -40,14 +41,14 @@ class Plan(NamedTuple):
     log_odds: tuple[float, float, float]  # the success model's context, quality and weakest
     cost: float
     makespan: float
-    spreads: Spreads
+    margins: Margins
     loss: float  # the share of the task's work thrown away
     handed_over: bool
     switched: bool  # a step or the task changes hands
 
     @property
     def feasible(self) -> bool:
-        return not any(breach(self.rank))
+        return breach(self.rank) == (0.0, 0.0)
 
     @property
     def assignees(self) -> tuple[str, ...]:
@@ -83,40 +84,49 @@ class Table:
             for agent, each in estimates.candidates.items()
             if each.seats > 1
         }
+        self._offers = estimates.offers_by_step(step.name for step in self.steps)
         has_retries = any(step.retries_left for step in self.steps)
-        self._fallbacks = dict(fallbacks(checkpoint, estimates, self.prices)) if has_retries else {}
-
-        position = {step.name: index for index, step in enumerate(self.steps)}
-        self.rows: dict[str, dict[int, Cell]] = {}
-        self.columns: list[list[Cell]] = [[] for _ in self.steps]
-        for agent, candidate in estimates.candidates.items():
-            row = self.rows[agent] = {}
-            for name, offer in candidate.offers.items():
-                index = position[name]
-                row[index] = self._cell(agent, self.steps[index], offer)
-                self.columns[index].append(row[index])
-        offers = [cell.offer for column in self.columns for cell in column]
-        least_spreads = (
-            min([offer.cost_spread for offer in offers], default=0.0),
-            min([offer.latency_spread for offer in offers], default=0.0),
+        self._fallbacks = (
+            dict(fallbacks(checkpoint, estimates, self._offers, self.prices)) if has_retries else {}
         )
-        model = estimates.success_model
-        self.objective = Objective(self.prices, self.scales, model, checkpoint, least_spreads)
 
-    def _cell(self, agent: str, step: Step, offer: Offer) -> Cell:
-        newly = agent != step.holder
-        moved = newly and step.holder is not None
-        prices, quality = self.prices, offer.quality
-        gain = prices.gain(offer.cost, step.loss * moved, *self.exposure(agent, step, offer))
-        fallback = self._fallbacks.get((agent, step.name)) if self._fallbacks else None
-        if fallback:
-            quality += fallback.chance * fallback.quality
-            gain -= fallback.price(prices)
-        short = 1.0 if newly and offer.claim < step.requirement.minimum else 0.0
-        duration = offer.wait_ms + offer.latency_ms
-        return Cell(
-            agent, logit(quality), gain, offer.cost, duration, short, moved, offer, fallback
+        self.rows: dict[str, dict[int, Cell]] = {agent: {} for agent in self.fees}
+        self.columns = [self._column(index, step) for index, step in enumerate(self.steps)]
+
+        spreads = {
+            (c.offer.cost_spread, c.offer.latency_spread) for row in self.columns for c in row
+        }
+        self._are_spreads_equal = len(spreads) <= 1
+        self._least_spreads = [min(each) for each in zip(*spreads)] or [0.0, 0.0]
+        self._narrowest, model = (
+            Margins.of(checkpoint, *self._least_spreads),
+            estimates.success_model,
         )
+        self.objective = Objective(self.prices, self.scales, model, checkpoint, self._narrowest)
+
+    def _column(self, index: int, step: Step) -> list[Cell]:
+        prices, name, holder, minimum = (
+            self.prices,
+            step.name,
+            step.holder,
+            step.requirement.minimum,
+        )
+        column = []
+        for agent, offer in self._offers[name]:
+            newly = agent != holder
+            moved, quality, cost = newly and holder is not None, offer.quality, offer.cost
+            risk, doubt, optimism, load = self.exposure(agent, step, offer)
+            gain = prices.gain(cost, step.loss * moved, risk, doubt, optimism, load)
+            fallback = self._fallbacks.get((agent, name)) if self._fallbacks else None
+            if fallback:
+                quality += fallback.chance * fallback.quality
+                gain -= fallback.price(prices)
+            short = 1.0 if newly and offer.claim < minimum else 0.0
+            duration = offer.wait_ms + offer.latency_ms
+            figures = agent, logit(quality), gain, cost, duration, short, moved, offer, fallback
+            self.rows[agent][index] = cell = quickly(Cell, figures)
+            column.append(cell)
+        return column
 
     def exposure(self, agent: str, step: Step, offer: Offer) -> tuple[float, float, float, float]:
         """The step's part of a plan's risk, doubt, optimism and load."""
@@ -163,14 +173,11 @@ class Table:
 
     def plan(self, cells: Sequence[Cell]) -> Plan:
         schedule = Schedule(self.seats)
-        gain = cost = shortfall = loss = work = cost_spread = latency_spread = 0.0
+        gain = cost = shortfall = loss = 0.0
         moved = False
         for step, cell in zip(self.steps, cells):
             schedule.add(cell.agent, *schedule.preview(step, cell.agent, cell.duration))
             gain, cost, shortfall = gain + cell.gain, cost + cell.cost, shortfall + cell.shortfall
-            work += cell.duration
-            cost_spread += cell.cost * cell.offer.cost_spread
-            latency_spread += cell.duration * cell.offer.latency_spread
             if cell.moved:
                 moved, loss = True, loss + step.loss
 
@@ -183,14 +190,10 @@ class Table:
         topology = schedule.topology(self.steps, team)
         logits = [cell.logit for cell in cells]
         log_odds = self.context(team), *step_features(self.settled_quality, self.shares, logits)
-        least_cost, least_latency = self.objective.least_spreads
-        spreads = (
-            cost_spread / cost if cost else least_cost,
-            latency_spread / work if work else least_latency,
-        )
+        margins = self._margins(cells)
         shortfall += self.crowding(len(team))
         rank = self.objective.rank(
-            *log_odds, gain, cost + fee, schedule.makespan, len(topology), shortfall, spreads
+            *log_odds, gain, cost + fee, schedule.makespan, len(topology), shortfall, margins
         )
         return Plan(
             rank,
@@ -200,10 +203,24 @@ class Table:
             log_odds,
             cost + fee,
             schedule.makespan,
-            spreads,
+            margins,
             loss + handover_loss,
             handed_over,
             switched,
+        )
+
+    def _margins(self, cells: Sequence[Cell]) -> Margins:
+        """By the mean spreads of the plan's steps, each counted by its size."""
+        if self._are_spreads_equal:
+            return self._narrowest
+        offers, (least_cost, least_latency) = [cell.offer for cell in cells], self._least_spreads
+        cost, time = sum([o.cost for o in offers]), sum([o.latency_ms for o in offers])
+        return Margins.of(
+            self.checkpoint,
+            sum([o.cost * o.cost_spread for o in offers]) / cost if cost else least_cost,
+            sum([o.latency_ms * o.latency_spread for o in offers]) / time
+            if time
+            else least_latency,
         )
 
     def _team(self, cells: Sequence[Cell], workers: list[str], moved: bool) -> list[str]:

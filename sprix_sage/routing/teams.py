@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..learning.success import step_features
+from ..model.value import quickly
 from .table import Cell, Table
 from .utility import Rank
 
@@ -92,23 +92,33 @@ class Teams:
     def _team(self, members: _Members, ideals: Ideals, size: int, is_open: bool = False) -> Team:
         table, checkpoint = self._table, self._table.checkpoint
         context = table.best_context(size) if is_open else table.context(members)
-        switched, handoff, fee = False, 0.0, 0.0
+        switched, handoff, fee, fees = False, 0.0, 0.0, table.fees
         if checkpoint.owner is not None and checkpoint.owner not in members:
             switched, handoff = True, table.friction + checkpoint.handover_loss
-        elif not (is_open or checkpoint.holders.issubset(members)):
+        elif checkpoint.holders and not (is_open or checkpoint.holders.issubset(members)):
             switched, handoff = True, table.friction
         for agent in members:
-            fee += table.fees[agent]
+            fee += fees[agent]
 
-        quality, weakest = step_features(table.settled_quality, table.shares, ideals[::FIGURES])
-        gain = table.prices.gain(fee, handoff) + sum(ideals[1::FIGURES])
-        cost, work = fee - sum(ideals[2::FIGURES]), -sum(ideals[3::FIGURES])
-        shortfall = table.crowding(size) - sum(ideals[4::FIGURES])
-        makespan = work / table.hands(table.rows if is_open else members)
+        # This is the search's own fast bound. Plans get their features from `step_features`.
+        quality, weakest, gain = table.settled_quality, math.inf, table.prices.gain(fee, handoff)
+        cost, work, figures = fee, 0.0, iter(ideals)
+        shortfall = table.crowding(size) if size > table.team_limit else 0.0
+        for share, logit, own_gain, minus_cost, minus_work, minus_shortfall in zip(
+            table.shares, figures, figures, figures, figures, figures
+        ):
+            quality += share * logit
+            gain += own_gain
+            cost -= minus_cost
+            work -= minus_work
+            shortfall -= minus_shortfall
+            if logit < weakest:
+                weakest = logit
+        hands = table.hands(table.rows if is_open else members) if is_open or table.seats else size
         rank = table.objective.rank
-        bound = rank(context, quality, weakest, gain, cost, makespan, size - 1, shortfall)
+        bound = rank(context, quality, weakest, gain, cost, work / hands, size - 1, shortfall)
         totals = quality, weakest, gain, cost, work, shortfall
-        return Team(bound, members, is_open, size, ideals, totals, context, switched)
+        return quickly(Team, (bound, members, is_open, size, ideals, totals, context, switched))
 
 
 def least_durations(ideals: Ideals) -> list[float]:

@@ -28,10 +28,6 @@ _LOAD_PRICE = 0.01
 Rank = tuple[float, float, float]
 
 
-# The standard deviations of the logs of a cost, and of a time.
-Spreads = tuple[float, float]
-
-
 def breach(rank: Rank) -> tuple[float, float]:
     overrun, shortfall, _ = rank
     return overrun, shortfall
@@ -129,10 +125,47 @@ class Prices(NamedTuple):
         }
 
 
+class Margins(NamedTuple):
+    """For cost and for time: up to where a limit is safe, and how fast the risk then grows."""
+
+    safe_cost: float
+    per_cost: float
+    safe_latency: float
+    per_ms: float
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, cost_spread: float, latency_spread: float) -> "Margins":
+        """The spreads are the standard deviations of the logs of the cost and of the time."""
+        cost = _margin(checkpoint.budget_left, cost_spread)
+        return cls(*cost, *_margin(checkpoint.time_left_ms, latency_spread))
+
+    def forfeit(self, cost: float, latency: float) -> float:
+        """The share of a success that bills above the forecast are expected to forfeit.
+
+        Each chance is roughly a normal tail: a half at the limit, and a parabola below it.
+        """
+        safe_cost, per_cost, safe_latency, per_ms = self
+        chances = 0.0
+        if cost > safe_cost:
+            nearness = (cost - safe_cost) * per_cost
+            chances = nearness * nearness if nearness < 1.0 else 1.0
+        if latency > safe_latency:
+            nearness = (latency - safe_latency) * per_ms
+            chances += nearness * nearness if nearness < 1.0 else 1.0
+        return 0.5 * _OVERRUN_LOSS * chances
+
+
+def _margin(limit: float, spread: float) -> tuple[float, float]:
+    if limit == math.inf or not spread:
+        return math.inf, 0.0
+    width = max(limit * min(_SAFE_DEVIATIONS * spread, 1.0), MIN_AMOUNT)
+    return max(limit - width, 0.0), 1.0 / width
+
+
 class Objective:
     """Ranks totals, whether those of a plan or the most that a partial plan can reach.
 
-    `least_spreads` are the narrowest that any plan's cost and time could be, so bounds stay bounds.
+    `narrowest` are the margins of the most exact agents, so that bounds stay bounds.
     """
 
     def __init__(
@@ -141,12 +174,21 @@ class Objective:
         scales: Scales,
         model: OnlineSuccessModel,
         checkpoint: Checkpoint,
-        least_spreads: Spreads,
+        narrowest: Margins,
     ) -> None:
-        self._prices, self._scales, self._model, self._grid = prices, scales, model, prices.grid
-        self._overhead, self.least_spreads = checkpoint.task.coordination_overhead, least_spreads
+        self._scales, self._model, self._grid, self._narrowest = (
+            scales,
+            model,
+            prices.grid,
+            narrowest,
+        )
+        self._value, self._per_ms, self._per_edge = (
+            prices.value,
+            prices.latency,
+            prices.coordination,
+        )
+        self._overhead = checkpoint.task.coordination_overhead
         self._budget, self._deadline = checkpoint.budget_left, checkpoint.time_left_ms
-        self._has_limits = min(self._budget, self._deadline) < math.inf
 
     def latency(self, makespan: float, edges: int) -> float:
         return makespan * (1.0 + self._overhead * edges)
@@ -156,14 +198,6 @@ class Objective:
 
     def over_deadline(self, latency: float) -> float:
         return _excess(latency - self._deadline, self._scales.latency)
-
-    def forfeit(self, cost: float, latency: float, spreads: Spreads) -> float:
-        """The share of a success that bills above the forecast are expected to forfeit."""
-        cost_spread, latency_spread = spreads
-        return _OVERRUN_LOSS * (
-            _chance_over(cost, self._budget, cost_spread)
-            + _chance_over(latency, self._deadline, latency_spread)
-        )
 
     def rank(
         self,
@@ -175,25 +209,16 @@ class Objective:
         makespan: float,
         edges: int,
         shortfall: float,
-        spreads: Spreads | None = None,
+        margins: Margins | None = None,
     ) -> Rank:
         """`gain` is the sum of the terms that are priced step by step or agent by agent."""
-        prices, latency, overrun = self._prices, self.latency(makespan, edges), 0.0
-        value = prices.value * success_chance(self._model, context, quality, weakest)
-        if self._has_limits:
-            value *= 1.0 - self.forfeit(cost, latency, spreads or self.least_spreads)
-            if cost > self._budget or latency > self._deadline:
-                overrun = self.over_budget(cost) + self.over_deadline(latency)
-        gain += value - prices.latency * latency - prices.coordination * edges
+        latency, overrun = makespan * (1.0 + self._overhead * edges), 0.0
+        kept = 1.0 - (margins or self._narrowest).forfeit(cost, latency)
+        gain += self._value * kept * success_chance(self._model, context, quality, weakest)
+        gain -= self._per_ms * latency + self._per_edge * edges
+        if cost > self._budget or latency > self._deadline:
+            overrun = self.over_budget(cost) + self.over_deadline(latency)
         return overrun, shortfall, self._grid - gain
-
-
-def _chance_over(forecast: float, limit: float, spread: float) -> float:
-    """A normal tail, roughly: a half at the limit and past it, and falling as a parabola below."""
-    if forecast >= limit:
-        return 0.5 if spread and forecast else 0.0
-    nearness = spread and 1.0 - (1.0 - forecast / limit) / (_SAFE_DEVIATIONS * spread)
-    return 0.5 * nearness * nearness if nearness > 0.0 else 0.0
 
 
 def _excess(over: float, scale: float) -> float:

@@ -86,6 +86,8 @@ def _parser() -> argparse.ArgumentParser:
     own.add_argument("--tries", type=int, choices=(1, 2), default=2, help="at a task (default: 2)")
     own.add_argument("--chart", type=Path, metavar="FILE", help="draw solved against spend, as SVG")
 
+    command("import", commands.run_import, "teach a journal from past results, each row once")
+
     own = command("report", commands.run_report, "success, spend, savings, trust and calibration")
     own.add_argument("--since", type=_since, metavar="WHEN", help="such as 12h, 7d or 2026-05-01")
     own.add_argument("--by", metavar="LABEL", help="group tasks by one of their labels")

@@ -5,7 +5,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from benchmarks import openhands, real_outcomes
+from benchmarks import baseline, openhands, real_outcomes
 from sprix_sage import InputError
 
 from .test_studies import means, printed, tables
@@ -48,6 +48,14 @@ class StudyTest(FolderTest):
             printed(real_outcomes.main, self.folder / "missing.csv")
         with self.assertRaisesRegex(SystemExit, "this has 1 on 10"):
             printed(real_outcomes.main, self.write(10, alone=(1, 1)))
+
+    def test_the_baseline_is_graded_against_the_record(self):
+        path = self.write(14, bad=(0, 0.1), good=(1, 1))
+        score, spend = tables(baseline.main, path, "--seeds", 1)
+        self.assertEqual(means(score, "Given %")["With none: the best"], 100)
+        for role in ("the best", "the cheapest"):
+            self.assertLess(spend[f"With a history: {role}"]["Mean error"]["mean"], 0.25)
+        self.assertEqual(means(score, "Covered %")["With a history: the cheapest"], 100)
 
 
 class IndexTest(FolderTest):

@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
@@ -15,8 +16,9 @@ from .decisions import plan_of
 from .history.backtest import backtest, backtest_lines, chart_of
 from .history.grouping import by_task
 from .history.overlap import overlap_of
-from .history.results import case_of
+from .history.results import Row, case_of
 from .history.spreadsheet import OPTIONAL, Spreadsheet
+from .history.teaching import keyed_updates
 from .journal import Journal, tables_of
 from .pages.fleet import fleet_page
 from .pages.task import task_page
@@ -52,6 +54,30 @@ def run_backtest(options: Namespace, meter: Meter) -> Answer:
     elif options.chart:
         lines.append("No chart was drawn.")
     return Answer(found, lines)
+
+
+def run_import(options: Namespace, meter: Meter) -> Answer:
+    sheet, counts = Spreadsheet(options.results, options.decimal), Counter[str]()
+
+    def with_figures() -> Iterator[Row]:
+        for row in meter.watch("Rows read", sheet):
+            is_empty = row.score is None and row.cost is None and row.latency_ms is None
+            counts.update(rows=1, empty=is_empty)
+            if not is_empty:
+                yield row
+
+    # In this order, a bad file does not even create the journal.
+    with by_task(with_figures()) as tasks, _opened(options.journal, create=True) as journal:
+        updates = meter.watch("Rows prepared", keyed_updates(tasks))
+        new = tables_of(journal).evidence.add_all(updates, lambda n: meter.show("Rows stored", n))
+    rows, empty = counts["rows"], int(counts["empty"])
+    found = {"rows": rows, "imported": new, "known": rows - empty - new, "empty": empty}
+    lines = [f"Imported {new:,} of {rows:,} rows."]
+    if found["known"]:
+        lines.append(f"Imported before, by their task, skill and agent: {found['known']:,}")
+    if empty:
+        lines.append(f"With no score, cost or time: {empty:,}")
+    return Answer(found | {"ignored_columns": sheet.ignored}, [*lines, *_ignored(sheet)])
 
 
 def run_report(options: Namespace, meter: Meter) -> Answer:

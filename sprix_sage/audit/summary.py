@@ -86,6 +86,8 @@ def task_notes(found: Json) -> Iterator[str]:
     }.items():
         if found[name]:
             yield f"{meaning}: {found[name]:,}"
+    if found["estimated"]:
+        yield f"Spend that is estimated, since no bill came: {amount(found['estimated'])}"
 
 
 def baseline_table(compared: Json) -> Table:

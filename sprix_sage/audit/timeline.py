@@ -134,7 +134,7 @@ class Timeline:
             self._add(kind, _figures(record, ("score", "spent")), entry)
             self._outcomes.done(record["score"], record["spent"], self._now_ms)
         elif kind == "steps_added":
-            self._add("steps added", some(record["requirements"]), entry)
+            self._add("steps added", some(record["steps"]), entry)
         elif kind == "retry":
             self._add(kind, "every step gets its attempts again", entry)
         elif kind == "verdict":

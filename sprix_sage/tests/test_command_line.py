@@ -18,6 +18,7 @@ from sprix_sage import (
     Failed,
     JournaledRouter,
     Progress,
+    Requirement,
     SAGERouter,
     TaskRun,
 )
@@ -208,6 +209,24 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
             self.assertIn("record 1", complaint)
         self.assertEqual(json.loads(command("repair", self.where, "--json")[1])["records"], 1)
         self.assertEqual(command("report", self.where)[::2], (0, ""))
+
+    def test_every_kind_of_a_runs_record_is_told_as_itself(self):
+        task = replace(one_step(), task_id="long")
+        run = TaskRun(self.routing, task, max_attempts=1, log=self.log.append)
+        run.report(Failed(run.advance(0)[0].attempt_id, "full", cause="busy"), 1)
+        run.report(Failed(run.advance(9_000)[0].attempt_id, "wrong"), 9_001)
+        run.advance(9_001)
+        run.retry()
+        run.report(Completed(run.advance(60_000)[0].attempt_id), 60_001)
+        run.record_verdict("code", 0.5)
+        run.add_steps([Requirement("more", skill="code")])
+        run.advance(60_002)
+        run.cancel("enough")
+        run.advance(60_003)
+        printed = command("explain", self.where, "long")[1]
+        told = "'busy'.*blocked.*retry.*verdict +code: score 0.5.*added +more.*canceled +enough"
+        self.assertRegex(printed, f"(?s){told}")
+        self.assertNotIn(" note ", printed)
 
     def test_a_rejected_plan_has_no_outcome(self):
         task = replace(one_step(), task_id="refused")

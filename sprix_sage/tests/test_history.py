@@ -8,8 +8,11 @@ from random import Random
 from unittest.mock import patch
 from xml.etree import ElementTree
 
+from sprix_sage import Agent, JournaledRouter, Observation, SAGERouter
+from sprix_sage.audit import progress
 from sprix_sage.audit.history import overlap
 
+from .stores import OnPostgres, OnSQLite
 from .test_command_line import command
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "made_up_runs.csv"
@@ -36,6 +39,16 @@ class Backtest(Results, unittest.TestCase):
         code, printed, complaint = command("backtest", self.write(rows), "--json", *options)
         self.assertEqual(code, 0, complaint)
         return json.loads(printed)
+
+    def test_a_second_try_lets_the_cheap_agent_go_first(self):
+        found = self.backtest(fleet(40))
+        cheap, dear = found["agents"]["cheap"], found["agents"]["dear"]
+        self.assertEqual(
+            (found["value"], dear), (100, {"solved": 1, "spend": 10, "net_value": 0.9})
+        )
+        for name in ("Router", "Best for each skill, in hindsight"):
+            self.assertEqual(found["policies"][name]["solved"], 1)
+            self.assertAlmostEqual(found["policies"][name]["spend"], 1 + 10 * (1 - cheap["solved"]))
 
     def test_with_one_try_nobody_gets_two(self):
         rows = [(f"t{n}", "sql", agent, 0, 1) for n in range(12) for agent in "ab"]
@@ -87,3 +100,58 @@ class Backtest(Results, unittest.TestCase):
         self.assertIn("Made-up", SAMPLE.read_text("utf-8").splitlines()[0])
         found = json.loads(command("backtest", SAMPLE, "--json")[1])
         self.assertLess(found["policies"]["Router"]["spend"], found["agents"]["premium"]["spend"])
+
+
+class Import(Results):
+    def imported(self, path):
+        code, printed, complaint = command("import", self.where, path, "--json")
+        self.assertEqual(code, 0, complaint)
+        return json.loads(printed)
+
+    def lessons(self):
+        return [lesson for r in self.journal().records() for lesson in r.get("lessons", ())]
+
+    def test_each_row_teaches_once_however_the_file_grows_or_is_saved(self):
+        self.assertEqual(self.imported(self.write(fleet(10)))["imported"], 20)
+        again = [(*row[:4], row[4] + 0.001) for row in reversed(list(fleet(12)))]
+        found = self.imported(self.write([*again, ("t0", "sql", "cheap", 1, 1)]))
+        self.assertEqual((found["imported"], found["known"], len(self.lessons())), (5, 20, 25))
+
+    def test_it_teaches_what_observe_does_and_an_agent_need_not_be_in_the_roster(self):
+        self.imported(self.write(fleet(20)))
+        roster = [Agent("cheap", ["sql"]), Agent("dear", ["sql"])]
+        direct, taught = SAGERouter(roster), JournaledRouter(roster[:1], self.journal())
+        for task_id, skill, agent_id, score, cost in fleet(20):
+            direct.observe(Observation(agent_id, skill, score, cost=cost, task_id=task_id))
+        taught.upsert_agent(roster[1])
+        for name in ("cheap", "dear"):
+            self.assertAlmostEqual(taught.trust(name).mean, direct.trust(name).mean, delta=0.01)
+
+    def test_a_bad_last_row_imports_nothing(self):
+        self.router()
+        code, _, complaint = command("import", self.where, self.write([*fleet(5), "tsa1x"]))
+        self.assertEqual((code, self.lessons()), (2, []))
+        self.assertIn("line 12: cost is 'x'", complaint)
+
+
+class ImportToPostgres(Import, OnPostgres, unittest.TestCase):
+    pass
+
+
+class ImportToSQLite(Import, OnSQLite, unittest.TestCase):
+    def test_a_tasks_rows_are_taught_together_with_their_size_and_tags(self):
+        rows = [(t, "ocr", a, 1, 1, 200, "scan", "x") for a in "ab" for t in ("t2", "t1")]
+        rows.append(("t3", "ocr", "a", "", "", "", "", ""))
+        found = self.imported(self.write(rows, "task_id,skill,agent_id,score,cost,size,tags,note"))
+        self.assertEqual((found["empty"], found["ignored_columns"]), (1, ["note"]))
+        taught = [(e["task_id"], e["agent_id"], e["size"], e["tags"]) for e in self.lessons()]
+        self.assertEqual(taught, [(t, a, 200, ["scan"]) for t in ("t2", "t1") for a in "ab"])
+
+    def test_a_bad_file_creates_no_journal(self):
+        self.assertEqual(command("import", self.where, self.write([]))[0], 2)
+        self.assertFalse(Path(self.where).exists())
+
+    def test_a_long_job_shows_its_progress(self):
+        with patch.object(progress, "_LOG_SECONDS", 0):
+            complaint = command("import", self.where, self.write(fleet(3)))[2]
+        self.assertRegex(complaint, "(?s)Rows read: 5.*Rows prepared: 5.*Rows stored")

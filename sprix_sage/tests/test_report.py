@@ -5,6 +5,7 @@ import math
 import time
 import unittest
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 from statistics import fmean
 from unittest.mock import patch
@@ -12,7 +13,9 @@ from unittest.mock import patch
 from sprix_sage import (
     Agent,
     Completed,
+    ExecutionOutcome,
     JournaledRouter,
+    Observation,
     RouterWeights,
     TaskRun,
 )
@@ -21,7 +24,7 @@ from sprix_sage.audit.savings.steps import Step, Try
 
 from .cases import one_step
 from .stores import OnSQLite
-from .test_command_line import command
+from .test_command_line import HOSTILE, Page, command
 
 COSTS = {"cheap": 1, "dear": 10}
 DAY = 86_400
@@ -54,6 +57,39 @@ class Accounts(OnSQLite, unittest.TestCase):
     def assert_has(self, found, **expected):
         self.assertEqual({name: found[name] for name in expected}, expected)
 
+    def test_every_try_is_paid_for_and_a_blocked_run_is_a_failure(self):
+        self.play("easy", 1), self.play("hard", 0, 1), self.play("hopeless", 0, 0)
+        self.play("under way"), self.play("withdrawn").cancel("no longer needed")
+        found = self.report()
+        self.assert_has(found, tasks=5, done=2, blocked=1, success=2 / 3, time_ms=1500, moves=2)
+        self.assert_has(found, spend=23, waste=12)
+
+    def test_evidence_alone_gives_the_same_accounts(self):
+        self.play("easy", 1, logged=False), self.play("hard", 0, 1, logged=False)
+        self.assert_has(self.report(), tasks=2, success=1, spend=12, moves=1, waste=1)
+
+    def test_an_outcome_is_a_task_but_a_history_is_not(self):
+        self.routing.observe(Observation("dear", "code", 1, cost=10, task_id="old"))
+        decision = self.routing.route(one_step())
+        self.routing.record_outcome(decision, ExecutionOutcome(0.75, actual_cost=2))
+        self.assert_has(self.report(), tasks=1, done=1, success=0.75, spend=2)
+
+    def test_a_late_verdict_scores_the_task_and_is_no_second_try(self):
+        for logged in (True, False):
+            self.play(f"logged: {logged}", None, logged=logged).record_verdict("code", 0.75)
+        self.assert_has(self.report(), done=2, success=0.75, spend=2, waste=0)
+
+    def test_a_missing_bill_is_marked_as_an_estimate_and_no_price_is_not_zero(self):
+        def finish(router, task_id):
+            run = TaskRun(router, replace(one_step(), task_id=task_id), log=self.log.append)
+            run.report(Completed(run.advance(0)[0].attempt_id, 1), 1)
+
+        finish(JournaledRouter([Agent("new", ["code"])], self.log), "unpriced")
+        self.assert_has(self.report(), spend=None, unpriced=1)
+        finish(self.routing, "unbilled")
+        found = self.report()
+        self.assertTrue(found["spend"] == found["estimated"] > 0)
+
     def test_the_callers_own_records_are_not_counted(self):
         self.log.append({"kind": "done", "task_id": "mine", "spent": "lots"})
         self.log.append({"kind": "deployed", "task_id": "mine", "at_ms": 5})
@@ -71,12 +107,36 @@ class Accounts(OnSQLite, unittest.TestCase):
         self.assertIn("they have tenant", command("report", self.where, "--by", "team")[2])
         self.assertIn("such as 30min", command("report", self.where, "--since", "1m")[2])
 
+    def test_the_saving_is_against_one_try_at_the_same_tasks(self):
+        self.routing.observe([Observation("dear", "code", 1, cost=10)] * 30)
+        self.routing.observe([Observation("cheap", "code", 1, cost=1)] * 30)
+        for n in range(10):
+            self.play(f"t{n}", *((1,) if n else (0, 1)))
+        compared = self.report("--baseline", "dear")["baseline"]
+        self.assert_has(compared, agent_id="dear", tasks=10, routed={"score": 1, "spend": 2})
+        self.assertAlmostEqual(compared["saved"]["estimate"], 80, delta=3)
+        self.assertIn("Routing saved about", command("report", self.where, "--baseline", "dear")[1])
+        self.assertIn("more, and between", command("report", self.where, "--baseline", "cheap")[1])
+
     def test_no_figure_is_given_without_evidence(self):
         self.play("hard", 0, 1)
         for agent_id, cause in (("dear", "fewer than 3 tries"), ("daer", "have: cheap, dear")):
             compared = self.report("--baseline", agent_id)["baseline"]
             self.assert_has(compared, score=None, spend=None, saved=None)
             self.assertIn(cause, compared["caveats"][0])
+
+    def test_the_page_has_its_sections_with_or_without_tasks_and_ids_stay_text(self):
+        path = Path(self.where).with_name("page.html")
+        self.assertEqual(command("report", self.where, "--html", path, "--baseline", "dear")[0], 0)
+        self.play("t", 1, **{HOSTILE: HOSTILE})
+        self.routing.upsert_agent(Agent(HOSTILE, [HOSTILE]))
+        self.routing.observe(Observation(HOSTILE, HOSTILE, 1))
+        options = "--html", path, "--by", HOSTILE, "--baseline", HOSTILE
+        self.assertTrue(command("report", self.where, *options)[1].replace("\n", "").isprintable())
+        page = Page(path)
+        self.assertFalse(page.tags & {"script", "link", "img", "a"})
+        self.assertNotIn("evil", str(page.attributes))
+        self.assertRegex("".join(page.text), "(?s)Savings.*over time.*good at what.*forecasts")
 
 
 def escalated(seed, graded, tasks=200):

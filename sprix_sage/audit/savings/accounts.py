@@ -7,12 +7,14 @@ from itertools import pairwise
 from statistics import fmean, median
 from typing import Any
 
-from ...learning.update import Update
+from ...learning.update import Lesson, Update
 from ..log import ENDINGS, RUN_ENDS, ending_of, number_in
 from ..records import Record
-from .steps import Step
+from .steps import Step, spent_on
 
 Json = dict[str, Any]
+
+_KEPT_OF_END = ("kind", "score", "spent", "billed", "elapsed_ms")
 
 
 @dataclass(slots=True)
@@ -39,28 +41,32 @@ class Account:
     def add_evidence(self, update: Update) -> None:
         self.labels = update.labels or self.labels
         for lesson in update.lessons:
-            name: object = lesson.step
-            if name is None:  # the first release named no steps, but it marked retries
-                alike = (name for name, step in self.steps.items() if step.skill == lesson.skill)
-                name = next(alike, len(self.steps)) if lesson.retry else len(self.steps)
-            self.steps.setdefault(name, Step.of(lesson)).add(lesson, update)
-            self._taught.append(_Attempt(name, lesson.agent_id, lesson.spent))
+            name = lesson.step or self._name_for(lesson)
+            step = self.steps.setdefault(name, Step.of(lesson))
+            if lesson.step and step.tries and lesson.spent is None and not update.example:
+                step.tries[-1] = step.tries[-1]._replace(score=lesson.score)  # a late verdict
+            else:
+                step.add(lesson, update)
+                self._taught.append(_Attempt(name, lesson.agent_id, spent_on(lesson)))
         if update.example:
             self._outcome = update.example.success
+
+    def _name_for(self, lesson: Lesson) -> object:
+        """The first release named no steps, but it marked retries."""
+        alike = (name for name, step in self.steps.items() if step.skill == lesson.skill)
+        return next(alike, len(self.steps)) if lesson.retry else len(self.steps)
 
     def add_log(self, record: Record) -> None:
         kind, attempt_id = record["kind"], str(record.get("attempt_id"))
         if isinstance(labels := record.get("labels"), dict):
             self.labels = {name: str(value) for name, value in labels.items()} or self.labels
         if kind in RUN_ENDS:
-            self._end = {
-                name: record.get(name) for name in ("kind", "score", "spent", "elapsed_ms")
-            }
+            self._end = {name: record.get(name) for name in _KEPT_OF_END}
         elif kind == "start":
             step, agent_id = str(record.get("requirement")), str(record.get("agent_id"))
             self._logged[attempt_id], self._end = _Attempt(step, agent_id), None
         elif attempt := self._logged.get(attempt_id):
-            attempt.spent = number_in(record, "spent", number_in(record, "cost", attempt.spent))
+            attempt.spent = number_in(record, "spent") or number_in(record, "cost", attempt.spent)
             if kind in ENDINGS and not record.get("late"):
                 attempt.is_wasted = ending_of(record) != "completed"
 
@@ -81,8 +87,14 @@ class Account:
     def spend(self) -> float | None:
         """The run's own total has the judge's fees too, but not a bill that came after its end."""
         bills = [each.spent for each in self._attempts() if each.spent is not None]
-        total = number_in(self._end or {}, "spent")
-        return max(sum(bills), total or 0.0) if bills or total is not None else None
+        total = number_in(self._end or {}, "spent") or 0.0
+        return max(sum(bills), total) if bills or total else None
+
+    @property
+    def estimated(self) -> float:
+        """The part of the spend for which no bill had come when the run ended."""
+        total, billed = (number_in(self._end or {}, name) for name in ("spent", "billed"))
+        return 0.0 if total is None or billed is None else total - billed
 
     @property
     def time_ms(self) -> float | None:
@@ -127,6 +139,7 @@ def totals(accounts: Collection[Account]) -> Json:
         "success": fmean(scores) if scores else None,
         "spend": sum(spends) if spends else None,
         "spend_per_task": fmean(spends) if spends else None,
+        "estimated": sum(account.estimated for account in accounts),
         "unpriced": len(accounts) - len(spends),
         "time_ms": median(times) if times else None,
         "moves": sum(account.moves for account in accounts),

@@ -27,13 +27,20 @@ class Step:
 
     @classmethod
     def of(cls, lesson: Lesson) -> "Step":
-        return cls(lesson.skill)
+        return cls(lesson.skill, lesson.size, frozenset(lesson.tags))
 
     def add(self, lesson: Lesson, update: Update) -> None:
         # An attempt that was cut short has less than full weight, and so has a share of an outcome.
         score = lesson.score if lesson.weight == 1 or update.example else None
-        cost = None if score is None and lesson.cost is None else lesson.spent
+        cost = None if score is None else spent_on(lesson)
+        if lesson.cost and lesson.cost.amount is not None:
+            cost = lesson.cost.amount
         self.tries.append(Try(lesson.agent_id, score, cost, update.propensity))
+
+
+def spent_on(lesson: Lesson) -> float | None:
+    """With no bill it is the run's estimate, and an estimate of nothing means no price at all."""
+    return lesson.spent if lesson.cost else lesson.spent or None
 
 
 class StepSample:

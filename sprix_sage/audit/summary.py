@@ -105,16 +105,17 @@ def verdict(compared: Json) -> Iterator[str]:
     if saved := compared["saved"]:
         low, middle, high = (amount(abs(saved[name])) for name in ("low", "estimate", "high"))
         if saved["low"] > 0:
-            yield f"Routing saved about {middle}, and between {low} and {high}."
+            part = 1 - compared["routed"]["spend"] / compared["spend"]["estimate"]
+            yield f"Routing saved about {middle} ({low} to {high}), or {part:.0%} of the spend."
         elif saved["high"] < 0:
-            yield f"Routing cost about {middle} more, and between {high} and {low} more."
+            yield f"Routing cost about {middle} more ({high} to {low})."
         else:
             yield f"No saving is shown: routing cost between {high} less and {low} more."
     if alone := compared["score"]:
         routed = compared["routed"]["score"]
         if alone["low"] <= routed <= alone["high"]:
-            yield "Its success cannot be told apart from that agent's."
+            yield "No difference in success is shown."
         else:
             points = 100 * abs(routed - alone["estimate"])
             side = "higher" if routed > alone["high"] else "lower"
-            yield f"Its success was about {points:.1f} points {side}."
+            yield f"Success was about {points:.1f} points {side}."

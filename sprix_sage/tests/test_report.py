@@ -116,7 +116,7 @@ class Accounts(OnSQLite, unittest.TestCase):
         self.assert_has(compared, agent_id="dear", tasks=10, routed={"score": 1, "spend": 2})
         self.assertAlmostEqual(compared["saved"]["estimate"], 80, delta=3)
         self.assertIn("Routing saved about", command("report", self.where, "--baseline", "dear")[1])
-        self.assertIn("more, and between", command("report", self.where, "--baseline", "cheap")[1])
+        self.assertIn("Routing cost about", command("report", self.where, "--baseline", "cheap")[1])
 
     def test_no_figure_is_given_without_evidence(self):
         self.play("hard", 0, 1)

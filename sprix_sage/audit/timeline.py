@@ -56,10 +56,10 @@ class Timeline:
         self.plans: list[tuple[float, RouteDecision]] = []  # each with its time
         self._outcomes = Outcomes()
         self._estimates: dict[str, StepEstimate] = {}
-        self._traced: tuple[Event, Plan] | None = None  # until its run says what became of it
+        self._traced: list[tuple[Event, Plan]] = []  # until a run says what became of them
         self._now_ms = 0.0
-        run = (e.record for e in entries if is_logged_by_run(e.record))
-        self._run_began_ms = next((r["at_ms"] for r in run if r["kind"] == "decision"), None)
+        times = (entry.record["at_ms"] for entry in entries if is_logged_by_run(entry.record))
+        self._run_began_ms = next(times, None)
         for entry in entries:
             if self._run_began_ms is None:
                 self._reach(entry.written_ms - entries[0].written_ms)
@@ -92,20 +92,17 @@ class Timeline:
         if trace := entry.trace():
             self._reach(trace.state.elapsed_ms)
             details = reasoning(trace, record["counts"])
-            self._traced = self._decision(trace.selected, entry, details, trace.state.spent)
+            self._traced.append(self._decision(trace.selected, entry, details, trace.state.spent))
         elif isinstance(update := entry.change(), Update):
             if update.lessons:
                 self._add("learned", "; ".join(map(_lesson, update.lessons)), entry)
             # A run's own records have already told how it ended.
             if update.example and (update.lessons or self._run_began_ms is None):
                 self._outcome(update.example, update, entry)
-        elif record.get("kind") == NO_ROUTE:
-            details = exclusions(record["excluded_agents"], record["counts"])
-            self._add("no route", record["reason"], entry, details)
-        elif record.get("kind") not in OWN_KINDS:
+        elif record.get("kind") not in OWN_KINDS or record["kind"] == NO_ROUTE:
             try:
                 self._logged(entry)
-            except (KeyError, TypeError, ValueError):  # not a run's record, but the caller's own
+            except (AttributeError, KeyError, TypeError, ValueError):  # the caller's own record
                 fields = (f"{key}={value}" for key, value in record.items() if key != "task_id")
                 self._add("note", ", ".join(fields), entry)
 
@@ -123,8 +120,12 @@ class Timeline:
 
     def _logged(self, entry: Entry) -> None:
         record, kind = entry.record, entry.record["kind"]
-        self._reach(record["at_ms"] - self._run_began_ms)
-        if kind == "decision":
+        if kind != NO_ROUTE and record["at_ms"] is not None:  # None before the first `advance`
+            self._reach(record["at_ms"] - self._run_began_ms)
+        if kind == NO_ROUTE:
+            details = exclusions(record["excluded_agents"], record["counts"])
+            self._add("no route", str(record["reason"]), entry, details)
+        elif kind == "decision":
             self._run_decision(entry)
         elif kind == "approval":
             self._add(kind, "approved" if record["approved"] else "rejected", entry)
@@ -140,18 +141,19 @@ class Timeline:
         elif kind == "verdict":
             self._add(kind, f"{record['requirement']}: {_figures(record, ['score'])}", entry)
         else:
-            self._attempt(kind, record["attempt_id"], entry)
+            self._attempt(str(kind), record["attempt_id"], entry)
 
     def _run_decision(self, entry: Entry) -> None:
-        record, traced = entry.record, self._traced
-        decision, self._traced = RouteDecision.from_dict(record["decision"]), None
-        if traced and traced[1].is_of(decision):
-            event, plan = traced
-            event.records.append(record)
-        else:  # routed with no journal, or the run's own plan
-            event, plan = self._decision(decision, entry, {})
-            if traced:
-                traced[0].details["status"] = "set aside"
+        record, traced = entry.record, None
+        decision = RouteDecision.from_dict(record["decision"])
+        for event, plan in self._traced:
+            event.details["status"] = "set aside"
+            traced = (event, plan) if plan.is_of(decision) else traced
+        self._traced.clear()
+        if traced:
+            traced[0].records.append(record)
+        # With no trace, it was routed with no journal, or it is the run's own plan.
+        event, plan = traced or self._decision(decision, entry, {})
         event.details["status"] = str(record["status"])
         if record.get("replaces"):
             event.details["the run's own"] = str(record["because"])

@@ -228,6 +228,13 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
         self.assertRegex(printed, f"(?s){told}")
         self.assertNotIn(" note ", printed)
 
+    def test_a_run_that_nobody_may_take_is_told_as_blocked(self):
+        task = replace(one_step("juggle"), task_id="odd")
+        TaskRun(self.routing, task, log=self.log.append).advance(5)
+        self.log.append({"task_id": "odd", "kind": "blocked", "at_ms": "soon"})
+        printed = command("explain", self.where, "odd")[1]
+        self.assertRegex(printed, "(?s)no route .*0 ms  blocked .*note +kind=blocked, at_ms=soon")
+
     def test_a_rejected_plan_has_no_outcome(self):
         task = replace(one_step(), task_id="refused")
         run = TaskRun(

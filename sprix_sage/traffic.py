@@ -7,7 +7,7 @@ import math
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -19,8 +19,11 @@ from .model.state import Condition
 FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS = 100.0, 10_000.0
 # A bench also ends after this many starts elsewhere, since runs need not share a clock.
 _BENCH_STARTS = 50
-# A capacity that refusals have shown grows by this much with each delivery, in case it has risen.
-_CAPACITY_GROWTH = 0.1
+# A refusal comes quickly, so a probe that is still out after this long has got through.
+_PROBE_MS = 1_000.0
+# A capacity that refusals have shown may have risen. So it grows by this much with each delivery,
+# and is forgotten a minute after the last refusal.
+_CAPACITY_GROWTH, _CAPACITY_KEPT_MS = 0.1, 60_000.0
 # The share of attempts lost follows about the last ten, but a second loss in a row counts for half.
 _LOSS_WEIGHT, _REPEATED_LOSS_WEIGHT = 0.1, 0.5
 # Losses are held against an agent for a minute, or for ten times as long as its last attempt took.
@@ -36,7 +39,8 @@ class Claim:
     agent_id: str
     expected_ms: float
     since_ms: float
-    number: int = 0
+    ticket: int | None = None  # when its step first queued, for this agent or another
+    place: int = 0  # in this queue, give or take those ahead that have left
     due_ms: float = math.inf  # when its run will look again
     due_to_start_ms: float = math.inf  # as was first forecast
     attempt_id: str | None = None  # once it is a seat
@@ -48,7 +52,7 @@ class _Spell:
 
     until_ms: float = -math.inf
     length_ms: float = 0.0
-    until_starts: int = 0
+    until_starts: float = math.inf
 
     def left_ms(self, now_ms: float, starts: int) -> float:
         self.until_ms = min(self.until_ms, now_ms + self.length_ms)  # for a clock that is behind
@@ -61,14 +65,34 @@ class _Station:
 
     seats: WeakSet[Claim] = field(default_factory=WeakSet)
     queue: WeakKeyDictionary[Claim, None] = field(default_factory=WeakKeyDictionary)
-    numbers: Iterator[int] = field(default_factory=count)
+    places: Iterator[int] = field(default_factory=count)
+    last_ticket: int = 0
     capacity: float = math.inf  # as its refusals have shown
+    capacity_holds: _Spell = field(default_factory=_Spell)
     bench: _Spell = field(default_factory=_Spell)
     refusals: int = 0  # in a row
     is_down: bool = False  # the last of them found nobody there
+    probe: _Spell | None = None  # since then, an attempt has gone to see whether it is back
     losses: float = 0.0
     losses_in_a_row: int = 0
-    losses_count: _Spell = field(default_factory=_Spell)  # while they are held against it
+    losses_hold: _Spell = field(default_factory=_Spell)
+
+    def enqueue(self, claim: Claim, ticket: int) -> None:
+        """By ticket, so that a step which changes queues cannot be overtaken for ever."""
+        behind = []
+        if ticket < self.last_ticket:
+            behind = [other for other in self.queue if (other.ticket or 0) > ticket]
+        claim.ticket, self.last_ticket = ticket, max(ticket, self.last_ticket)
+        places = chain([other.place for other in behind], self.places)
+        for each, place in zip((claim, *behind), places):
+            self.queue.pop(each, None)
+            self.queue[each], each.place = None, place
+
+    def catch_up(self, now_ms: float, starts: int) -> None:
+        if self.probe and not self.probe.left_ms(now_ms, starts):
+            self.is_down, self.probe = False, None
+        if not self.capacity_holds.left_ms(now_ms, starts):
+            self.capacity = math.inf
 
     def room(self, agent: Agent) -> float:
         """One attempt at a time finds out whether an agent that was down is back."""
@@ -82,7 +106,7 @@ class Traffic:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._stations: dict[str, _Station] = {}
-        self._starts = 0
+        self._starts, self._tickets = 0, count(1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Traffic, ()
@@ -97,9 +121,11 @@ class Traffic:
                 station.queue.pop(claim, None)
                 station.seats.add(claim)
                 self._starts += 1
+                if station.is_down:
+                    station.probe = self._spell(_PROBE_MS, now_ms)
                 return True
             if claim not in station.queue:
-                station.queue[claim], claim.number = None, next(station.numbers)
+                station.enqueue(claim, claim.ticket or next(self._tickets))
             return False
 
     def has_turn(self, claim: Claim, agent: Agent, now_ms: float) -> bool:
@@ -107,6 +133,7 @@ class Traffic:
             return self._has_turn(self._station(claim.agent_id), claim, agent, now_ms)
 
     def _has_turn(self, station: _Station, claim: Claim, agent: Agent, now_ms: float) -> bool:
+        station.catch_up(now_ms, self._starts)
         free = station.room(agent) - len(station.seats)
         if free <= 0 or station.bench.left_ms(now_ms, self._starts):
             return False
@@ -138,12 +165,12 @@ class Traffic:
             station.capacity += _CAPACITY_GROWTH
             if station.is_down or not station.bench.left_ms(now_ms, self._starts):
                 station.bench, station.refusals, station.is_down = _Spell(), 0, False
-            was_probe = not station.losses_count.left_ms(now_ms, self._starts)
+            was_probe = not station.losses_hold.left_ms(now_ms, self._starts)
             station.losses *= 1.0 - (_REPEATED_LOSS_WEIGHT if was_probe else _LOSS_WEIGHT)
             if was_probe and station.losses_in_a_row > 1:  # an outage is over
                 station.losses = 0.0
             station.losses_in_a_row = 0
-            self._count_losses(station, took_ms, now_ms)
+            self._hold_losses(station, took_ms, now_ms)
 
     def lost(self, agent_id: str, took_ms: float, now_ms: float) -> None:
         with self._lock:
@@ -151,7 +178,7 @@ class Traffic:
             weight = _REPEATED_LOSS_WEIGHT if station.losses_in_a_row > 1 else _LOSS_WEIGHT
             station.losses += weight * (1.0 - station.losses)
             station.losses_in_a_row += 1
-            self._count_losses(station, took_ms, now_ms)
+            self._hold_losses(station, took_ms, now_ms)
 
     def refused(
         self, agent_id: str, is_down: bool, retry_after_ms: float | None, now_ms: float
@@ -159,17 +186,19 @@ class Traffic:
         """The agent was busy, or could not be reached. Its claim has been released."""
         with self._lock:
             station = self._station(agent_id)
-            station.is_down = is_down
+            station.catch_up(now_ms, self._starts)
+            station.is_down, station.probe = is_down, None
             if not is_down:
                 station.capacity = min(station.capacity, max(len(station.seats), 1))
-            # Attempts that were sent together are refused together, and count as one.
-            station.refusals += not station.bench.left_ms(now_ms, self._starts)
+                station.capacity_holds = _Spell(now_ms + _CAPACITY_KEPT_MS, _CAPACITY_KEPT_MS)
+            left_ms = station.bench.left_ms(now_ms, self._starts)
+            station.refusals += not left_ms  # attempts that are refused together count as one
             length_ms = backoff_ms(station.refusals) if retry_after_ms is None else retry_after_ms
-            station.bench = self._spell(min(length_ms, LONGEST_BACKOFF_MS), now_ms)
+            station.bench = self._spell(min(max(length_ms, left_ms), LONGEST_BACKOFF_MS), now_ms)
 
-    def _count_losses(self, station: _Station, took_ms: float, now_ms: float) -> None:
+    def _hold_losses(self, station: _Station, took_ms: float, now_ms: float) -> None:
         length_ms = max(_LOSSES_KEPT_MS, _LOSSES_KEPT_ATTEMPTS * took_ms)
-        station.losses_count = self._spell(length_ms, now_ms)
+        station.losses_hold = self._spell(length_ms, now_ms)
 
     def _spell(self, length_ms: float, now_ms: float) -> _Spell:
         return _Spell(now_ms + length_ms, length_ms, self._starts + _BENCH_STARTS)
@@ -202,16 +231,17 @@ class Traffic:
     def _condition(
         self, station: _Station, agent: Agent, own: Collection[Claim], now_ms: float
     ) -> Condition:
+        station.catch_up(now_ms, self._starts)
         wait_ms, health = station.bench.left_ms(now_ms, self._starts), 1.0
         if wait_ms and station.is_down:
             health = 0.5**station.refusals
-        if station.losses_count.left_ms(now_ms, self._starts):  # one loss may happen to anyone
+        if station.losses_hold.left_ms(now_ms, self._starts):  # one loss may happen to anyone
             health *= 1.0 - max(station.losses - _LOSS_WEIGHT, 0.0)
 
         ahead, head = len(station.queue), next(iter(station.queue), None)
         for claim in own:
             if head and claim in station.queue:
-                ahead = min(ahead, claim.number - head.number)
+                ahead = min(ahead, claim.place - head.place)
         load = ahead + len(station.seats) - sum(claim in station.seats for claim in own)
         if (must_end := load + 1 - station.room(agent)) > 0:
             claims = list(station.seats) or list(filter(None, [head]))

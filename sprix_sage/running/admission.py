@@ -22,6 +22,8 @@ _JITTER = 0.5
 _OVERDUE = 2.0
 # A stall shows nothing about an agent until its attempt has had this many times its forecast.
 _FAIR_TRIAL = 1.5
+# A queue that has not moved in this long may be held up by an attempt that waits for a person.
+_STUCK_MS = 10_000.0
 
 _AT_REST = Condition()
 
@@ -34,7 +36,8 @@ class Admission:
         self.account = account
         self._seats: dict[str, Claim] = {}  # by attempt
         self._queued: dict[str, tuple[Claim, StepEstimate]] = {}  # by step
-        self._full: Collection[str] = ()  # other agents that had a wait at the last decision
+        self._full: set[str] = set()  # agents that had a wait at the last decision
+        self._down_since_ms: dict[str, float] = {}  # by step
         self._review_ms = math.inf
         self.wake_ms: float | None = None
         for attempt in history.live.values():
@@ -67,7 +70,7 @@ class Admission:
                 # A wait that has outlasted its forecast may well go on as long again.
                 wait_ms = max(now.wait_ms, now_ms - claim.due_to_start_ms)
                 found[claim.agent_id] = Condition(now.health, wait_ms, now.load)
-        self._full = [agent_id for agent_id, now in found.items() if now.wait_ms]
+        self._full = {agent_id for agent_id, now in found.items() if now.wait_ms}
         return found
 
     def has_news(self) -> bool:
@@ -78,7 +81,7 @@ class Admission:
             return True
         waited_for = {claim.agent_id for claim, _ in self._queued.values()}
         return any(self._can_start(*queued) for queued in self._queued.values()) or any(
-            not self._wait_for(agent_id) for agent_id in self._full if agent_id not in waited_for
+            not self._wait_for(agent_id) for agent_id in self._full - waited_for
         )
 
     # After one
@@ -90,7 +93,7 @@ class Admission:
         if claim is None or claim.agent_id != agent_id:
             if claim:
                 self._traffic.release(claim)
-            claim = Claim(agent_id, estimate.latency_ms, now_ms)
+            claim = Claim(agent_id, estimate.latency_ms, now_ms, claim.ticket if claim else None)
         agent, account = self._core.roster.agents.get(agent_id), self.account
         needs = attempt_id, estimate.cost, _is_blind(estimate)
         if agent and not self._backoff_left(agent_id) and (not account or account.reserve(*needs)):
@@ -107,6 +110,7 @@ class Admission:
 
     def keep_only(self, names: Collection[str]) -> None:
         """Leave the queue for every other step, and set when the waits are to be weighed again."""
+        self._down_since_ms = {n: ms for n, ms in self._down_since_ms.items() if n in names}
         for name in self._queued.keys() - set(names):
             claim, _ = self._queued.pop(name)
             self._traffic.release(claim)
@@ -128,13 +132,18 @@ class Admission:
         return bool(self._queued)
 
     @property
-    def waiting_steps(self) -> list[str]:
-        return list(self._queued)
+    def expects_to_start(self) -> bool:
+        now_ms = self._history.now_ms
+        return any(now_ms - claim.since_ms < _STUCK_MS for claim, _ in self._queued.values())
 
     def waiting_for_the_down(self) -> dict[str, float]:
-        """Since when each step has waited for an agent that nobody can reach."""
-        waits = ((name, claim) for name, (claim, _) in self._queued.items())
-        return {name: c.since_ms for name, c in waits if self._traffic.is_down(c.agent_id)}
+        """Since when each step has been seen to wait for an agent that nobody can reach."""
+        self._down_since_ms = {
+            name: self._down_since_ms.get(name, self._history.now_ms)
+            for name, (claim, _) in self._queued.items()
+            if self._traffic.is_down(claim.agent_id)
+        }
+        return self._down_since_ms
 
     # As attempts go on
 
@@ -197,13 +206,10 @@ class Admission:
         return max(shared, self._backoff_left(agent_id))
 
     def _next_look(self, agent_id: str) -> float:
-        if (backoff := self._backoff_left(agent_id)) and not self._full_elsewhere(agent_id):
+        if (backoff := self._backoff_left(agent_id)) and self._full <= {agent_id}:
             return max(backoff, _SOONEST_MS)
         wait_ms = self._wait_for(agent_id) or (_LATEST_MS if self.account else 0.0)
         return min(max(_LOOK_AFTER * wait_ms, _SOONEST_MS), _LATEST_MS)
-
-    def _full_elsewhere(self, agent_id: str) -> bool:
-        return any(other != agent_id for other in self._full)
 
     def _can_start(self, claim: Claim, estimate: StepEstimate) -> bool:
         agent, account = self._core.roster.agents.get(claim.agent_id), self.account

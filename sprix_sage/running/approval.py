@@ -15,7 +15,7 @@ from .planner import Planner, Proposal
 
 NeedsApproval = Callable[[RouteDecision], object]
 Status = Literal["applied", "held", "unchanged", "declined"]
-Move = Literal["hold", "approve", "reject", "close"]
+Move = Literal["hold", "approve", "reject", "act", "reopen", "close"]
 
 # An approval survives this much growth in the task's total cost, which the running attempts'
 # reports can cause while a person thinks. More than that is another question.
@@ -26,6 +26,7 @@ class Stage(str, Enum):
     NONE = "none"
     HELD = "held"
     APPROVED = "approved"  # and not yet acted on in full
+    ACTED = "acted"  # on, and so used up, unless an agent refuses a start
     REJECTED = "rejected"  # and not yet acted on
 
 
@@ -38,7 +39,11 @@ _NEXT: dict[tuple[Stage, Move], Stage] = {
     (Stage.HELD, "reject"): Stage.REJECTED,
     (Stage.HELD, "close"): Stage.NONE,
     (Stage.APPROVED, "hold"): Stage.HELD,
+    (Stage.APPROVED, "act"): Stage.ACTED,
     (Stage.APPROVED, "close"): Stage.NONE,
+    (Stage.ACTED, "hold"): Stage.HELD,
+    (Stage.ACTED, "reopen"): Stage.APPROVED,
+    (Stage.ACTED, "close"): Stage.NONE,
     (Stage.REJECTED, "hold"): Stage.HELD,
     (Stage.REJECTED, "close"): Stage.NONE,
 }
@@ -65,19 +70,35 @@ class Approval:
         plan: Plan,
         planner: Planner,
     ) -> None:
-        self.stage, self.decision, self._total = saved.stage, saved.decision, saved.total
+        self.stage, self._decision, self._total = saved.stage, saved.decision, saved.total
         self._rejected = {name: set(agents) for name, agents in saved.rejected.items()}
         self._needs_approval = needs_approval or _is_infeasible
         self._history, self._plan, self._planner = history, plan, planner
 
     def saved(self) -> SavedApproval:
-        return SavedApproval(self.stage, self.decision, self._total, self._rejected)
+        return SavedApproval(self.stage, self._decision, self._total, self._rejected)
+
+    @property
+    def decision(self) -> RouteDecision | None:
+        """The decision that is held, or whose answer has yet to be acted on."""
+        return None if self.stage is Stage.ACTED else self._decision
 
     # Its moves
 
-    def hold(self, decision: RouteDecision) -> None:
-        self._move("hold")
-        self.decision, self._total = decision, self._history.spend.total + decision.cost
+    def decided(self, decision: RouteDecision | None, status: Status, is_queued: bool) -> None:
+        if decision and status == "held":
+            self._move("hold")
+            self._decision, self._total = decision, self._history.spend.total + decision.cost
+        elif status == "applied" and self.stage is Stage.APPROVED:
+            if not is_queued:
+                self._move("act")
+        elif not (status == "unchanged" and self.stage is Stage.ACTED):
+            self.close()
+
+    def refused(self) -> None:
+        """A start that its agent turned away has not used up what a person allowed."""
+        if self.stage is Stage.ACTED:
+            self._move("reopen")
 
     def answer(self, approved: bool) -> None:
         self._move("approve" if approved else "reject")
@@ -87,7 +108,7 @@ class Approval:
 
     def close(self) -> None:
         self._move("close")
-        self.decision, self._total = None, 0.0
+        self._decision, self._total = None, 0.0
 
     def _move(self, move: Move) -> None:
         if (self.stage, move) not in _NEXT:
@@ -114,10 +135,10 @@ class Approval:
             return proposed, "unchanged" if proposal is proposed else "declined"
         if self._was_approved(decision):
             return proposal, "applied"
-        spent = history.spend.total
-        is_free = spent + decision.cost == 0.0  # which even a budget of 0 allows
-        budget_is_spent = spent >= history.task.budget and not is_free
-        if not (starts and budget_is_spent) and not self._needs_approval(decision):
+        is_free = history.spend.total + decision.cost == 0.0  # which even a budget of 0 allows
+        if not (starts and history.is_budget_spent and not is_free) and not self._needs_approval(
+            decision
+        ):
             return proposal, "applied"
         # A person who has just said no is not asked again until something happens.
         is_nagging = self.stage is Stage.REJECTED and not has_news

@@ -157,12 +157,12 @@ class Attempt(Value):
     def _bill(self, event: Progress | Completed | Failed, now_ms: float) -> dict[str, Any]:
         if event.cost is None:
             return {}
-        is_final = not (isinstance(event, Progress) and self.is_open)
         if self.cost is not None and event.cost <= self.cost:
             confirms = not isinstance(event, Progress) and self.cost_fraction != 1.0
             return {"cost_fraction": 1.0} if confirms else {}
-        done = event.fraction if isinstance(event, Progress) else None
-        done = 1.0 if is_final else self.fraction if done is None else done
+        done: float | None = 1.0  # a bill that comes with the end, or after it, is for all the work
+        if isinstance(event, Progress) and (self.is_open or event.fraction is not None):
+            done = self.fraction if event.fraction is None else event.fraction
         return {"cost": event.cost, "cost_fraction": done, "cost_ms": now_ms - self.started_ms}
 
     def _is_stale(self, event: Event) -> bool:

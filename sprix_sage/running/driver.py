@@ -11,7 +11,7 @@ from typing import Any
 from ..model import checks
 from ..model.agent import Bid
 from ..model.value import amended, nested
-from .actions import Cancel, Start
+from .actions import Action, Cancel, Start
 from .events import Completed, Event, Failed, Progress, Waiting
 from .outbox import Write
 from .run import TaskRun
@@ -97,7 +97,7 @@ class _Driver:
     ) -> None:
         self._run, self._execute, self._judge = run, execute, judge
         self._resume, self._on_cancel, self._save = resume, on_cancel, save
-        self._followed: dict[str, tuple[asyncio.Task[None], Source | None]] = {}
+        self._followed: dict[str, asyncio.Task[None]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
         self._unattended: dict[str, Start] = {}  # that an agent has, and no generator follows
         self._unheard: set[str] = set()  # whose next event we are not yet asking for
@@ -113,15 +113,13 @@ class _Driver:
         """Pick up whatever was under way before this call."""
         run, waiting = self._run, self._run.waiting_attempts
         for start, output in run.unjudged:
-            self._follow(start, None, self._verdict(start, output))
+            self._follow(start, self._verdict(start, output))
         for start in run.open_attempts:
-            if start.attempt_id in run.unsent_attempts:
-                continue
             self._unattended[start.attempt_id] = start
             if self._resume:
                 run.reset_silence(start.attempt_id, _now_ms(), None)
                 source = Source(start, self._resume)
-                self._follow(start, source, self._relay(source, start.attempt_id in waiting))
+                self._follow(start, self._relay(source, start.attempt_id in waiting))
             elif start.attempt_id not in waiting:
                 run.abandon(start.attempt_id)
 
@@ -138,13 +136,16 @@ class _Driver:
             for attempt_id in self._unheard:
                 run.reset_silence(attempt_id, now_ms)
             status, actions = run.status, run.advance(now_ms, bids() if callable(bids) else bids)
+            self._is_unsaved |= bool(actions) or status != run.status
             if not actions and next_write():
                 continue
-            await self._act(actions, now_ms, has_changed=status != run.status)
+            await self._act(actions, now_ms)
             self._caught_up.set()
             self._caught_up = asyncio.Event()
             if actions or self._news.is_set():
                 await asyncio.sleep(0)
+            elif run.status == "canceled":  # so no verdict is worth waiting for
+                return
             elif self._followed or (run.status == "running" and run.wake_at_ms is not None):
                 await self._wait_for_news()
             elif self._stopping:  # a last word may still change the run
@@ -152,31 +153,31 @@ class _Driver:
             else:
                 return
 
-    async def _act(
-        self, actions: Iterable[Start | Cancel], decided_ms: float, has_changed: bool
-    ) -> None:
-        actions = tuple(actions)
-        self._is_unsaved |= has_changed or bool(actions)
+    async def _act(self, actions: tuple[Action, ...], decided_ms: float) -> None:
+        starts = [action for action in actions if isinstance(action, Start)]
         try:
             await self._save_changes()
         except BaseException:
-            for start in (action for action in actions if isinstance(action, Start)):
+            for start in starts:
                 self._run.report(Progress(start.attempt_id, cost=0.0), decided_ms)
                 self._run.abandon(start.attempt_id)
             raise
         finally:
             for cancel in (action for action in actions if isinstance(action, Cancel)):
                 self._cancel(cancel)
-        for start in (action for action in actions if isinstance(action, Start)):
+        for start in starts:
             # A slow log, or a slow save, held the start back.
             self._run.reset_silence(start.attempt_id, _now_ms(), max(_now_ms() - decided_ms, 0.0))
-            source = Source(start, self._execute)
-            self._follow(start, source, self._relay(source, is_waiting=False))
+            self._follow(start, self._relay(Source(start, self._execute), is_waiting=False))
 
     async def _save_changes(self) -> None:
         is_unsaved, self._is_unsaved = self._is_unsaved, False
         if is_unsaved and self._save:
-            await _called(self._save)
+            try:
+                await _called(self._save)
+            except Exception:
+                self._save = None  # another worker may have the run, so we must not overwrite it
+                raise
 
     async def _wait_for_news(self) -> None:
         delay_ms = min((self._run.wake_at_ms or math.inf) - _now_ms(), _LOOK_EVERY_MS)
@@ -201,14 +202,14 @@ class _Driver:
 
     # Tasks
 
-    def _follow(self, start: Start, source: Source | None, work: Coroutine[Any, Any, None]) -> None:
+    def _follow(self, start: Start, work: Coroutine[Any, Any, None]) -> None:
         def ended(task: "asyncio.Task[None]") -> None:
             work.close()
             was_followed = self._followed.pop(start.attempt_id, None)
             try:
                 if not task.cancelled():
                     task.result()
-                elif was_followed and source:
+                elif was_followed:
                     self._report(Failed(start.attempt_id, "canceled from within", cause="lost"))
             except Exception as error:
                 self._errors.append(error)
@@ -220,46 +221,49 @@ class _Driver:
 
         task = asyncio.create_task(later())
         task.add_done_callback(ended)
-        self._followed[start.attempt_id] = task, source
+        self._followed[start.attempt_id] = task
 
     def _cancel(self, cancel: Cancel) -> None:
-        _, source = self._followed.get(cancel.attempt_id, (None, None))
+        is_followed = cancel.attempt_id in self._followed
         start = self._unattended.pop(cancel.attempt_id, None)
         self._stop(cancel.attempt_id)
-        if source and (source.has_begun or not start):
+        if is_followed and not start:  # its generator hears of it, or has sent nothing yet
             return
         if self._on_cancel:
-            self._allow_clean_up(
-                asyncio.create_task(_called(self._on_cancel, cancel)), is_ours=True
-            )
+            self._allow_clean_up(asyncio.create_task(self._tell(self._on_cancel, cancel)))
         elif start and self._resume:
             self._allow_clean_up(asyncio.create_task(self._interrupt(Source(start, self._resume))))
+
+    async def _tell(self, on_cancel: Callable[[Cancel], object], cancel: Cancel) -> None:
+        try:
+            await _called(on_cancel, cancel)
+        except Exception as error:
+            self._errors.append(error)
+            self._news.set()
 
     async def _interrupt(self, source: Source) -> None:
         """Resume an attempt only to cancel it, as soon as its generator has begun."""
         first = asyncio.create_task(source.next())
         try:
             await asyncio.sleep(0)
-            event = await source.interrupt() if first.done() else first.cancel() and await first
-            if event:
+            was_resting = not first.cancel()
+            if event := await first:
+                self._report(event)
+            if was_resting and (event := await source.interrupt()):
                 self._report(event)
         finally:
             await source.close()
 
     def _stop(self, attempt_id: str) -> None:
         if attempt_id in self._followed:
-            task, _ = self._followed.pop(attempt_id)
+            task = self._followed.pop(attempt_id)
             task.cancel()
             self._allow_clean_up(task)
 
-    def _allow_clean_up(self, task: "asyncio.Task[None]", is_ours: bool = False) -> None:
+    def _allow_clean_up(self, task: "asyncio.Task[None]") -> None:
         async def bounded() -> None:
             await asyncio.wait([task], timeout=_CLEAN_UP_S)
-            if not task.cancel() and is_ours and not task.cancelled():
-                try:
-                    task.result()
-                except Exception as error:
-                    self._errors.append(error)
+            task.cancel()
 
         watch = asyncio.create_task(bounded())
         self._stopping.add(watch)
@@ -273,13 +277,14 @@ class _Driver:
         self._unattended.pop(attempt_id, None)
         try:
             while event := await source.next():
+                await _in_case_of_shutdown(event)
                 if attempt_id not in self._followed:
                     return self._last_word(event)
                 self._unheard.add(attempt_id)
                 await self._pass_on(start, event)
                 if isinstance(event, (Completed, Failed)):
                     if attempt_id in self._followed:
-                        self._allow_clean_up(self._followed.pop(attempt_id)[0])
+                        self._allow_clean_up(self._followed.pop(attempt_id))
                     return
                 is_waiting = isinstance(event, Waiting)
                 await self._caught_up.wait()  # so that the run decides between two events
@@ -290,6 +295,7 @@ class _Driver:
                 self._report(Failed(attempt_id, "ended with no result", cause="lost"))
         except asyncio.CancelledError:
             if event := await source.interrupt():
+                await _in_case_of_shutdown(event)
                 self._last_word(event)
             raise
         finally:
@@ -317,7 +323,12 @@ class _Driver:
         self._report(Completed(start.attempt_id, await self._score(start, output)))
 
     async def _score(self, start: Start, output: Any) -> float | None:
-        score = await _called(self._judge, start, output) if self._judge else None
+        try:
+            score = await _called(self._judge, start, output) if self._judge else None
+        except asyncio.CancelledError as error:
+            if start.attempt_id in self._followed:  # not by us, so it must not pass for the agent's
+                raise RuntimeError(f"the judge of {start.attempt_id!r} was canceled") from error
+            raise
         return checks.optional(checks.score)(score, "the judge's score")
 
     def _last_word(self, event: Event) -> None:
@@ -327,18 +338,23 @@ class _Driver:
             self._run.abandon(event.attempt_id)
         elif self._judge and isinstance(event, Completed):
             self._run.await_verdict(event, _now_ms())
+        elif self._judge and isinstance(event, Progress):
+            self._report(amended(event, quality=None))
         else:
-            self._report(
-                amended(event, quality=None)
-                if self._judge and isinstance(event, Progress)
-                else event
-            )
+            self._report(event)
 
     def _report(self, event: Event) -> None:
         was_unsaved = self._is_unsaved
         self._run.report(event, _now_ms())
         if event == Progress(event.attempt_id):  # a sign of life is not worth saving all the output
             self._is_unsaved = was_unsaved
+
+
+async def _in_case_of_shutdown(event: Event) -> None:
+    """A loop that ends cancels every task, in any order, so `drive` may not have heard yet."""
+    if isinstance(event, Failed):
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(0)
 
 
 async def _write_all(next_write: Callable[[], Write | None]) -> None:

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ..core import putting_off
-from ..learning.credit import Result, lesson_of
-from ..learning.update import Update
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import NoRouteError
@@ -14,14 +12,14 @@ from ..model.task import Requirement
 from ..model.value import amended, unchecked
 from ..router import SAGERouter, core_of
 from . import watch
-from .actions import Action, Cancel, Start
+from .actions import Action, Cancel
 from .admission import Admission
 from .approval import Approval, NeedsApproval, Stage, Status
 from .attempt import Attempt, Phase
 from .endings import RULES, Ending
 from .events import Completed, Event, Failed, Progress
 from .history import History
-from .lessons import result_of
+from .lessons import Lessons
 from .outbox import Log, Outbox
 from .plan import Plan
 from .planner import Planner, Proposal
@@ -30,9 +28,6 @@ from .records import Records
 from .saved import SavedRun
 
 RunStatus = Literal["running", "waiting", "blocked", "done", "canceled"]
-
-# At a long task's frontier, a step that scores this far under its forecast is more than routine.
-_DISAPPOINTMENT = 0.3
 
 
 class Engine:
@@ -56,10 +51,12 @@ class Engine:
         self.planner = Planner(router, self.options, history, self.plan, self._admission)
         self.approval = Approval(saved.approval, needs_approval, history, self.plan, self.planner)
         self.records = Records(history, self.outbox)
+        self._lessons = Lessons(history, self.plan, self.outbox)
         self.planner.bids, self._roster_digest = saved.bids, saved.roster_digest
         self._has_news, self._obstacle, self._halt = saved.has_news, saved.obstacle, saved.halt
         self.cancel_reason, self.changes = saved.cancel_reason, saved.revision
         self._is_routine = saved.is_routine
+        self._awaits_records = False  # the unsent starts do, and no error has held them back
 
     def saved(self) -> SavedRun:
         history = self.history
@@ -106,7 +103,7 @@ class Engine:
         if self.pending:
             return f"approval of: {self.pending.explanation}"
         live = self.history.live.values()
-        has_more_to_do = self._admission.is_waiting or self.cancel_reason is not None
+        has_more_to_do = self._admission.expects_to_start or self.cancel_reason is not None
         if live and not has_more_to_do and all(a.phase is Phase.WAITING for a in live):
             return "; ".join(f"{attempt.attempt_id!r} needs {attempt.reason!r}" for attempt in live)
         return None
@@ -123,33 +120,39 @@ class Engine:
             times += watch.stalls_at(attempt, self.options), watch.overdue_at(attempt)
         is_at_work = any(a.phase is Phase.WORKING for a in history.live.values())
         is_bound = self.options.stop_at_limits and (history.live or self.pending)
-        if (is_at_work or is_bound) and history.now_ms < history.deadline_at_ms:
+        if (
+            is_at_work or is_bound or self._admission.is_waiting
+        ) and history.now_ms < history.deadline_at_ms:
             times.append(history.deadline_at_ms)
         return min((at for at in times if at is not None and at < math.inf), default=None)
 
     # Time passing
 
     def advance(self, now_ms: float) -> tuple[Action, ...]:
-        outbox = self.outbox
+        history, outbox = self.history, self.outbox
         self.changes += not self.is_over or bool(outbox.actions)
         if not self.is_over:
             self.tick(now_ms)
             self._look_around()
         if not outbox.deliver():  # so that the decision knows what was just learned
             return ()
-        # With a driver, starts were only waiting for their records. Otherwise an error held them.
-        if self._has_news and not outbox.defers:
-            self._withdraw_unsent()
-        if not (self.is_over or (outbox.defers and self.unsent())) and self._must_decide():
+        if self._has_news and not self._awaits_records:
+            for attempt_id in outbox.unsent:  # decided before the news, so it may no longer hold
+                self.end(history.find(attempt_id), Ending.DROPPED, "never sent")
+        if not outbox.unsent and self._must_decide():
             with putting_off(outbox.put_off if outbox.defers else None):
                 self._decide()
         self._admission.set_alarm()
-        if not outbox.deliver():
+        self._awaits_records = not outbox.deliver()
+        if self._awaits_records:
             return ()
-        for attempt in self.unsent():
-            self.history.restart_clock(attempt, self.history.now_ms - attempt.started_ms)
+        for attempt in map(history.find, outbox.unsent):
+            history.restart_clock(attempt, history.now_ms - attempt.started_ms)
         actions, outbox.actions = tuple(outbox.actions), []
         return actions
+
+    def defer_slow_writes(self, defers: bool) -> None:
+        self.outbox.defers, self._awaits_records = defers, False
 
     def tick(self, now_ms: float) -> None:
         history = self.history
@@ -163,6 +166,8 @@ class Engine:
         self._has_news = True
 
     def _must_decide(self) -> bool:
+        if self.history.is_done or self.cancel_reason is not None:
+            return False
         if self._admission.has_news():
             self._hear_news()
         is_answered = self.approval.stage in (Stage.APPROVED, Stage.REJECTED)
@@ -173,12 +178,12 @@ class Engine:
         if self.cancel_reason is not None:
             for attempt in list(history.live.values()):
                 self.end(attempt, Ending.DROPPED, self.cancel_reason)
-            return self._close("canceled", reason=self.cancel_reason)
+            return
         self._notice_roster()
         limit = watch.hard_limit(history) if self.options.stop_at_limits else None
         if account and account.must_stop():
             limit = limit or "the pool is spent"
-        unsent = {attempt.attempt_id for attempt in self.unsent()}
+        unsent = set(self.outbox.unsent)
         for attempt in [attempt for attempt in history.live.values() if attempt.is_open]:
             if limit:
                 self.end(attempt, Ending.STOPPED, limit)
@@ -189,8 +194,7 @@ class Engine:
             elif watch.is_overrunning(attempt, history.now_ms):
                 history.store(watch.reviewed(attempt, history.now_ms))
                 self._hear_news()
-        waits = self._admission.waiting_for_the_down()
-        halt = limit or watch.unreachable(history, self._admission.waiting_steps, waits)
+        halt = limit or watch.unreachable(history, self._admission.waiting_for_the_down())
         if halt and not self._halt:
             self._halt = halt
             self._hear_news()
@@ -216,20 +220,11 @@ class Engine:
             ):
                 self.end(attempt, Ending.DROPPED, "permission revoked")
 
-    def unsent(self) -> list[Attempt]:
-        starts = (action for action in self.outbox.actions if isinstance(action, Start))
-        return [self.history.find(start.attempt_id) for start in starts]
-
-    def _withdraw_unsent(self) -> None:
-        """A `Start` that an error held back was decided before the news, and may no longer hold."""
-        for attempt in self.unsent():
-            self.end(attempt, Ending.DROPPED, "never sent")
-
     # Deciding
 
     def _decide(self) -> None:
-        approval, waiting = self.approval, list[str]()
-        proposal, status, obstacle = None, "declined", self._halt or self._exhausted()
+        status: Status = "declined"
+        proposal, obstacle, waiting = None, self._halt or self._exhausted(), list[str]()
         if obstacle is None:
             try:
                 proposal, status = self._reviewed()
@@ -242,14 +237,13 @@ class Engine:
 
         if proposal and proposal.decision is not self.plan.current:
             self.records.decision(proposal, status)
-        self._has_news, self._obstacle = False, obstacle
         if proposal and status == "applied":
             waiting = self._apply(proposal.decision)
+        else:  # it predates the news, which may have been a failure or a revoked permission
+            self.plan.current = None
+        self._has_news, self._obstacle = False, obstacle
         self._admission.keep_only(waiting)
-        if proposal and status == "held":
-            approval.hold(proposal.decision)
-        elif not (waiting and approval.stage is Stage.APPROVED):
-            approval.close()
+        self.approval.decided(proposal.decision if proposal else None, status, bool(waiting))
         if self.blocked_reason:
             self.records.end("blocked", reason=obstacle)
 
@@ -266,7 +260,7 @@ class Engine:
         if last is None:
             return None
         if last.ending is Ending.WORK:
-            self._teach_outcome(0.0)
+            self._lessons.outcome(0.0)
         failures = self.history.used[last.requirement]
         return (
             f"step {last.requirement!r} has reached max_attempts ({failures} failed), "
@@ -278,9 +272,8 @@ class Engine:
         history, starts, waiting = self.history, self.planner.starts_under(decision), []
         for attempt in self.planner.displaced_by(decision):
             self.end(attempt, Ending.MOVED, f"moved to {decision.assignments[attempt.requirement]}")
-        self._has_news = False
         if decision is not self.plan.current:
-            self.plan.adopt(decision, self.planner.is_long)
+            self.plan.adopt(decision, len(history.steps) if self.planner.is_long else 0)
         for name in starts:
             if self._admission.admit(name, decision.steps[name], history.next_id):
                 attempt = history.begin(name, decision)
@@ -295,6 +288,7 @@ class Engine:
     def take_bids(self, bids: tuple[Bid, ...]) -> None:
         if set(bids) != set(self.planner.bids):
             self.planner.bids = bids
+            self.changes += 1
             self._hear_news()
 
     def report(self, event: Event, now_ms: float) -> None:
@@ -306,6 +300,7 @@ class Engine:
         if has_ended and isinstance(event, Failed) and RULES[Ending(event.cause)].backs_off:
             retry_after_ms = event.retry_after_ms
             after = amended(after, not_before_ms=self._admission.not_before(after, retry_after_ms))
+            self.approval.refused()
         self._update(before, after, now_ms, retry_after_ms)
         self.records.event(event, after, is_late=before.phase is Phase.ENDED)
         if has_ended:
@@ -329,37 +324,9 @@ class Engine:
         history.store(after)
         self._admission.changed(before, after, retry_after_ms)
         if after.ending is Ending.COMPLETED and not before.ending:
-            self._hear_news(is_routine=self._is_as_forecast(after))
-        elif self._is_news(before, after):
+            self._hear_news(is_routine=watch.is_as_forecast(after, history))
+        elif watch.is_news(before, after, bool(self.approval.decision) or history.is_over_budget):
             self._hear_news()
-
-    def _is_news(self, before: Attempt, after: Attempt) -> bool:
-        """Progress that keeps to its forecast changes no plan, unless money is in question."""
-        history = self.history
-        if after.phase is not Phase.DELIVERED and (after.phase, after.quality) != (
-            before.phase,
-            before.quality,
-        ):
-            return True
-        if after.verdicts > before.verdicts and (after.quality or 0.0) < after.estimate.quality:
-            return True  # the same poor score says more of more work
-        if (after.cost, after.fraction) == (before.cost, before.fraction):
-            return False
-        return bool(
-            after.ending or self.approval.decision or history.spend.total > history.task.budget
-        )
-
-    def _is_as_forecast(self, attempt: Attempt) -> bool:
-        history, estimate = self.history, attempt.estimate
-        is_poor = (
-            attempt.quality is not None and attempt.quality < estimate.quality - _DISAPPOINTMENT
-        )
-        is_limited = min(history.task.budget, history.task.deadline_ms) < math.inf
-        return not (
-            is_poor
-            or history.spend.total >= history.task.budget
-            or (is_limited and watch.has_overrun(attempt))
-        )
 
     def cancel(self, reason: str) -> None:
         self.cancel_reason = reason
@@ -384,9 +351,8 @@ class Engine:
         attempt = amended(attempt, late_verdict=score)
         self.history.store(attempt)
         self.records.attempt("verdict", attempt, score=score)
-        self._teach(f"{attempt.attempt_id}#verdict", attempt, Result(score))
-        if self.history.is_done:
-            self._teach_outcome(self.history.score())
+        self._lessons.verdict(attempt)
+        self._lessons.outcome(self.history.score())
 
     # Ending attempts
 
@@ -405,9 +371,7 @@ class Engine:
 
     def _settle(self, attempt: Attempt, has_delivered: bool) -> None:
         """Teach the router about an attempt that has just ended, and the task if that ends it."""
-        result = result_of(attempt, has_delivered, self.options.judge_cost)
-        if result.score is not None or result.cost or result.latency or result.spent:
-            self._teach(attempt.attempt_id, attempt, result)
+        self._lessons.attempt(attempt, has_delivered)
         if attempt.ending is Ending.COMPLETED:
             self.plan.complete(attempt.requirement)
         else:  # an earlier "no" was to another question
@@ -415,20 +379,12 @@ class Engine:
         if self.history.is_done:
             score = self.history.score()
             self._close("done", score=score)
-            self._teach_outcome(score)
+            self._lessons.outcome(score)
+        elif self.is_over:
+            self._close("canceled", reason=self.cancel_reason)
 
     def _close(self, kind: str, **fields: object) -> None:
         self.approval.close()
         self._admission.keep_only(())
         self._admission.set_alarm()
         self.records.end(kind, **fields)
-
-    def _teach(self, key: str, attempt: Attempt, result: Result) -> None:
-        task = self.history.task
-        lesson = lesson_of(task.task_id, attempt.requirement, attempt.estimate, result)
-        source = task.task_id, attempt.decision_id, attempt.propensity, task.labels
-        self.outbox.teach(key, Update((lesson,), {}, None, *source))
-
-    def _teach_outcome(self, score: float | None) -> None:
-        if score is not None and (update := self.plan.outcome(score)):
-            self.outbox.teach(f"{self.history.task.task_id}#done", update)

@@ -10,15 +10,13 @@ from typing import Annotated, Any
 from ..model import checks
 from ..model.fields import Amount, Fraction, Id, JsonData, Score
 from ..model.value import Value
-from .endings import CAUSES
+from .endings import CAUSES, Ending
 
 
 def _check_cause(cause: Any, field: str) -> str:
-    return (
-        CAUSES[CAUSES.index(cause)]
-        if cause in CAUSES
-        else checks.refuse(field, f"one of {CAUSES}", cause)
-    )
+    if cause not in CAUSES:
+        checks.refuse(field, f"one of {CAUSES}", cause)
+    return Ending(cause).value
 
 
 @dataclass(frozen=True, slots=True)

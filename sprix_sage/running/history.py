@@ -16,6 +16,9 @@ from .attempt import Attempt, Spend
 from .endings import RULES, Ending
 from .frontier import Frontier
 
+# Sums of bills are off in their last digits, which must not put a run or a pool over its limit.
+ROUNDING = 1.0 + 1e-9
+
 
 class History:
     def __init__(
@@ -40,6 +43,8 @@ class History:
         self.not_before_ms: dict[str, float] = {}  # by agent
         self.failure_count = 0
         self.used: Counter[str] = Counter()  # by open step, its failures since the last retry
+        self.unreached: set[str] = set()  # steps whose last ending was "unreachable"
+        self._unscored = set(self.steps)
         self._at_step: dict[str, list[str]] = {}
         # Exact sums over the ended attempts, which are the same in whatever order they ended.
         self._billed = self._estimated = Fraction(0)
@@ -84,12 +89,17 @@ class History:
         self._count(attempt, +1)
         if attempt.ending is Ending.COMPLETED:
             self.completed[name] = attempt
+            if attempt.score is not None:
+                self._unscored.discard(name)
         if not (before and before.ending):
             self._note_end(attempt, attempt.ending)
 
     def _note_end(self, attempt: Attempt, ending: Ending) -> None:
         name, agent_id, rule = attempt.requirement, attempt.agent_id, RULES[ending]
         self.live.pop(name, None)
+        self.unreached.discard(name)
+        if ending is Ending.UNREACHABLE:
+            self.unreached.add(name)
         if not rule.backs_off:
             self.workers[agent_id] = None
         if attempt.not_before_ms is not None:
@@ -111,6 +121,7 @@ class History:
         self.task = replace(self.task, requirements=(*self.task.requirements, *steps))
         self.steps.update((step.name, step) for step in steps)
         self.total_weight = math.fsum(step.weight for step in self.task.requirements)
+        self._unscored.update(step.name for step in steps)
         self.frontier.add(steps)
 
     def retry(self) -> None:
@@ -152,6 +163,14 @@ class History:
             float(self._estimated) + sum(spend.estimated for spend in live),
         )
 
+    @property
+    def is_budget_spent(self) -> bool:
+        return self.spend.total * ROUNDING >= self.task.budget
+
+    @property
+    def is_over_budget(self) -> bool:
+        return self.spend.total > self.task.budget * ROUNDING
+
     def spend_of(self, attempt: Attempt) -> Spend:
         return attempt.spend(self.now_ms, self._judge_cost)
 
@@ -179,12 +198,9 @@ class History:
 
     def score(self) -> float | None:
         """The weighted mean of the steps' scores, if every one has a score."""
-        total = 0.0
-        for name, step in self.steps.items():
-            score = self.completed[name].score if name in self.completed else None
-            if score is None:
-                return None
-            total += step.weight * score
+        if self._unscored:
+            return None
+        total = sum(s.weight * (self.completed[s.name].score or 0.0) for s in self.steps.values())
         return min(total / sum(step.weight for step in self.steps.values()), 1.0)
 
     def start_of(self, attempt: Attempt) -> Start:

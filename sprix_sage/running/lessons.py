@@ -1,16 +1,44 @@
-"""What an attempt that has ended says about its agent's skill and prices."""
+"""What a run teaches its router: of each attempt that has ended, and of the task as a whole."""
 
-from ..learning.credit import Result, cost_of, latency_of
+from ..learning.credit import Result, cost_of, latency_of, lesson_of
+from ..learning.update import Update
 from .attempt import LEAST_DONE, Attempt
 from .endings import RULES, Ending, Teaches
+from .history import History
+from .outbox import Outbox
+from .plan import Plan
 
 # A bill that was extrapolated from a part of the work counts for this much of a real one.
 _EXTRAPOLATED = 0.5
 
 
-def result_of(attempt: Attempt, has_delivered: bool, judge_cost: float) -> Result:
+class Lessons:
+    """Each has a key of its own, so that a journal takes it once however often it is sent."""
+
+    def __init__(self, history: History, plan: Plan, outbox: Outbox) -> None:
+        self._history, self._plan, self._outbox = history, plan, outbox
+
+    def attempt(self, attempt: Attempt, has_delivered: bool) -> None:
+        result = _result_of(attempt, has_delivered, self._history.spend_of(attempt).total)
+        if result.score is not None or result.cost or result.latency or result.spent:
+            self._teach(attempt.attempt_id, attempt, result)
+
+    def verdict(self, attempt: Attempt) -> None:
+        self._teach(f"{attempt.attempt_id}#verdict", attempt, Result(attempt.late_verdict))
+
+    def outcome(self, score: float | None) -> None:
+        if score is not None and (update := self._plan.outcome(score)):
+            self._outbox.teach(f"{self._history.task.task_id}#done", update)
+
+    def _teach(self, key: str, attempt: Attempt, result: Result) -> None:
+        task = self._history.task
+        lesson = lesson_of(task.task_id, attempt.requirement, attempt.estimate, result)
+        source = task.task_id, attempt.decision_id, attempt.propensity, task.labels
+        self._outbox.teach(key, Update((lesson,), {}, None, *source))
+
+
+def _result_of(attempt: Attempt, has_delivered: bool, spent: float) -> Result:
     teaches = RULES[attempt.ending or Ending.DROPPED].teaches
-    spent = attempt.spend(attempt.heard_ms, judge_cost).total
     if teaches not in (Teaches.SKILL, Teaches.PART):
         return Result(None, spent=spent)
 

@@ -46,7 +46,7 @@ class Outbox:
         self.deliveries = 0
         self.defers = False  # slow writes are left for `next_slow_write`
         self._items: deque[_Item] = deque()
-        self._writing = threading.RLock()
+        self._turn, self._is_writing = threading.RLock(), False
         self._unlogged = () if log else saved.records  # kept for a later run that has a log
         for record in saved.records:
             self.note(record)
@@ -78,18 +78,32 @@ class Outbox:
     def deliver(self) -> bool:
         """Whether nothing is left. If a write raises, the next call begins with it."""
         while self._items and not (self.defers and self._items[0].is_slow):
-            self._write(self._items[0])
+            if not self._write(self._items[0]):
+                break
         return not self._items
 
     def next_slow_write(self) -> Write | None:
         return None if self.deliver() else partial(self._write, self._items[0])
 
-    def _write(self, item: _Item) -> None:
-        with self._writing:  # a thread that was given up on may still be at this item
+    def _write(self, item: _Item) -> bool:
+        """False within a write, as when a log steers its run. The outer call will do the rest."""
+        with self._turn:  # a thread that was given up on may still be at this item
+            if self._is_writing:
+                return False
             if self._items and self._items[0] is item:
-                item.write()
+                try:
+                    self._is_writing = True
+                    item.write()
+                finally:
+                    self._is_writing = False
                 self._items.popleft()
                 self.deliveries += 1
+            return True
+
+    @property
+    def unsent(self) -> list[str]:
+        """The attempts whose `Start` the caller has not yet been given."""
+        return [action.attempt_id for action in self.actions if isinstance(action, Start)]
 
     def withdraw(self, attempt_id: str) -> bool:
         """Take back a `Start` that the caller has not yet been given, if there is one."""

@@ -23,7 +23,7 @@ from .options import Options
 from .plan import Plan
 from .state import part_of, state_of
 
-# A task of more steps than this is planned whole only once, and after that at its frontier.
+# A task of more steps than this is planned whole at first, and after that at its frontier.
 _LONG = 32
 # A frontier has this many steps that have not begun, and serves until half of them have.
 _FRONTIER = 16
@@ -83,7 +83,7 @@ class Planner:
     def routine(self) -> Proposal | None:
         """The last decision at a long task's frontier, while enough of it has yet to begin."""
         decision, history = self._plan.current, self._history
-        if decision is None or not decision.feasible:
+        if decision is None or not decision.feasible or history.is_budget_spent:
             return None
         open_steps = [name for name in decision.assignments if name not in history.completed]
         covers_all = len(open_steps) + len(history.completed) == len(history.steps)
@@ -194,7 +194,7 @@ class Planner:
         history, task = self._history, self._history.task
         names: Collection[str] = history.steps
         omitted = Omitted()
-        if self.is_long and self._plan.mode:
+        if self.is_long and self._plan.has_reserves_for(len(history.steps)):
             names = history.frontier.next_up(history.live, max(_FRONTIER, len(history.live)))
             task, omitted = part_of(history, self._plan, names)
         state = state_of(history, self._plan, self._options, names)

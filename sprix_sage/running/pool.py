@@ -7,9 +7,7 @@ from typing import Any
 from weakref import WeakSet
 
 from ..model import checks
-
-# Sums of bills are off in their last digits, which must not cost a run its start.
-_ROUNDING = 1.0 + 1e-9
+from .history import ROUNDING
 
 
 @dataclass(eq=False)
@@ -63,7 +61,7 @@ class Account:
 
     def could_afford(self, cost: float) -> bool:
         """Whether it would fit if nothing else were reserved. Any work may turn out to cost."""
-        return self._pool.spent + cost <= self._pool.limit * _ROUNDING and self.unspent > 0.0
+        return self._pool.spent + cost <= self._pool.limit * ROUNDING and self.unspent > 0.0
 
     def has_room(self, cost: float, is_blind: bool) -> bool:
         """Work of unknown cost goes one attempt at a time, until a bill shows what it costs."""
@@ -102,4 +100,4 @@ class Account:
         with pool._lock:
             has_overrun = any(not reservation.left for reservation in self._own.values())
             at_stake = pool.spent + (pool.reserved if has_overrun else 0.0)
-            return at_stake > pool.limit * _ROUNDING
+            return at_stake > pool.limit * ROUNDING

@@ -85,8 +85,7 @@ class TaskRun:
         `bids` replace those given before. If this raises, the next call returns the actions.
         """
         now_ms = checks.signed(now_ms, "now_ms")
-        if self._lacks_pool and not self._engine.is_over:
-            raise InputError(f"{self._name} was saved with a pool, so from_dict needs pool=")
+        self._require_pool()
         if bids is not None:
             listed = checks.each(nested(Bid))(bids, "bids")
             if listed != self._engine.planner.bids:
@@ -99,8 +98,14 @@ class TaskRun:
         """Count an event. A repeated one is ignored, and a late one adds only its cost."""
         if not isinstance(event, Event):
             checks.refuse("event", "a Progress, Waiting, Completed or Failed", event)
+        self._require_pool()
         self._engine.report(event, checks.signed(now_ms, "now_ms"))
         self._changed(is_certain=False)
+
+    def _require_pool(self) -> None:
+        """A run may be restored without its pool to be read or given verdicts, but not to spend."""
+        if self._lacks_pool and not self._engine.is_over:
+            raise InputError(f"{self._name} was saved with a pool, so from_dict needs pool=")
 
     # Steering it
 
@@ -165,14 +170,11 @@ class TaskRun:
 
     def worth_judging(self, attempt_id: str, fraction: float | None = None) -> bool:
         """Whether a verdict on this attempt's draft, at `fraction` done, is worth `judge_cost`."""
-        attempt, engine = self._engine.history.find(attempt_id), self._engine
-        fraction, fee = (
-            checks.optional(checks.fraction)(fraction, "fraction"),
-            engine.options.judge_cost,
-        )
-        return attempt.is_open and (
-            not fee or engine.planner.worth_of_verdict(attempt, fraction) > fee
-        )
+        attempt, fee = self._engine.history.find(attempt_id), self._engine.options.judge_cost
+        fraction = checks.optional(checks.fraction)(fraction, "fraction")
+        if not (attempt.is_open and fee):
+            return attempt.is_open
+        return self._engine.planner.worth_of_verdict(attempt, fraction) > fee
 
     def await_verdict(self, event: Completed, now_ms: float) -> None:
         """Keep a delivery, and stop its agent's clock, until a `Completed` brings its score."""
@@ -210,11 +212,13 @@ class TaskRun:
         """
         if self._wake is not None:
             raise InputError(f"{self._name} is already being driven")
-        self._wake, self._engine.outbox.defers = checks.function(wake, "wake"), True
+        self._wake = checks.function(wake, "wake")
+        self._engine.defer_slow_writes(True)
         try:
             yield self._engine.outbox.next_slow_write
         finally:
-            self._wake, self._engine.outbox.defers = None, False
+            self._wake = None
+            self._engine.defer_slow_writes(False)
 
     # Looking at it
 
@@ -250,12 +254,9 @@ class TaskRun:
     @property
     def open_attempts(self) -> tuple[Start, ...]:
         """The `Start` of every attempt that an agent still has."""
-        return tuple([self._engine.history.start_of(a) for a in self._live() if a.is_open])
-
-    @property
-    def unsent_attempts(self) -> tuple[str, ...]:
-        """The ids of the open attempts whose `Start` an error has kept `advance` from returning."""
-        return tuple([attempt.attempt_id for attempt in self._engine.unsent()])
+        history, unsent = self._engine.history, set(self._engine.outbox.unsent)
+        sent = [a for a in self._live() if a.is_open and a.attempt_id not in unsent]
+        return tuple(map(history.start_of, sent))
 
     @property
     def waiting_attempts(self) -> dict[str, str]:
@@ -311,12 +312,13 @@ class TaskRun:
         run._attach(router, FORMAT.read(SavedRun, saved, "saved run"), needs_approval, log, pool)
         return run
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        router, *hooks = self._given
-        return router, self._engine.saved(), *hooks
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_engine": self._engine.saved(), "_wake": None}
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._attach(*state)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        router, *hooks = state["_given"]
+        self._attach(router, state["_engine"], *hooks)
 
 
 def _output_of(attempt: Attempt) -> Any:

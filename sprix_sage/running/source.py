@@ -17,10 +17,6 @@ class Source:
         self._events: AsyncIterator[Event] | None = None
         self._has_answered = False
 
-    @property
-    def has_begun(self) -> bool:
-        return self._events is not None
-
     async def next(self) -> Event | None:
         try:
             if self._events is None:
@@ -31,11 +27,8 @@ class Source:
         except Exception as error:
             # A connection that breaks after the agent has answered has lost work that was begun.
             is_refusal = isinstance(error, ConnectionError) and not self._has_answered
-            reason, cause = (
-                f"{type(error).__name__}: {error}",
-                "unreachable" if is_refusal else "lost",
-            )
-            return Failed(self.start.attempt_id, reason, cause=cause)
+            cause = "unreachable" if is_refusal else "lost"
+            return Failed(self.start.attempt_id, f"{type(error).__name__}: {error}", cause=cause)
         self._has_answered = True
         return event
 

@@ -19,28 +19,11 @@ from sprix_sage import (
 )
 
 from .cases import coder, one_step, through_json
+from .runs import lone, pair, restored, started
 
 CHAIN = Task(
     "t", [Requirement("x", skill="code"), Requirement("y", depends_on=["x"], skill="code")]
 )
-
-
-class CountingRouter(SAGERouter):
-    routes = 0
-
-    def route(self, *inputs):
-        self.routes += 1
-        return super().route(*inputs)
-
-
-def pair(**fields):
-    return CountingRouter([coder("a", 0.95, **fields), coder("b", 0.7, **fields)], "a")
-
-
-def started(router=None, task=None, **options):
-    run = TaskRun(router or pair(), task or one_step(), **options)
-    (start,) = run.advance(0)
-    return run, start.attempt_id
 
 
 class Basics(unittest.TestCase):
@@ -260,6 +243,38 @@ class Approvals(unittest.TestCase):
             run.approve()
             run.report(Progress(attempt, fraction, quality), 200)
             self.assertEqual((len(run.advance(200)), run.status), (actions, "running"))
+
+    def test_an_approval_does_not_survive_a_limit_that_is_newly_broken(self):
+        for quote, starts in ((1.0, 1), (1.08, 0)):  # both within a tenth of the price shown
+            run = TaskRun(lone(), one_step(budget=1.05, deadline_ms=500))
+            run.advance(0)
+            self.assertEqual([broken.limit for broken in run.pending.violations], ["deadline_ms"])
+            run.approve()
+            self.assertEqual(len(run.advance(1, [Bid("a", "t", quote, 1000)])), starts)
+        self.assertCountEqual([b.limit for b in run.pending.violations], ["budget", "deadline_ms"])
+
+    def test_an_approval_outlasts_a_refusal_and_a_restore_but_not_bad_work(self):
+        for cause, is_asked_again in (("busy", False), ("unreachable", False), ("work", True)):
+            router = lone()
+            run = TaskRun(router, one_step(budget=0.5))
+            run.advance(0)
+            run.approve()
+            run.advance(0)
+            for now_ms in (1000, 2000):
+                run = restored(router, run)
+                run.report(Failed(run.open_attempts[0].attempt_id, "no", 0, cause=cause), now_ms)
+                run.advance(now_ms)
+                self.assertEqual(run.pending is not None, is_asked_again)
+                if is_asked_again:
+                    break
+                self.assertEqual(len(run.advance(run.wake_at_ms)), 1)
+
+    def test_an_approval_that_was_acted_on_does_not_cover_the_next_step(self):
+        run = TaskRun(pair(), CHAIN, needs_approval=lambda decision: True)
+        run.advance(0)
+        run.approve()
+        run.report(Completed(run.advance(0)[0].attempt_id, 0.9), 500)
+        self.assertEqual((run.advance(500), run.status), ((), "waiting"))
 
 
 class Log(unittest.TestCase):

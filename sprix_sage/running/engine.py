@@ -273,7 +273,7 @@ class Engine:
         for attempt in self.planner.displaced_by(decision):
             self.end(attempt, Ending.MOVED, f"moved to {decision.assignments[attempt.requirement]}")
         if decision is not self.plan.current:
-            self.plan.adopt(decision, len(history.steps) if self.planner.is_long else 0)
+            self.plan.adopt(decision, history, self.planner.is_long)
         for name in starts:
             if self._admission.admit(name, decision.steps[name], history.next_id):
                 attempt = history.begin(name, decision)

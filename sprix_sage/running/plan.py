@@ -8,12 +8,13 @@ from typing import NamedTuple
 from ..learning.credit import example_of
 from ..learning.update import Update
 from ..model.decision import RouteDecision
-from ..model.fields import Count, Id, Total
+from ..model.fields import Id, Total
 from ..model.state import Mode
 from ..model.value import Value, amended
+from .history import History
 
-# A long task that grows is planned whole again at this multiple of its size: linear time in all.
-_GROWTH = 1.25
+# A long task is planned whole again once this share of its steps is new: linear time in all.
+_MOST_UNPLANNED = 0.1
 
 
 class Reserve(NamedTuple):
@@ -30,11 +31,9 @@ class SavedPlan(Value):
     assignments: Mapping[str, Id] = field(default_factory=dict)
     # What the task's end will teach about its first plan, with its score still to come.
     forecast: Update | None = None
-    # For a long task alone: the decision that routine starts follow, and from when it was last
-    # planned whole, each step's reserve and how many steps it had.
+    # For a long task alone: the decision that routine starts follow, and each step's reserve.
     current: RouteDecision | None = None
     reserves: Mapping[str, Reserve] = field(default_factory=dict)
-    size: Count = 0
 
     _label = "TaskRun"
 
@@ -48,28 +47,27 @@ class Plan:
     def __init__(self, saved: SavedPlan) -> None:
         self.owner_id, self.mode, self.current = saved.owner_id, saved.mode, saved.current
         self.assignments, self._forecast = dict(saved.assignments), saved.forecast
-        self._size, self._reserved = saved.size, list[Fraction]()
+        self._reserved: list[Fraction] = []
         self._reserve(saved.reserves)
 
     def saved(self) -> SavedPlan:
-        kept = self.assignments, self._forecast, self.current, self._reserves, self._size
+        kept = self.assignments, self._forecast, self.current, self._reserves
         return SavedPlan(self.owner_id, self.mode, *kept)
 
     def is_changed_by(self, decision: RouteDecision) -> bool:
         return self.mode is None or decision.switch_recommended
 
-    def has_reserves_for(self, size: int) -> bool:
-        """Whether a long task of this many steps can be planned at its frontier alone."""
-        return size <= _GROWTH * self._size
+    def has_reserves_for(self, history: History) -> bool:
+        """Whether a long task can be planned at its frontier alone."""
+        unplanned = len(history.steps) - len(history.completed) - len(self._reserves)
+        return unplanned <= _MOST_UNPLANNED * len(history.steps)
 
-    def adopt(self, decision: RouteDecision, long_size: int) -> None:
-        """`long_size` is the number of steps if the task is long, and otherwise 0."""
+    def adopt(self, decision: RouteDecision, history: History, is_long: bool) -> None:
         if self.mode is None:
             self._forecast = forecast_of(decision)
-        if self.has_reserves_for(long_size):
-            self.current = decision if long_size else None
-        else:
-            self.current, self._size = None, long_size
+        is_at_frontier = is_long and self.has_reserves_for(history)
+        self.current = decision if is_at_frontier else None
+        if is_long and not is_at_frontier:
             self._reserve(_reserves_of(decision))
         if self.is_changed_by(decision):
             self.owner_id, self.mode = decision.agents[0], decision.mode

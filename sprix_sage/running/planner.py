@@ -194,7 +194,7 @@ class Planner:
         history, task = self._history, self._history.task
         names: Collection[str] = history.steps
         omitted = Omitted()
-        if self.is_long and self._plan.has_reserves_for(len(history.steps)):
+        if self.is_long and self._plan.has_reserves_for(history):
             names = history.frontier.next_up(history.live, max(_FRONTIER, len(history.live)))
             task, omitted = part_of(history, self._plan, names)
         state = state_of(history, self._plan, self._options, names)

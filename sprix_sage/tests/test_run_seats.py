@@ -73,7 +73,11 @@ class Seats(unittest.TestCase):
         self.assertEqual([run.status for run in runs], ["waiting"] * 2)
 
     def test_a_wait_is_priced_as_time(self):
-        for second, deadline_ms, agents in ((0.3, None, []), (0.94, None, ["b"]), (0.3, 1200, ["b"])):
+        for second, deadline_ms, agents in (
+            (0.3, None, []),
+            (0.94, None, ["b"]),
+            (0.3, 1200, ["b"]),
+        ):
             router = pair(second=second, max_concurrent=1)
             holder, _ = started(router)
             run = TaskRun(router, one_step(task_id="u", deadline_ms=deadline_ms))

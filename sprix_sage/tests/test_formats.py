@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sprix_sage import (
     Agent,
+    BudgetPool,
     Completed,
     RoutingTrace,
     SAGERouter,
@@ -66,3 +67,21 @@ class VersionOne(unittest.TestCase):
         self.assertEqual(run.status, "done")
         self.assertEqual(starts["edit"].inputs, {"draft": {"words": 120}})
         self.assertEqual(starts["check"].partial, "half checked")
+
+
+class RunVersionTwo(unittest.TestCase):
+    def test_it_goes_on_from_a_held_decision_a_delivery_and_a_record_that_is_owed(self):
+        router, pool, records = SAGERouter(AGENTS, "ada"), BudgetPool(9), []
+        run = TaskRun.from_dict(router, stored("run-2.json"), pool=pool, log=records.append)
+        self.assertEqual((run.status, run.spent), ("waiting", (0.5725, 0)))
+        ((delivered, output),) = run.unjudged
+        self.assertEqual((delivered.inputs, output), ({"draft": {"words": 120}}, "edited"))
+        self.assertFalse(run.record_verdict("draft", 0.1))
+        run.approve()
+        (start,) = run.advance(600)
+        self.assertEqual((start.partial, start.previous), ("half checked", ("lost", "cut", 0.5)))
+        for each in (delivered, start):
+            run.report(Completed(each.attempt_id, 0.9), 700)
+        run.report(Completed(run.advance(700)[0].attempt_id, 0.9), 800)
+        self.assertEqual((run.status, run.outputs["edit"]), ("done", "edited"))
+        self.assertEqual((records[0]["cost"], records[-1]["labels"]), (0.0625, {"tenant": "acme"}))

@@ -69,11 +69,14 @@ class World:
     def maybe_restore(self):
         if self.restores and self.restores.random() < 0.06:
             saved, learned = through_json([self.run.to_dict(), self.router.export_state()])
-            self.router = self.new_router()
+            # A new router knows neither its agents' health nor how its roster came to change.
+            if len(self.starts) == len(self.live) and not self.seen["churn"]:
+                self.router = self.new_router()
             self.router.restore_state(learned)
             self.run = TaskRun.from_dict(self.router, saved, **self.hooks)
 
     def churn(self):
+        self.seen["churn"] += 1
         agent_id = f"a{self.rng.randrange(1, 7)}"
         if agent_id in self.roster and self.rng.random() < 0.5:
             self.router.remove_agent(self.roster.pop(agent_id).agent_id)

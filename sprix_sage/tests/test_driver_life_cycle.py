@@ -1,8 +1,12 @@
 """`drive` while its run is steered, saved and shut down."""
 
 import asyncio
+import sqlite3
+import tempfile
 import threading
 import unittest
+from contextlib import closing
+from pathlib import Path
 
 from sprix_sage import (
     Bid,
@@ -233,6 +237,25 @@ class Faults(unittest.IsolatedAsyncioTestCase):
             await soon(drive(run, succeed, lambda *_: note() or 1.0, save=note, bids=note))
             self.assertEqual((run.status, threads), ("done", {threading.get_ident()}))
         self.assertEqual(JournaledRouter([coder("a", 0.9)], journal).trust("a"), router.trust("a"))
+
+    async def test_the_loop_goes_on_while_the_journal_is_locked(self):
+        def lock():
+            other.execute("BEGIN EXCLUSIVE")
+            asyncio.get_running_loop().call_later(0.05, other.rollback)
+
+        def execute(start):
+            lock()
+            return succeed(start)
+
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        path = Path(folder.name, "journal.db")
+        with closing(Journal(path)) as journal, closing(sqlite3.connect(path)) as other:
+            router = JournaledRouter([coder("a", 0.9)], journal)
+            run = TaskRun(router, one_step(), log=journal.append)
+            lock()
+            await soon(drive(run, execute))
+            self.assertEqual((run.status, run.state.failure_count), ("done", 0))
 
 
 class Shutdown(unittest.TestCase):

@@ -24,7 +24,7 @@ from .routing.checkpoint import Checkpoint
 from .routing.choice import choose, no_feasible_plan
 from .routing.eligibility import check_plan, no_route
 from .routing.estimator import Estimator
-from .routing.explanation import describe
+from .routing.explanation import describe, itemise
 from .routing.prefilter import Prefilter, binding_limit
 from .routing.roster import Roster
 from .routing.search import Search
@@ -32,6 +32,9 @@ from .routing.table import Table
 from .routing.trace import RoutingTrace
 from .routing.utility import Prices, disutility
 from .traffic import Traffic
+
+# The best plan and two rivals. A replay can find the others again.
+PLANS_RECORDED = 3
 
 
 class Recorder(Protocol):
@@ -108,7 +111,8 @@ class Core:
             assignees = check_plan(assignments, checkpoint, agents)
             table = self._table(checkpoint, {*assignees, *(checkpoint.holders & agents.keys())})
         plan = table.plan([table.rows[agent][index] for index, agent in enumerate(assignees)])
-        return describe(plan, table, table.staying_put(), {})
+        staying_put = table.staying_put()
+        return describe(plan, table, itemise(staying_put, table) if staying_put else None, {})
 
     def gain_from_moving(self, checkpoint: Checkpoint, name: str) -> float:
         """How much better than staying put the best plan is, in money, if it moves this step."""
@@ -162,7 +166,7 @@ class Core:
             else:
                 agents = worth_examining(self.roster, checkpoint, table.estimates)
             unexamined = len(self.roster.agents) - len(agents)
-        selected, alternatives = choose(table, with_alternatives=True)
+        selected, alternatives = choose(table, math.inf if examine_all else PLANS_RECORDED)
         trace = unchecked(
             RoutingTrace,
             selected=self._within_policy(selected, table),

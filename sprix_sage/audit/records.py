@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from ..core import PLANS_RECORDED
 from ..learning.snapshot import Snapshot, read_snapshot, write_snapshot
 from ..learning.update import Update
 from ..model import checks
@@ -20,8 +21,6 @@ EVIDENCE, RESTORE, TRACE, NO_ROUTE = OWN_KINDS = ("evidence", "restore", "trace"
 
 # Of the agents left out, as many as a reader would look through are named. The rest are counted.
 _NAMED = 20
-# The best plan and two rivals. A replay can find the others again.
-_PLANS_KEPT = 3
 
 
 def change_record(change: Change) -> Record:
@@ -42,7 +41,7 @@ def trace_record(trace: RoutingTrace, unexamined: int) -> Record:
         "alternatives": tuple(
             plan
             for rank, plan in enumerate(trace.alternatives)
-            if rank < _PLANS_KEPT or plan is trace.selected
+            if rank < PLANS_RECORDED or plan is trace.selected
         ),
         "prefiltered_agents": trace.prefiltered_agents[:_NAMED],
         "excluded_agents": _named(trace.excluded_agents),

@@ -1,11 +1,11 @@
 """Quality, cost and time for an agent on a step. Routing reads all that is learned from here."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..model.agent import Agent, Bid
 from ..model.frozen import EMPTY
-from ..model.value import quickly
 from . import kinds
 from .beliefs import BetaBelief, beta_deviation
 from .hardness import Correlations
@@ -21,7 +21,8 @@ _KIND_PRIOR = 4.0
 _FIDELITY_PRIOR = 0.4
 
 
-class Forecast(NamedTuple):
+@dataclass(slots=True)
+class Forecast:
     """One agent's first try at one step."""
 
     trust: float  # on the skill at large
@@ -85,8 +86,9 @@ class Predictor:
                 times.price(work, latency, is_for_step),
             )
             uncertainty = beta_deviation(trust, strength)
-            figures = trust, uncertainty, confidence, quality, doubt, dispersion, price, time
-            forecasts.append(quickly(Forecast, figures))
+            forecasts.append(
+                Forecast(trust, uncertainty, confidence, quality, doubt, dispersion, price, time)
+            )
         return forecasts
 
     def _for_its_kind(

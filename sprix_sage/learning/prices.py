@@ -1,6 +1,7 @@
 """An agent's quotes, corrected by its bills. The same code serves money and time."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..model.agent import Agent, slowdown
@@ -12,7 +13,8 @@ from .bills import NO_BILLING, NO_BILLS, QUOTE_WEIGHT, Bills
 from .evidence import Evidence
 
 
-class Work(NamedTuple):
+@dataclass(slots=True)
+class Work:
     """A step, as far as a forecast depends on it."""
 
     name: str
@@ -22,7 +24,8 @@ class Work(NamedTuple):
     tags: Collection[str]
 
 
-class Price(NamedTuple):
+@dataclass(slots=True)
+class Price:
     """One whole step."""
 
     quoted: float  # 0 if nothing was
@@ -62,25 +65,25 @@ class PriceList:
 
     def price(self, work: Work, bid: float | None, is_for_step: bool) -> Price:
         """`bid` replaces the agent's standing quote, for this step or else for the whole task."""
-        _, skill, share, size, tags = work
+        skill, size = work.skill, work.size
         rate, quoted = self._rate(skill) if self._agent.quotes else self._whole, bid
         if bid is None:
             is_for_step = rate is not self._whole
             quoted = rate and (rate.at(size) if is_for_step else rate.fixed)
         if quoted:
-            quoted *= self._stretch if is_for_step else self._stretch * share
+            quoted *= self._stretch if is_for_step else self._stretch * work.share
         billing = self._billings.get(skill)
         if billing is None or (bid is not None and not billing.ratios.weight):
             expected = quoted and quoted * (self._voted / self._votes)
-            return quickly(Price, (quoted or 0.0, expected, NO_BILLS, rate, not is_for_step))
+            return Price(quoted or 0.0, expected, NO_BILLS, rate, not is_for_step)
 
         vote, voted = self._says[skill]
         elsewhere = max(self._voted - voted, 0.0) / (self._votes - vote)
         expected, bills = billing.forecast(quoted, rate, size, elsewhere)
         is_share = not is_for_step and bills is not billing.amounts
-        if size is not None or tags:
+        if size is not None or work.tags:
             expected, bills = self._by_kind(work, quoted, rate, expected, bills)
-        return quickly(Price, (quoted or 0.0, expected, bills, rate, is_share))
+        return Price(quoted or 0.0, expected, bills, rate, is_share)
 
     def tariff(self) -> Tariff:
         by_step, ratio = {}, self._voted / self._votes

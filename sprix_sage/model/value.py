@@ -4,10 +4,10 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, MISSING, fields
+from dataclasses import KW_ONLY, MISSING, fields, make_dataclass
 from enum import Enum
+from functools import cache
 from inspect import get_annotations
-from itertools import repeat
 from types import NoneType
 from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin
 
@@ -20,6 +20,7 @@ V = TypeVar("V", bound="Value")
 # 64 bits: short enough for a log line, and two values will not collide.
 _DIGEST_LENGTH = 16
 
+_PLAIN = frozenset({str, int, bool, NoneType})
 _set_field = object.__setattr__
 
 
@@ -70,9 +71,17 @@ class Value:
 
 def unchecked(kind: type[V], **values: object) -> V:
     """Build a value from fields that the library made itself, all given and all immutable."""
-    built = object.__new__(kind)
-    any(map(_set_field, repeat(built), values, values.values()))  # a loop that stays in C
+    built: V = _thawed(kind)(**values)  # type: ignore[arg-type]
+    built.__class__ = kind
     return built
+
+
+@cache
+def _thawed(kind: type[Value]) -> Any:
+    """A subclass that sets its fields plainly, several times faster than a frozen one can."""
+    plain: Any = make_dataclass(kind.__name__, kind._checks, repr=False, eq=False)
+    methods = {"__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
+    return type(kind.__name__, (kind,), {"__slots__": (), "__init__": plain.__init__, **methods})
 
 
 # Builds a named tuple from a plain one, in a third of the time. It is for the hottest loops.
@@ -143,24 +152,21 @@ def fingerprint(ascii_text: str) -> str:
     return hashlib.sha256(ascii_text.encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
-def to_json(value: object) -> Any:
+def to_json(value: Any) -> Any:
     if isinstance(value, float):
         return None if value == math.inf else value
+    if type(value) in _PLAIN:  # with floats, nearly all that there is
+        return value
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        if (defaults := getattr(value, "_field_defaults", None)) is None:
+            return [to_json(item) for item in value]
+        # Named tuples are the most numerous values, so a field at its default is left out.
+        items = zip(value._fields, value)  # type: ignore[union-attr]
+        return {name: to_json(item) for name, item in items if item != defaults.get(name, MISSING)}
     if isinstance(value, Value):
         return value.to_dict()
     if isinstance(value, Enum):
         return value.value
-    if isinstance(value, dict):
-        return {key: to_json(item) for key, item in value.items()}
-    if isinstance(value, frozenset):
-        return sorted(value)
-    if (
-        isinstance(value, tuple)
-        and (defaults := getattr(value, "_field_defaults", None)) is not None
-    ):
-        # Named tuples are the most numerous values, so a field at its default is left out.
-        items = zip(value._fields, value)  # type: ignore[attr-defined]
-        return {name: to_json(item) for name, item in items if item != defaults.get(name, MISSING)}
-    if isinstance(value, (tuple, list)):
-        return [to_json(item) for item in value]
-    return value
+    return sorted(value) if isinstance(value, frozenset) else value

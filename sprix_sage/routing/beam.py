@@ -5,8 +5,8 @@ assignment gives up the difference between its cell and the best cell for that s
 """
 
 import math
+from dataclasses import dataclass
 from operator import itemgetter
-from typing import NamedTuple
 
 from .schedule import Edge, Schedule, tails
 from .table import Cell, Table
@@ -28,7 +28,8 @@ _Child = tuple[Rank, _Partial, Cell, Totals, int, float, list[Edge]]
 _bound = itemgetter(0)
 
 
-class Result(NamedTuple):
+@dataclass(slots=True)
+class Result:
     plans: list[tuple[Rank, list[Cell]]]  # each with its bound, best first
     dropped: Rank  # the best bound that the beam had no room for
     effort: int  # partial plans ranked
@@ -83,8 +84,7 @@ class _Beam:
         best_logit, best_gain, minus_cost, minus_duration, minus_shortfall = ideal
         is_open, context, smallest = team.open, team.context, team.smallest
         column = table.columns[index] if is_open else [r[index] for r in self._rows if index in r]
-        hands = table.hands(table.rows if is_open else team.members)
-        steps_left = len(table.steps) - index
+        hands, steps_left = team.hands, len(table.steps) - index
 
         children: list[_Child] = []
         for partial in beam:
@@ -96,16 +96,16 @@ class _Beam:
                     cells = [cell for cell in column if cell.agent in idle]
             self.effort += len(cells)
             for cell in cells:
-                agent, logit, own_gain, own_cost, duration, own_shortfall, moved, _, _ = cell
+                agent, logit, duration = cell.agent, cell.logit, cell.duration
                 quality, weakest, gain, cost, work, shortfall = totals
                 quality += step.share * (logit - best_logit)
-                gain += own_gain - best_gain
-                cost += own_cost + minus_cost
+                gain += cell.gain - best_gain
+                cost += cell.cost + minus_cost
                 work += duration + minus_duration
-                shortfall += own_shortfall + minus_shortfall
+                shortfall += cell.shortfall + minus_shortfall
                 if logit < weakest:
                     weakest = logit
-                if moved and not switched:
+                if cell.moved and not switched:
                     gain += table.prices.gain(0.0, table.friction)
                 size, agents = old_size, smallest
                 if is_open:
@@ -117,7 +117,9 @@ class _Beam:
                     agents = max(size, smallest)
 
                 end, new_edges = schedule.preview(step, agent, duration)
-                makespan = max(schedule.makespan, end + tail, work / hands)
+                makespan = end + tail if end + tail > schedule.makespan else schedule.makespan
+                if work / hands > makespan:
+                    makespan = work / hands
                 edges = len(schedule.edges) + len(new_edges)
                 if edges < agents:
                     edges = agents - 1  # a team is always connected

@@ -53,7 +53,7 @@ Filter = Callable[[Agent], bool]
 
 # The whole filter, in the order that its reasons are given. Beside each rule are the demands that
 # bring it into play, if it does not always apply.
-_RULES: dict[Rule, tuple[str, ...]] = {
+RULES: dict[Rule, tuple[str, ...]] = {
     _failed: ("failed",),
     _unavailable: (),
     missing_permissions: ("permissions",),
@@ -65,7 +65,7 @@ _RULES: dict[Rule, tuple[str, ...]] = {
 
 def _filter(demands: Demands) -> Filter:
     made = {name for name, demand in zip(demands._fields, demands) if demand}
-    rules = [rule for rule, needs in _RULES.items() if not needs or not made.isdisjoint(needs)]
+    rules = [rule for rule, needs in RULES.items() if not needs or not made.isdisjoint(needs)]
 
     def allows(agent: Agent) -> bool:
         for rule in rules:  # noqa: SIM110 (a generator would slow this hot loop)
@@ -90,21 +90,29 @@ def reasons(agent: Agent, checkpoint: Checkpoint, steps: Iterable[Step]) -> tupl
         unlisted = (skill for skill in checkpoint.by_skill if skill not in agent.skills)
         demanded = {checkpoint.demands._replace(skill=next(unlisted, None))}
     found: dict[str, set[str]] = {}
-    for rule in _RULES:
+    for rule in RULES:
         for reason in filter(None, [rule(agent, demands) for demands in demanded]):
             found.setdefault(reason.cause, set()).update(reason.names)
     return tuple(f"{c}:{','.join(sorted(names))}" if names else c for c, names in found.items())
 
 
-def allowed_steps(agent: Agent, checkpoint: Checkpoint) -> list[Step]:
-    return [step for step in listed_steps(agent, checkpoint) if filter_for(step.demands)(agent)]
+def allowed_steps(agents: Iterable[Agent], checkpoint: Checkpoint) -> dict[str, list[Step]]:
+    """The open steps that each agent may take. One that may take none is left out."""
+    allows = {step.name: filter_for(step.demands) for step in checkpoint.steps}
+    return {
+        agent.agent_id: steps
+        for agent in agents
+        if (steps := [s for s in listed_steps(agent, checkpoint) if allows[s.name](agent)])
+    }
 
 
 def listed_steps(agent: Agent, checkpoint: Checkpoint) -> list[Step]:
     """The open steps whose skill the agent lists."""
-    by_skill = checkpoint.by_skill
-    skills = by_skill if len(by_skill) <= len(agent.skills) else sorted(agent.skills)
-    return [step for s in skills if s in agent.skills for step in by_skill.get(s, ())]
+    by_skill, listed = checkpoint.by_skill, []
+    for skill in by_skill if len(by_skill) <= len(agent.skills) else sorted(agent.skills):
+        if skill in agent.skills and skill in by_skill:
+            listed += by_skill[skill]
+    return listed
 
 
 def modes_suit(reads: Collection[str], writes: Collection[str], demands: Demands) -> bool:

@@ -45,11 +45,10 @@ class Estimator:
 
     def estimates(self, shortlist: Iterable[str], scales: Scales, fee: float) -> Estimates:
         checkpoint, roster, predictor = self._checkpoint, self._roster, self._predictor
-        allowed = {agent_id: allowed_steps(roster[agent_id], checkpoint) for agent_id in shortlist}
-        allowed = {agent_id: steps for agent_id, steps in allowed.items() if steps}
+        allowed = allowed_steps(map(roster.__getitem__, shortlist), checkpoint)
         owner = roster.get(checkpoint.owner or "")
         if owner and owner.agent_id not in allowed and meets(owner, checkpoint.demands):
-            allowed[owner.agent_id] = allowed_steps(owner, checkpoint)
+            allowed |= {owner.agent_id: []} | allowed_steps([owner], checkpoint)
         candidates = {a: self._candidate(roster[a], allowed, fee) for a in sorted(allowed)}
         return unchecked(
             Estimates,
@@ -72,17 +71,13 @@ class Estimator:
         quote = checkpoint.scope * (whole_bid.quoted_cost if whole_bid else agent.cost or 0.0)
         quoted = expected = 0.0
         for forecast in forecasts:
-            quoted, expected = (
-                quoted + forecast.cost.quoted,
-                expected + (forecast.cost.expected or 0.0),
-            )
+            quoted += forecast.cost.quoted
+            expected += forecast.cost.expected or 0.0
             if not forecast.cost.is_share:  # a step's own price is its whole price
                 fee = 0.0
-        condition = checkpoint.state.conditions.get(agent_id, _AT_REST)
-        offers = {
-            step.name: self._offer(agent, step, forecast, fee, condition)
-            for step, forecast in zip(steps, forecasts)
-        }
+        condition, offers = checkpoint.state.conditions.get(agent_id, _AT_REST), {}
+        for step, forecast in zip(steps, forecasts):
+            offers[step.name] = self._offer(agent, step, forecast, fee, condition)
         if agent_id in checkpoint.active:
             fee *= _ACTIVE_FEE
         ratio = (
@@ -101,7 +96,8 @@ class Estimator:
     def _offer(
         self, agent: Agent, step: Step, forecast: Forecast, fee: float, condition: Condition
     ) -> Offer:
-        trust, uncertainty, confidence, quality, optimism, dispersion, price, time = forecast
+        quality, optimism = forecast.quality, forecast.optimism
+        price, time = forecast.cost, forecast.latency
         cost, latency, remaining, wait_ms = price.expected, time.expected, 1.0, 0.0
         if cost is None:
             cost, _ = self._going_rate(step)
@@ -112,16 +108,16 @@ class Estimator:
             quality, optimism, remaining = outlook.quality, outlook.optimism, outlook.remaining
             cost, latency = cost * outlook.cost, latency * outlook.latency
         # Cantelli's bound: the chance of a zero, among scores of this mean and variance.
-        varies = dispersion * (1.0 - quality)
+        varies = forecast.dispersion * (1.0 - quality)
         failure = varies and varies / (varies + quality)
         if condition is not _AT_REST and not (step.is_in_flight and step.holder == agent.agent_id):
             quality, optimism = quality * condition.health, optimism * condition.health
             wait_ms = 0.0 if step.after else condition.wait_ms
         figures = (
             agent.skills[step.skill],
-            trust,
-            uncertainty,
-            confidence,
+            forecast.trust,
+            forecast.uncertainty,
+            forecast.confidence,
             quality,
             price.quoted * remaining * (1.0 - fee),
             cost * (1.0 - fee),
@@ -165,9 +161,10 @@ class Estimator:
         for agent_id, works in by_producer.items():
             agent = self._roster.get(agent_id or "")
             listed = [work for work in works if agent and work.skill in agent.skills]
-            forecasts = dict(zip(listed, self._predictor.forecasts(agent, listed) if agent else ()))
+            found = self._predictor.forecasts(agent, listed) if agent else []
+            forecasts = {work.name: forecast for work, forecast in zip(listed, found)}
             for work in works:
-                completed[work.name] = self._completed_step(work, agent, forecasts.get(work))
+                completed[work.name] = self._completed_step(work, agent, forecasts.get(work.name))
         return FrozenMap(sorted(completed.items()))
 
     def _completed_step(

@@ -1,7 +1,7 @@
 """Turning a plan into the decision that the caller reads: its figures, and its reasons in words."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ..learning.success import logistic, logit, step_features, success_chance
 from ..model.decision import RouteDecision, StepEstimate, Violation
@@ -17,35 +17,49 @@ from .utility import Amounts, breach
 _TRIAL = 0.5
 
 
+@dataclass(slots=True)
+class Itemised:
+    """A plan, with the terms that its utility is the sum of."""
+
+    plan: Plan
+    chance: float  # that the first tries succeed
+    eventual_chance: float  # with the fallbacks
+    latency: float
+    risk: float
+    terms: Mapping[str, float]
+
+
 def describe(
     plan: Plan,
     table: Table,
-    staying_put: Plan | None,
+    staying_put: Itemised | None,
     diagnostics: Mapping[str, float],
     propensity: float = 1.0,
 ) -> RouteDecision:
-    chance, eventual_chance, latency, risk, terms = _itemise(plan, table)
-    mode, violations = _mode(plan), _violations(plan, table, latency)
+    is_staying = staying_put and staying_put.plan.assignees == plan.assignees
+    items = staying_put if staying_put and is_staying else itemise(plan, table)
+    chance, latency, risk, terms = items.chance, items.latency, items.risk, items.terms
+    mode, violations = _mode(plan), _violations(items, table)
     broken, utility = tuple(map(str, violations)), sum(terms.values())
     fallbacks = {s.name: c.fallback.agent for s, c in zip(table.steps, plan.cells) if c.fallback}
     sentences = [
         f"{mode.name}: {_who(plan, table)}.",
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
         _fallbacks(plan, table) if fallbacks else "",
-        _comparison(plan, terms, staying_put, table),
+        _comparison(items, staying_put, table),
         _trials(plan, table) if terms["optimism"] else "",
         f"It breaks {some(broken)}." if broken else "",
     ]
     diagnostics = {"discarded_work": plan.loss, **diagnostics}
     if fallbacks:
-        diagnostics["success_with_fallbacks"] = eventual_chance
+        diagnostics["success_with_fallbacks"] = items.eventual_chance
         diagnostics["cost_with_fallbacks"] = _cost_with_fallbacks(plan)
     task = table.checkpoint.task
     return unchecked(
         RouteDecision,
         mode=mode,
         agents=tuple(plan.team),
-        assignments=FrozenMap({s.name: cell.agent for s, cell in zip(table.steps, plan.cells)}),
+        assignments=FrozenMap(zip(table.names, plan.assignees)),
         topology=tuple(plan.topology),
         utility=utility,
         success_probability=chance,
@@ -69,18 +83,9 @@ def describe(
     )
 
 
-class _Itemised(NamedTuple):
-    chance: float  # that the first tries succeed
-    eventual_chance: float  # with the fallbacks
-    latency: float
-    risk: float
-    terms: Mapping[str, float]
-
-
-def _itemise(plan: Plan, table: Table) -> _Itemised:
+def itemise(plan: Plan, table: Table) -> Itemised:
     model, prices = table.estimates.success_model, table.prices
-    exposures = [table.exposure(c.agent, s, c.offer) for s, c in zip(table.steps, plan.cells)]
-    risk, doubt, optimism, load = map(sum, zip(*exposures))
+    risk, doubt, optimism, load = map(sum, zip(*[cell.exposure for cell in plan.cells]))
     edges, handoff = len(plan.topology), plan.loss + table.friction * plan.switched
     latency = table.objective.latency(plan.makespan, edges)
     amounts = Amounts(plan.cost, latency, risk, handoff, edges, doubt, optimism, load)
@@ -99,7 +104,7 @@ def _itemise(plan: Plan, table: Table) -> _Itemised:
         "fallback": prices.value * (eventual - chance) - sum(fallback_prices),
         "overrun": 0.0 - prices.value * eventual * forfeit,
     }
-    return _Itemised(chance, eventual, latency, min(risk, 1.0), terms)
+    return Itemised(plan, chance, eventual, latency, min(risk, 1.0), terms)
 
 
 def _mode(plan: Plan) -> Mode:
@@ -108,7 +113,8 @@ def _mode(plan: Plan) -> Mode:
     return Mode.SELF if len(plan.team) == 1 else Mode.COLLABORATE
 
 
-def _violations(plan: Plan, table: Table, latency: float) -> tuple[Violation, ...]:
+def _violations(items: Itemised, table: Table) -> tuple[Violation, ...]:
+    plan, latency = items.plan, items.latency
     if plan.feasible:
         return ()
     task, checkpoint = table.checkpoint.task, table.checkpoint
@@ -130,10 +136,11 @@ def _identify(plan: Plan, table: Table, utility: float) -> str:
     """The same for the same plan at the same checkpoint, so that routing stays repeatable."""
     state = table.checkpoint.state
     moment = state.spent, state.elapsed_ms, state.failure_count, table.estimates.results_seen
-    steps = [step.name for step in table.steps]
     # Few digits, since platforms round the last ones differently.
     return fingerprint(
-        ascii((table.checkpoint.task.task_id, moment, steps, plan.assignees, f"{utility:.6g}"))
+        ascii(
+            (table.checkpoint.task.task_id, moment, table.names, plan.assignees, f"{utility:.6g}")
+        )
     )
 
 
@@ -216,23 +223,19 @@ def _as_known(cell: Cell, worth: float) -> float:
     return cell.gain + worth * (logistic(cell.logit) - cell.offer.optimism)
 
 
-def _comparison(
-    plan: Plan, terms: Mapping[str, float], staying_put: Plan | None, table: Table
-) -> str:
+def _comparison(items: Itemised, staying_put: Itemised | None, table: Table) -> str:
     if staying_put is None:
         return "" if table.checkpoint.owner is None else "Staying put is not allowed."
-    if plan.assignees == staying_put.assignees:
+    if items is staying_put:
         return "Nothing moves."
-    _, _, latency, _, theirs = _itemise(staying_put, table)
-    if breach(plan.rank) < breach(staying_put.rank):
-        broken = [str(violation) for violation in _violations(staying_put, table, latency)]
+    if breach(items.plan.rank) < breach(staying_put.plan.rank):
+        broken = [str(violation) for violation in _violations(staying_put, table)]
         return f"Staying put would break {some(broken)}."
-    return f"Against staying put: {deciding_terms(terms, theirs)}."
+    return f"Against staying put: {deciding_terms(items.terms, staying_put.terms)}."
 
 
 def deciding_terms(ours: Mapping[str, float], theirs: Mapping[str, float]) -> str:
     """The difference in utility between two plans, with the term most for and most against."""
-    leads = sorted((ours[name] - theirs.get(name, 0.0), name) for name in ours)
-    most = [lead for lead in (leads[-1], leads[0]) if lead[0]]
-    terms = ", ".join(f"{name} {lead:+.3g}" for lead, name in most)
-    return f"utility {sum(lead for lead, _ in leads):+.3g}" + (f" ({terms})" if terms else "")
+    leads = sorted([(term - theirs.get(name, 0.0), name) for name, term in ours.items()])
+    most = ", ".join([f"{name} {lead:+.3g}" for lead, name in (leads[-1], leads[0]) if lead])
+    return f"utility {sum([lead for lead, _ in leads]):+.3g}" + (f" ({most})" if most else "")

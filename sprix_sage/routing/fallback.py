@@ -1,7 +1,7 @@
 """Who would be next if an agent's result were judged a failure, and what that is worth."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ..learning.hardness import with_score
 from ..model.work import NO_TRIES
@@ -16,7 +16,8 @@ _WEIGHED = 16
 Offers = Sequence[tuple[str, Offer]]  # for one step, by agent
 
 
-class Fallback(NamedTuple):
+@dataclass(slots=True)
+class Fallback:
     """The figures are for a whole try, given that the first one has failed."""
 
     agent: str
@@ -31,18 +32,20 @@ class Fallback(NamedTuple):
 
 def fallbacks(
     checkpoint: Checkpoint, estimates: Estimates, offers: Mapping[str, Offers], prices: Prices
-) -> Iterator[tuple[tuple[str, str], Fallback]]:
-    """By agent and step. A fallback is a candidate for the step, so it has passed the filter."""
+) -> dict[str, dict[str, Fallback]]:
+    """By step and agent. A fallback is a candidate for the step, so it has passed the filter."""
     steps = checkpoint.steps
+    if not any(step.retries_left for step in steps):
+        return {}
     costs = [min((o.cost for _, o in offers[s.name]), default=0.0) for s in steps]
     times = [min((o.latency_ms for _, o in offers[s.name]), default=0.0) for s in steps]
-    spare = checkpoint.budget_left - sum(costs)
+    spare, found = checkpoint.budget_left - sum(costs), {}
     for step, cost, around in zip(steps, costs, paths_around(steps, times)):
         if step.retries_left:
             # All that the step may use, if every other step is as cheap and quick as it can be.
             room = spare + cost, checkpoint.time_left_ms - around
-            for agent, fallback in _for_step(step, offers[step.name], room, estimates, prices):
-                yield (agent, step.name), fallback
+            found[step.name] = dict(_for_step(step, offers[step.name], room, estimates, prices))
+    return found
 
 
 def _for_step(

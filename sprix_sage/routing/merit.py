@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..learning.success import OnlineSuccessModel, logit
 from ..learning.trust import discounted
@@ -33,6 +33,7 @@ class Need:
     steps: int = 0
     units: float = 0.0  # of size
     delay: float = 0.0  # the part of `share` that adds to the task's time
+    takings: dict[str, _Taking | None] = field(default_factory=dict)  # of the agents ranked
 
     def add(self, step: Step, slack: float) -> None:
         self.share += step.share
@@ -75,13 +76,14 @@ class Merit:
     def ranked_for(self, need: Need, pool: Iterable[Listing], stakes: float = 1.0) -> list[Listing]:
         """`stakes` scales what quality is worth."""
         fee_price, unstaked = self._per_cost * self._fee, (1.0 - stakes) * need.share * self._worth
-
-        def demerit(x: Listing) -> tuple[bool, bool, float, str]:
-            merit, _, log_odds = self._taking(x, need)
+        ranked = []
+        for x in pool:
+            merit, _, log_odds = taking = self._taking(x, need)
+            is_met = need.is_met_by(x)
+            need.takings[x.agent_id] = taking if is_met else None
             merit -= fee_price * x.cost.whole + unstaked * log_odds
-            return not need.is_met_by(x), not self.fits(x, need), self._grid - merit, x.agent_id
-
-        return sorted(pool, key=demerit)
+            ranked.append((not is_met, not self.fits(x, need), self._grid - merit, x.agent_id, x))
+        return [x for _, _, _, _, x in sorted(ranked)]
 
     def teammates(
         self, needs: Sequence[Need], pool: Collection[Listing], owner: Listing | None, peers: int
@@ -94,13 +96,12 @@ class Merit:
         def ranked_beside(members: list[Listing]) -> list[Listing]:
             joint = [max(column) for column in zip(unfilled, *(rows[x.agent_id] for x in members))]
             quotes, taken = sum(x.cost.whole for x in members), {x.agent_id for x in members}
-            return sorted(
-                (x for x in pool if x.agent_id not in taken),
-                key=lambda x: (
-                    self._demerit(joint, rows[x.agent_id], quotes + x.cost.whole),
-                    x.agent_id,
-                ),
-            )
+            ranked = [
+                (self._demerit(joint, rows[x.agent_id], quotes + x.cost.whole), x.agent_id, x)
+                for x in pool
+                if x.agent_id not in taken
+            ]
+            return [x for _, _, x in sorted(ranked)]
 
         solo = ranked_beside([])
         team, queues = [owner] if owner else solo[:1], []
@@ -126,10 +127,15 @@ class Merit:
         return share * self._worth * log_odds - price, bill, log_odds
 
     def _row(self, x: Listing, needs: Sequence[Need], unfilled: list[_Taking]) -> list[_Taking]:
-        return [
-            self._taking(x, need) if need.allows(x.agent) and need.is_met_by(x) else nobody
-            for need, nobody in zip(needs, unfilled)
-        ]
+        row = []
+        for need, nobody in zip(needs, unfilled):
+            if x.agent_id in need.takings:
+                row.append(need.takings[x.agent_id] or nobody)
+            elif need.allows(x.agent) and need.is_met_by(x):
+                row.append(self._taking(x, need))
+            else:
+                row.append(nobody)
+        return row
 
     def _demerit(self, joint: list[_Taking], row: list[_Taking], quotes: float) -> float:
         """Of a team with one more member, where each need goes to whoever merits it most."""

@@ -89,11 +89,8 @@ class Prefilter:
         """Those already involved, a candidate for every step, then the best for each in turn."""
         checkpoint, listings = self._checkpoint, self._index.listings
         involved = {checkpoint.owner, *checkpoint.state.active_agents, *checkpoint.holders}
-        chosen = {
-            agent_id: listings[agent_id]
-            for agent_id in involved
-            if agent_id in listings and allowed_steps(listings[agent_id].agent, checkpoint)
-        }
+        present = [listings[agent_id].agent for agent_id in involved if agent_id in listings]
+        chosen = {agent_id: listings[agent_id] for agent_id in allowed_steps(present, checkpoint)}
         needs, model = self._needs, self._predictor.success_model
         merit = Merit(checkpoint, prices, model, settings.cost_activation_fraction)
         depth = _READ_PER_PLACE * limit
@@ -129,25 +126,30 @@ class Prefilter:
 
     def _heads(self, need: Need, depth: int, merit: Merit) -> Iterable[Listing]:
         """The first few permitted agents in every order, and the bidders."""
-        pool, fitting = {}, 0
-        for x in islice(self._permitted(need, Order.SCORE), max(depth, _LONGEST_WALK)):
+        pool, fitting, longest = {}, 0, max(depth, _LONGEST_WALK)
+        for x in islice(self._permitted(need, Order.SCORE), longest):
             pool[x.agent_id] = x
             fitting += merit.fits(x, need)
             if fitting == depth:
                 break
+        if fitting == depth or len(pool) == longest:  # or else it holds everyone already
+            pool.update((x.agent_id, x) for x in self._other_heads(need, pool.values(), merit))
+        pool.update((i, x) for i, x in self._bidders.items() if need.allows(x.agent))
+        return pool.values()
+
+    def _other_heads(self, need: Need, read: Iterable[Listing], merit: Merit) -> list[Listing]:
+        heads: list[Listing] = []
         for order in (Order.PROVEN, Order.CLAIM, Order.COST, Order.LATENCY, Order.BREADTH):
-            for x in islice(self._permitted(need, order), _READ_BESIDES):
-                pool[x.agent_id] = x
+            heads += islice(self._permitted(need, order), _READ_BESIDES)
 
         def is_viable(listing: Listing) -> bool:
             return need.is_met_by(listing) and merit.fits(listing, need)
 
-        if not any(map(is_viable, pool.values())):  # then only a compromise can meet every limit
+        if not any(map(is_viable, chain(read, heads))):  # only a compromise can meet every limit
             for order in (Order.COST, Order.LATENCY):
                 viable = filter(is_viable, islice(self._permitted(need, order), _LONGEST_WALK))
-                pool.update((x.agent_id, x) for x in islice(viable, _READ_BESIDES))
-        pool.update((i, x) for i, x in self._bidders.items() if need.allows(x.agent))
-        return pool.values()
+                heads += islice(viable, _READ_BESIDES)
+        return heads
 
     def _deal(
         self, needs: list[Need], queues: list[list[Listing]], merit: Merit, peers: int

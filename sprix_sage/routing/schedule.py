@@ -1,6 +1,6 @@
 """When each step of a plan ends, and who must talk to whom."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from .checkpoint import Step
 
@@ -14,7 +14,7 @@ class Schedule:
 
     def __init__(self, seats: Mapping[str, int]) -> None:
         # For each agent with several seats, when each is free, the soonest first.
-        self.seats = {agent: (0.0,) * count for agent, count in seats.items()}
+        self.seats = {agent: (0.0,) * count for agent, count in seats.items()} if seats else {}
         self.agents: list[str] = []
         self.ends: list[float] = []
         self.free_at: dict[str, float] = {}
@@ -33,23 +33,24 @@ class Schedule:
         start = self.free_at.get(agent, 0.0)
         if not step.after:
             return start + duration, []
-        edges: dict[Edge, None] = {}
+        edges: list[Edge] = []
         for earlier in step.after:
             if self.ends[earlier] > start:
                 start = self.ends[earlier]
             edge = self.agents[earlier], agent
             if edge[0] != agent and edge not in self.edges:
-                edges[edge] = None
-        return start + duration, [*edges]
+                edges.append(edge)
+        return start + duration, [*set(edges)] if len(edges) > 1 else edges
 
-    def add(self, agent: str, end: float, edges: Iterable[Edge]) -> None:
+    def add(self, agent: str, end: float, edges: list[Edge]) -> None:
         self.agents.append(agent)
         self.ends.append(end)
         self.free_at[agent] = end
         if agent in self.seats:
             self.seats[agent] = free_at = tuple(sorted((end, *self.seats[agent][1:])))
             self.free_at[agent] = free_at[0]
-        self.edges.update(edges)
+        if edges:
+            self.edges.update(edges)
         if end > self.makespan:
             self.makespan = end
 

@@ -1,12 +1,13 @@
 """The search for the best plan: branch and bound over teams, with a beam inside each."""
 
 import math
+from dataclasses import replace
 from operator import attrgetter
 
 from .beam import HORIZON, WORST, assign
-from .table import Plan, Table
+from .table import Cell, Plan, Table
 from .teams import Team, Teams
-from .utility import Prices, Rank, breach
+from .utility import Prices, Rank, breach, disutility
 
 # Partial plans ranked, for each that a full beam holds at each step: the three members of a
 # usual team, twice over. What an early cut saves goes to more teams, and then to wider beams.
@@ -18,8 +19,6 @@ _WIDENING = 4
 # Teams that stand beside staying put and the solo plans as alternatives.
 _TEAMS_SHOWN = 3
 
-_logit = attrgetter("logit")
-
 
 class Search:
     """Runs when built. `best` is the plan found, and `gap` the most that it may be beaten by."""
@@ -28,11 +27,13 @@ class Search:
         self._table = table
         self.effort = 0
         self.staying_put = table.staying_put()
-        self._found = [self.staying_put] if self.staying_put else []  # each better than the last
+        self._found: list[Plan] = []  # each better than the last
+        self._to_beat = WORST
+        self._consider(self.staying_put)
         self._teams = Teams(table)
         # A good plan early lets the bounds cut most of the rest.
         for team in (*self._teams.listed[:1], *self._teams.solos):
-            if team.bound < self._to_beat():
+            if team.bound < self._to_beat:
                 self._consider(self._ablest(team))
         self._unsettled = self._search_teams()
 
@@ -63,18 +64,27 @@ class Search:
         """The best plan, then staying put, the solo plans and the best teams, in order."""
         plans = [self.best, *filter(None, [self.staying_put]), *self._found[-_TEAMS_SHOWN:]]
         plans += map(self._ablest, self._teams.solos)
-        width = self._table.settings.assignment_beam_width
-        for team in self._teams.listed[:_TEAMS_SHOWN]:
-            for _, cells in assign(self._table, team, width, WORST).plans[:1]:
-                plans.append(self._table.plan(cells))
+        plans += filter(None, map(self._best_of, self._teams.listed[:_TEAMS_SHOWN]))
         distinct = {plan.assignees: plan for plan in plans if plan.rank >= self.best.rank}
         return sorted(distinct.values(), key=attrgetter("rank"))
 
+    def _best_of(self, team: Team) -> Plan | None:
+        """The team's best plan, good or not. A greedy one first lets the beam cut the most."""
+        table, width = self._table, self._table.settings.assignment_beam_width
+        greedy = [_just_past(bound) for bound, _ in assign(table, team, 1, WORST).plans]
+        for to_beat in (*greedy, WORST):
+            for _, cells in assign(table, team, width, to_beat).plans:
+                return table.plan(cells)
+        return None
+
     def _ablest(self, team: Team) -> Plan:
         """The plan that gives each step to the member who would do it best."""
-        rows, steps = [self._table.rows[agent] for agent in team.members], len(self._table.steps)
-        columns = ([row[index] for row in rows if index in row] for index in range(steps))
-        return self._table.plan([max(cells, key=_logit) for cells in columns])
+        ablest: dict[int, Cell] = {}
+        for agent in team.members:
+            for index, cell in self._table.rows[agent].items():
+                if index not in ablest or cell.logit > ablest[index].logit:
+                    ablest[index] = cell
+        return self._table.plan([ablest[index] for index in range(len(ablest))])
 
     def _search_teams(self) -> list[Team]:
         """Search until every team is settled or the effort is spent. Returns those unsettled."""
@@ -107,24 +117,27 @@ class Search:
     def _visit(self, teams: list[Team], width: int) -> list[Team]:
         unsettled = []
         for team in teams:
-            if team.bound >= self._to_beat():
+            if team.bound >= self._to_beat:
                 break
             unsettled += self._search(team, width) if self._has_effort_left() else [team]
         return unsettled
 
     def _search(self, team: Team, width: int) -> list[Team]:
         """Search one team, and return it with a tighter bound unless that settled it."""
-        plans, dropped, effort = assign(self._table, team, width, self._to_beat())
-        self.effort += effort
-        for bound, cells in plans:
-            if bound < self._to_beat():
+        result = assign(self._table, team, width, self._to_beat)
+        self.effort += result.effort
+        for bound, cells in result.plans:
+            if bound < self._to_beat:
                 self._consider(self._table.plan(cells))
-        bound = max(dropped, team.bound)
-        return [team._replace(bound=bound)] if bound < self._to_beat() else []
+        bound = max(result.dropped, team.bound)
+        return [replace(team, bound=bound)] if bound < self._to_beat else []
 
     def _consider(self, plan: Plan | None) -> None:
-        if plan and plan.rank < self._to_beat():
+        if plan and plan.rank < self._to_beat:
             self._found.append(plan)
+            self._to_beat = plan.rank
 
-    def _to_beat(self) -> Rank:
-        return self._found[-1].rank if self._found else WORST
+
+def _just_past(rank: Rank) -> Rank:
+    """The best rank that this one beats."""
+    return *breach(rank), math.nextafter(disutility(rank), math.inf)

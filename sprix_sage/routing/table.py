@@ -1,15 +1,15 @@
 """The estimates priced into a table of steps by agents, and the exact score of any plan on it."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 from ..learning.beliefs import mean_synergy
 from ..learning.success import context_log_odds, logit, step_features
+from ..model.frozen import EMPTY
 from ..model.settings import Settings
-from ..model.value import quickly
 from .checkpoint import Checkpoint, Step
 from .estimates import Estimates, Offer
-from .fallback import Fallback, fallbacks
+from .fallback import Fallback, Offers, fallbacks
 from .schedule import Edge, Schedule
 from .utility import Margins, Objective, Prices, Rank, Scales, breach
 
@@ -17,7 +17,8 @@ from .utility import Margins, Objective, Prices, Rank, Scales, breach
 _HALF_LOAD = 10
 
 
-class Cell(NamedTuple):
+@dataclass(slots=True)
+class Cell:
     """One agent on one step."""
 
     agent: str
@@ -27,15 +28,18 @@ class Cell(NamedTuple):
     duration: float
     shortfall: float  # 1 if it misses the step's minimum
     moved: bool  # away from its holder
+    exposure: tuple[float, float, float, float]  # its part of the risk, doubt, optimism and load
     offer: Offer
     fallback: Fallback | None
 
 
-class Plan(NamedTuple):
+@dataclass(slots=True)
+class Plan:
     """A cell for each open step, and what follows from that."""
 
     rank: Rank
     cells: Sequence[Cell]
+    assignees: tuple[str, ...]
     team: Sequence[str]  # the owner first
     topology: Sequence[Edge]
     log_odds: tuple[float, float, float]  # the success model's context, quality and weakest
@@ -50,10 +54,6 @@ class Plan(NamedTuple):
     def feasible(self) -> bool:
         return breach(self.rank) == (0.0, 0.0)
 
-    @property
-    def assignees(self) -> tuple[str, ...]:
-        return tuple([cell.agent for cell in self.cells])
-
 
 class Table:
     """`rows[agent][position]` and `columns[position]` hold a cell wherever the filter allows."""
@@ -67,6 +67,7 @@ class Table:
     ) -> None:
         self.checkpoint, self.estimates, self.settings = checkpoint, estimates, settings
         self.steps = checkpoint.steps
+        self.names = [step.name for step in self.steps]
         self.shares = [step.share for step in self.steps]
         self.scales = Scales(estimates.cost_scale, estimates.latency_scale)
         self.prices = prices or Prices.of(settings, checkpoint, self.scales)
@@ -76,7 +77,6 @@ class Table:
         self.settled_quality = sum(s.share * logit(s.quality) for s in estimates.completed.values())
         # Failures make replanning the expected thing, so it is charged less.
         self.friction = checkpoint.task.replan_friction / (1 + checkpoint.state.failure_count)
-        self._conditions = checkpoint.state.conditions
         self._synergy = {a: c.synergy for a, c in estimates.candidates.items() if c.synergy}
 
         self.seats = {
@@ -84,58 +84,49 @@ class Table:
             for agent, each in estimates.candidates.items()
             if each.seats > 1
         }
-        self._offers = estimates.offers_by_step(step.name for step in self.steps)
-        has_retries = any(step.retries_left for step in self.steps)
-        self._fallbacks = (
-            dict(fallbacks(checkpoint, estimates, self._offers, self.prices)) if has_retries else {}
-        )
-
+        offers = estimates.offers_by_step(self.names)
+        backups = fallbacks(checkpoint, estimates, offers, self.prices)
         self.rows: dict[str, dict[int, Cell]] = {agent: {} for agent in self.fees}
-        self.columns = [self._column(index, step) for index, step in enumerate(self.steps)]
+        self.columns = [
+            self._column(index, step, offers[step.name], backups.get(step.name, EMPTY))
+            for index, step in enumerate(self.steps)
+        ]
 
-        spreads = {
-            (c.offer.cost_spread, c.offer.latency_spread) for row in self.columns for c in row
-        }
+        spreads = {(o.cost_spread, o.latency_spread) for each in offers.values() for _, o in each}
         self._are_spreads_equal = len(spreads) <= 1
-        self._least_spreads = [min(each) for each in zip(*spreads)] or [0.0, 0.0]
-        self._narrowest, model = (
-            Margins.of(checkpoint, *self._least_spreads),
-            estimates.success_model,
+        self._least_spreads = [*map(min, zip(*spreads))] or [0.0, 0.0]
+        self._narrowest = Margins.of(checkpoint, *self._least_spreads)
+        self.objective = Objective(
+            self.prices, self.scales, estimates.success_model, checkpoint, self._narrowest
         )
-        self.objective = Objective(self.prices, self.scales, model, checkpoint, self._narrowest)
 
-    def _column(self, index: int, step: Step) -> list[Cell]:
-        prices, name, holder, minimum = (
-            self.prices,
-            step.name,
-            step.holder,
-            step.requirement.minimum,
-        )
+    def _column(
+        self, index: int, step: Step, offers: Offers, backups: Mapping[str, Fallback]
+    ) -> list[Cell]:
+        prices, holder, minimum = self.prices, step.holder, step.requirement.minimum
+        part = step.share / self.checkpoint.open_share
+        conditions = EMPTY if step.is_in_flight else self.checkpoint.state.conditions
         column = []
-        for agent, offer in self._offers[name]:
+        for agent, offer in offers:
             newly = agent != holder
             moved, quality, cost = newly and holder is not None, offer.quality, offer.cost
-            risk, doubt, optimism, load = self.exposure(agent, step, offer)
-            gain = prices.gain(cost, step.loss * moved, risk, doubt, optimism, load)
-            fallback = self._fallbacks.get((agent, name)) if self._fallbacks else None
-            if fallback:
+            risk, doubt = part * (1.0 - quality), part * offer.uncertainty
+            optimism, load, fallback = step.share * offer.optimism, 0.0, None
+            if agent in conditions:
+                attempts = conditions[agent].load
+                load = part * attempts / (attempts + _HALF_LOAD)
+            gain = prices.gain(cost, step.loss if moved else 0.0, risk, doubt, optimism, load)
+            if agent in backups:
+                fallback = backups[agent]
                 quality += fallback.chance * fallback.quality
                 gain -= fallback.price(prices)
             short = 1.0 if newly and offer.claim < minimum else 0.0
-            duration = offer.wait_ms + offer.latency_ms
-            figures = agent, logit(quality), gain, cost, duration, short, moved, offer, fallback
-            self.rows[agent][index] = cell = quickly(Cell, figures)
+            duration, exposure = offer.wait_ms + offer.latency_ms, (risk, doubt, optimism, load)
+            self.rows[agent][index] = cell = Cell(
+                agent, logit(quality), gain, cost, duration, short, moved, exposure, offer, fallback
+            )
             column.append(cell)
         return column
-
-    def exposure(self, agent: str, step: Step, offer: Offer) -> tuple[float, float, float, float]:
-        """The step's part of a plan's risk, doubt, optimism and load."""
-        part, load = step.share / self.checkpoint.open_share, 0.0
-        if agent in self._conditions and not step.is_in_flight:
-            attempts = self._conditions[agent].load
-            load = part * attempts / (attempts + _HALF_LOAD)
-        risk, doubt = part * (1.0 - offer.quality), part * offer.uncertainty
-        return risk, doubt, step.share * offer.optimism, load
 
     def context(self, team: Collection[str]) -> float:
         """The success model's log odds before any step is counted."""
@@ -176,7 +167,8 @@ class Table:
         gain = cost = shortfall = loss = 0.0
         moved = False
         for step, cell in zip(self.steps, cells):
-            schedule.add(cell.agent, *schedule.preview(step, cell.agent, cell.duration))
+            end, edges = schedule.preview(step, cell.agent, cell.duration)
+            schedule.add(cell.agent, end, edges)
             gain, cost, shortfall = gain + cell.gain, cost + cell.cost, shortfall + cell.shortfall
             if cell.moved:
                 moved, loss = True, loss + step.loss
@@ -185,7 +177,7 @@ class Table:
         handed_over = self.checkpoint.owner not in (None, team[0])
         handover_loss = self.checkpoint.handover_loss if handed_over else 0.0
         switched = moved or handed_over
-        fee = sum([self.fees[agent] for agent in team])
+        fee = sum(map(self.fees.__getitem__, team))
         gain += self.prices.gain(fee, handover_loss + self.friction * switched)
         topology = schedule.topology(self.steps, team)
         logits = [cell.logit for cell in cells]
@@ -198,6 +190,7 @@ class Table:
         return Plan(
             rank,
             cells,
+            tuple(schedule.agents),
             team,
             topology,
             log_odds,

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import NamedTuple
 
-from ..model.value import quickly
 from .table import Cell, Table
 from .utility import Rank
 
@@ -26,7 +25,8 @@ Totals = tuple[float, float, float, float, float, float]
 _Members = tuple[str, ...]
 
 
-class Team(NamedTuple):
+@dataclass(slots=True)
+class Team:
     """A part of the search: the plans of exactly these members or, if `open`, of anyone."""
 
     bound: Rank  # on every plan of this part that has not been ruled out
@@ -36,6 +36,7 @@ class Team(NamedTuple):
     ideals: Ideals
     totals: Totals  # at the ideal of every step
     context: float
+    hands: int  # the most steps that it can work on at once
     switched: bool  # whatever the assignment
 
 
@@ -118,7 +119,7 @@ class Teams:
         rank = table.objective.rank
         bound = rank(context, quality, weakest, gain, cost, work / hands, size - 1, shortfall)
         totals = quality, weakest, gain, cost, work, shortfall
-        return quickly(Team, (bound, members, is_open, size, ideals, totals, context, switched))
+        return Team(bound, members, is_open, size, ideals, totals, context, hands, switched)
 
 
 def least_durations(ideals: Ideals) -> list[float]:

@@ -4,7 +4,7 @@ It is the value times the chance of success, less a price on each of the plan's 
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ..learning.success import OnlineSuccessModel, success_chance
 from ..model.checks import MIN_AMOUNT
@@ -34,18 +34,20 @@ def breach(rank: Rank) -> tuple[float, float]:
 
 
 def disutility(rank: Rank) -> float:
-    *_, minus_utility = rank
+    _, _, minus_utility = rank
     return minus_utility
 
 
-class Scales(NamedTuple):
+@dataclass(slots=True)
+class Scales:
     """The cost and the time that count as 1."""
 
     cost: float
     latency: float
 
 
-class Amounts(NamedTuple):
+@dataclass(slots=True)
+class Amounts:
     """What a plan, or a part of one, has of each thing that is priced."""
 
     cost: float = 0.0
@@ -58,7 +60,8 @@ class Amounts(NamedTuple):
     load: float = 0.0
 
 
-class Prices(NamedTuple):
+@dataclass(slots=True)
+class Prices:
     """What one unit of each amount is worth."""
 
     value: float
@@ -125,7 +128,8 @@ class Prices(NamedTuple):
         }
 
 
-class Margins(NamedTuple):
+@dataclass(slots=True)
+class Margins:
     """For cost and for time: up to where a limit is safe, and how fast the risk then grows."""
 
     safe_cost: float
@@ -144,13 +148,12 @@ class Margins(NamedTuple):
 
         Each chance is roughly a normal tail: a half at the limit, and a parabola below it.
         """
-        safe_cost, per_cost, safe_latency, per_ms = self
         chances = 0.0
-        if cost > safe_cost:
-            nearness = (cost - safe_cost) * per_cost
+        if cost > self.safe_cost:
+            nearness = (cost - self.safe_cost) * self.per_cost
             chances = nearness * nearness if nearness < 1.0 else 1.0
-        if latency > safe_latency:
-            nearness = (latency - safe_latency) * per_ms
+        if latency > self.safe_latency:
+            nearness = (latency - self.safe_latency) * self.per_ms
             chances += nearness * nearness if nearness < 1.0 else 1.0
         return 0.5 * _OVERRUN_LOSS * chances
 
@@ -176,17 +179,9 @@ class Objective:
         checkpoint: Checkpoint,
         narrowest: Margins,
     ) -> None:
-        self._scales, self._model, self._grid, self._narrowest = (
-            scales,
-            model,
-            prices.grid,
-            narrowest,
-        )
-        self._value, self._per_ms, self._per_edge = (
-            prices.value,
-            prices.latency,
-            prices.coordination,
-        )
+        self._scales, self._model, self._narrowest = scales, model, narrowest
+        self._value, self._grid = prices.value, prices.grid
+        self._per_ms, self._per_edge = prices.latency, prices.coordination
         self._overhead = checkpoint.task.coordination_overhead
         self._budget, self._deadline = checkpoint.budget_left, checkpoint.time_left_ms
 

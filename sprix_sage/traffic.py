@@ -28,6 +28,8 @@ _CAPACITY_GROWTH, _CAPACITY_KEPT_MS = 0.1, 60_000.0
 _LOSS_WEIGHT, _REPEATED_LOSS_WEIGHT = 0.1, 0.5
 # Losses are held against an agent for a minute, or for ten times as long as its last attempt took.
 _LOSSES_KEPT_MS, _LOSSES_KEPT_ATTEMPTS = 60_000.0, 10.0
+# An agent is steady after this many deliveries, which are counted for the latest so many agents.
+_STEADY, _AGENTS_REMEMBERED = 4, 10_000
 # A run that is this late to look for its seat does not hold up those behind it.
 _GRACE_MS = 1_000.0
 
@@ -107,6 +109,7 @@ class Traffic:
         self._lock = threading.Lock()
         self._stations: dict[str, _Station] = {}
         self._starts, self._tickets = 0, count(1)
+        self._deliveries: dict[str, int] = {}  # by agent, since it last lost two in a row
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Traffic, ()
@@ -162,6 +165,9 @@ class Traffic:
     def delivered(self, agent_id: str, took_ms: float, now_ms: float) -> None:
         with self._lock:
             station = self._station(agent_id)
+            self._deliveries[agent_id] = self._deliveries.pop(agent_id, 0) + 1
+            if len(self._deliveries) > _AGENTS_REMEMBERED:
+                del self._deliveries[next(iter(self._deliveries))]
             station.capacity += _CAPACITY_GROWTH
             if station.is_down or not station.bench.left_ms(now_ms, self._starts):
                 station.bench, station.refusals, station.is_down = _Spell(), 0, False
@@ -179,6 +185,8 @@ class Traffic:
             station.losses += weight * (1.0 - station.losses)
             station.losses_in_a_row += 1
             self._hold_losses(station, took_ms, now_ms)
+            if station.losses_in_a_row > 1:
+                self._deliveries.pop(agent_id, None)
 
     def refused(
         self, agent_id: str, is_down: bool, retry_after_ms: float | None, now_ms: float
@@ -204,6 +212,10 @@ class Traffic:
         return _Spell(now_ms + length_ms, length_ms, self._starts + _BENCH_STARTS)
 
     # Reading
+
+    def is_steady(self, agent_id: str) -> bool:
+        """Whether it has been delivering, so that one lost attempt is likely to be mere luck."""
+        return self._deliveries.get(agent_id, 0) >= _STEADY
 
     def is_down(self, agent_id: str) -> bool:
         station = self._stations.get(agent_id)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from ..model import checks
 from ..model.fields import Amount, Positive, Signed
@@ -26,6 +26,8 @@ _PROVEN = 10.0
 _LAPSE_EVIDENCE, _RECOVERY_EVIDENCE = 3.0, 3.0
 # A score that was corrected for a hard step may pass 1, and so may a mean of them.
 _HIGHEST_MEAN = 2.0
+# No rate is closer than this to 0 or 1, which keeps log odds finite.
+_SUREST = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +129,20 @@ def _log_odds_of_fall(rate: float, score: float) -> float:
     return score * math.log(_CHANGE_SIZE) + (1.0 - score) * math.log((1.0 - fallen) / (1.0 - rate))
 
 
+class Scored(NamedTuple):
+    """One score, as it was given and as it counts."""
+
+    seen: float
+    odds: float  # of success on this step, over those on an ordinary one
+    score: float  # as if on an ordinary step, which may lie outside 0 to 1
+    weight: float
+
+
+def _at_odds(rate: float, odds: float) -> float:
+    moved = rate * odds / (rate * odds + 1.0 - rate)
+    return min(max(moved, _SUREST), 1.0 - _SUREST)
+
+
 @dataclass(frozen=True, slots=True)
 class Results(Value):
     """An agent's scores on a skill since it last changed, watched for a fall and for a rise."""
@@ -150,18 +166,17 @@ class Results(Value):
         earlier = self._before_the_fall()
         return min(earlier.mean, 1.0) if earlier.weight else None
 
-    def add(self, score: float, weight: float) -> "Results":
-        capped, rate = min(max(score, 0.0), 1.0), _laplace(self.tally)
-        recovery = 0.0
+    def add(self, scored: Scored) -> "Results":
+        seen, odds, score, weight = scored
+        rate, recovery = _at_odds(_laplace(self.tally), odds), 0.0
         if self.former.weight:
-            recovery = self.recovery - weight * _log_odds_of_fall(_laplace(self.former), capped)
+            former_rate = _at_odds(_laplace(self.former), odds)
+            recovery = self.recovery - weight * _log_odds_of_fall(former_rate, seen)
             if recovery > _RECOVERY_EVIDENCE:
                 return Results(self.former)
         steadiness = min(1.0 / self.dispersion(1.0), _MOST_STEADINESS)
-        fall = self.fall.add(steadiness * _log_odds_of_fall(rate, capped), score, weight)
-        rise = self.rise.add(
-            steadiness * _log_odds_of_fall(1.0 - rate, 1.0 - capped), score, weight
-        )
+        fall = self.fall.add(steadiness * _log_odds_of_fall(rate, seen), score, weight)
+        rise = self.rise.add(steadiness * _log_odds_of_fall(1.0 - rate, 1.0 - seen), score, weight)
         if fall.evidence > _CHANGE_EVIDENCE:
             return Results(fall.scores, changed=True, former=self._before_the_fall())
         if rise.evidence > _CHANGE_EVIDENCE:

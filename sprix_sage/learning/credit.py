@@ -131,7 +131,10 @@ def example_of(decision: RouteDecision, success: float, with_fallbacks: bool = F
     if with_fallbacks:
         forecast = decision.diagnostics.get("success_with_fallbacks", forecast)
     retry = retried and min(retried / sum(step.share for step in steps), 1.0)
-    return Example(decision.agents, quality, weakest, retry, forecast, success)
+    # A run's one step says nothing of how steps make up a task. Nor may the model learn from
+    # fallbacks that it will itself choose, or it would come to expect little and choose to match.
+    teaches = not (with_fallbacks and (decision.fallbacks or len(decision.steps) == 1))
+    return Example(decision.agents, quality, weakest, retry, forecast, success, teaches)
 
 
 def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[Lesson]:

@@ -17,6 +17,7 @@ class Evidence:
     fidelity: Slope = NO_SLOPE
     partners: dict[str, Tally] = field(default_factory=dict)
     version: str | None = None
+    weight: float = 0.0  # of all its scores
     # By skill, for the skills that have any.
     results: dict[str, Results] = field(default_factory=dict)
     costs: dict[str, Billing] = field(default_factory=dict)
@@ -35,6 +36,7 @@ class Evidence:
         """Sorted, so that sums over skills never depend on the order of events."""
         self.skills = by_name(self.skills)
         self.results = {s: r.results for s, r in self.skills.items() if r.results.tally.weight}
+        self.weight = sum(results.tally.weight for results in self.results.values())
         self.costs = {s: r.cost for s, r in self.skills.items() if r.cost.weight}
         self.latencies = {s: r.latency for s, r in self.skills.items() if r.latency.weight}
         return self

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..model.fields import Fraction
 from ..model.value import Value, amended
 from ..model.work import NO_TRIES, Tries
-from .beliefs import NO_SLOPE, Slope
+from .beliefs import NO_SLOPE, Scored, Slope
 
 _NORMAL = NormalDist()
 # No agent is sure either way, which keeps every threshold finite.
@@ -27,6 +27,8 @@ _GUESS_WEIGHT, _MEMORY = 20.0, 0.999
 # If agents all ran the same tasks, over half of further tries follow good ones, and if work was
 # passed on only when it failed, none do. This tells the two apart, over about the last hundred.
 _MANY_RERUNS, _RERUN_MEMORY = 0.15, 0.99
+# A step whose result was all but certain still tells this much of what an ordinary one does.
+_LEAST_TELLING = 0.5
 # Some luck always remains, so that no try makes the next one certain.
 _MOST_CORRELATION = 0.9
 
@@ -108,6 +110,17 @@ class Correlations(NamedTuple):
         return Hardness(
             loading * ease, narrowing, min(max(excess, -LARGEST_EXCESS), LARGEST_EXCESS)
         )
+
+    def as_a_first_try(self, score: float, weight: float, usual: float, earlier: Tries) -> Scored:
+        """Take the step's hardness out, so that whoever gets the hard steps is not marked down."""
+        if earlier == NO_TRIES:
+            return Scored(score, 1.0, score, weight)
+        bounded, _, _ = _threshold(usual)
+        here, _, _ = _threshold(self.hardness(earlier).quality(bounded))
+        odds = here / (1.0 - here) * (1.0 - bounded) / bounded
+        # One step of Fisher scoring.
+        telling = min(max(here * (1.0 - here) / (bounded * (1.0 - bounded)), _LEAST_TELLING), 1.0)
+        return Scored(score, odds, bounded + (score - here) / telling, weight * telling)
 
 
 GUESSED = Correlations()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..model.fields import Amount, Id
 from ..model.value import Value
-from .beliefs import NO_TALLY, Tally
+from .beliefs import NO_TALLY, Scored, Tally
 from .bills import NO_BILLING, Billing
 from .update import Lesson
 
@@ -30,10 +30,10 @@ class Kind(Value):
     latency: Billing = NO_BILLING
     count: Amount = 0.0
 
-    def add(self, lesson: Lesson) -> "Kind":
+    def add(self, lesson: Lesson, scored: Scored | None) -> "Kind":
         scores, size, count = self.scores, lesson.size, min(self.count + 1.0, _MEMORY)
-        if lesson.score is not None:
-            scores = scores.add(lesson.score, lesson.weight).lightened(_MEMORY)
+        if scored:
+            scores = scores.add(scored.score, scored.weight).lightened(_MEMORY)
         return Kind(
             self.tag,
             0.0 if self.tag or size is None else self.size + (size - self.size) / count,
@@ -44,17 +44,19 @@ class Kind(Value):
         )
 
 
-def learned(kinds: Sequence[Kind], lesson: Lesson) -> tuple[Kind, ...]:
+def learned(kinds: Sequence[Kind], lesson: Lesson, scored: Scored | None) -> tuple[Kind, ...]:
     """The kinds after this lesson: sizes in rising order, and then tags, the latest used last."""
     sizes = _by_size(kinds)
     if lesson.size is not None:
         near = nearest(sizes, lesson.size) if sizes else lesson.size
         is_known = len(sizes) == MOST_SIZES or _likeness(near, lesson.size) * _SAME_SIZE >= 1.0
-        kind = (sizes.pop(near) if is_known and sizes else Kind(None, lesson.size)).add(lesson)
+        kind = (sizes.pop(near) if is_known and sizes else Kind(None, lesson.size)).add(
+            lesson, scored
+        )
         sizes[kind.size] = kind
 
     tags = {kind.tag: kind for kind in kinds if kind.tag is not None}
-    used = [(tags.pop(tag, None) or Kind(tag)).add(lesson) for tag in sorted(lesson.tags)]
+    used = [(tags.pop(tag, None) or Kind(tag)).add(lesson, scored) for tag in sorted(lesson.tags)]
     while len(tags) + len(used) > MOST_TAGS:
         del tags[min(tags, key=lambda tag: tags[tag].count)]
     return (*(sizes[size] for size in sorted(sizes)), *tags.values(), *used)

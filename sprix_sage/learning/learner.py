@@ -10,7 +10,7 @@ from ..model.frozen import EMPTY, FrozenMap
 from ..model.value import amended, fingerprint
 from ..model.work import NO_TRIES, Tries
 from .beliefs import NO_TALLY, mean_synergy, synergy
-from .bills import LEAST_WEIGHT, Bill, Billing
+from .bills import Bill, Billing
 from .evidence import Evidence, by_name
 from .hardness import Likeness, with_bill, with_score
 from .records import SkillRecord
@@ -30,9 +30,6 @@ _RESULTS_PER_TICK = 8
 _FIDELITY_MEMORY = 0.99
 # An old version's scores have this much of the say that the new version's claim has.
 _OLD_VERSION = 0.25
-# A step whose result was all but certain still tells this much of what an ordinary one does.
-_LEAST_TELLING = 0.5
-
 # A result shows how alike two tries are only if its agent's usual score rests on this many.
 _KNOWN_WELL = 10.0
 
@@ -75,6 +72,9 @@ class Learner:
         shared = [other for other in min(partners, among, key=len) if other in partners]
         return FrozenMap({o: synergy(partners[o]) for o in sorted(shared) if o in among})
 
+    def results_on(self, skill: str) -> int:
+        return self._results_seen.get(skill, 0)
+
     def results_seen(self, skills: Iterable[str]) -> int:
         return sum(self._results_seen[skill] for skill in skills)
 
@@ -82,7 +82,7 @@ class Learner:
 
     def learn(self, update: Update) -> set[str]:
         """Apply an update, and return the agents whose records by skill have changed."""
-        if update.example:
+        if update.example and update.example.teaches:
             self._learn_success(update.example)
         for pair, score in update.pair_scores.items():
             for agent_id, partner in (pair, pair[::-1]):
@@ -145,15 +145,17 @@ class Learner:
             strength + tally.weight
         )
 
-        if earlier := self._note_try(lesson, record, usual):
-            lesson = self._as_a_first_try(lesson, record, usual, earlier)
-        if lesson.score is not None and lesson.confidence is not None:
-            own.fidelity = own.fidelity.add(
-                lesson.confidence - usual, lesson.score - usual, lesson.weight, _FIDELITY_MEMORY
-            )
-        own.skills[lesson.skill] = record.add(lesson, claim, expected)
+        earlier, scored = self._note_try(lesson, record, usual), None
+        if lesson.score is not None:
+            scored = self.correlations.as_a_first_try(lesson.score, lesson.weight, usual, earlier)
+            if lesson.confidence is not None:
+                foretold, happened = lesson.confidence - usual, scored.score - usual
+                own.fidelity = own.fidelity.add(foretold, happened, scored.weight, _FIDELITY_MEMORY)
+        if earlier.scores:
+            lesson = self._with_usual_bills(lesson, record, earlier)
+        own.skills[lesson.skill] = record.add(lesson, scored, claim, expected)
 
-    def _note_try(self, lesson: Lesson, record: SkillRecord, usual: float) -> Tries | None:
+    def _note_try(self, lesson: Lesson, record: SkillRecord, usual: float) -> Tries:
         """Learn how alike tries at one step are, and return those that came before this one."""
         last, earlier = NO_TRIES, lesson.tries
         if lesson.score is not None and lesson.weight == 1.0:
@@ -175,19 +177,10 @@ class Learner:
                 earlier = NO_TRIES
         if lesson.retry and not earlier.scores:  # by whom is not known, so by an agent like this
             earlier = with_score(earlier, 0.0, usual)
-        return None if earlier == NO_TRIES else earlier
+        return earlier
 
-    def _as_a_first_try(
-        self, lesson: Lesson, record: SkillRecord, usual: float, earlier: Tries
-    ) -> Lesson:
-        """Take the step's hardness out, so that whoever gets the hard steps is not marked down."""
-        hardness, score, weight = self.correlations.hardness(earlier), lesson.score, lesson.weight
-        if score is not None:  # one step of Fisher scoring
-            here = hardness.quality(usual)
-            telling = here * (1.0 - here) / max(usual * (1.0 - usual), LEAST_WEIGHT)
-            telling = min(max(telling, _LEAST_TELLING), 1.0)
-            score, weight = usual + (score - here) / telling, weight * telling
-
+    def _with_usual_bills(self, lesson: Lesson, record: SkillRecord, earlier: Tries) -> Lesson:
+        """Hard steps cost more, which is not held against whoever gets them."""
         # Steps are passed on for failing, not for their bills, so only that could mislead.
         failed = self.correlations.hardness(earlier._replace(bills=0, excess=0.0))
 
@@ -199,7 +192,7 @@ class Learner:
 
         cost = usual_bill(lesson.cost, record.cost)
         latency = usual_bill(lesson.latency, record.latency)
-        return amended(lesson, score=score, weight=weight, cost=cost, latency=latency)
+        return amended(lesson, cost=cost, latency=latency)
 
     def _expected(self, agent_id: str, skill: str) -> float:
         return self.fleet.pulled_claim(

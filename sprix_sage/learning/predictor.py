@@ -1,5 +1,6 @@
 """Quality, cost and time for an agent on a step. Routing reads all that is learned from here."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,6 +20,11 @@ from .trust import own_scores
 _KIND_PRIOR = 4.0
 # A bid's confidence starts as if ten bids had each stood 0.2 from trust and foretold nothing.
 _FIDELITY_PRIOR = 0.4
+# An untried agent is given one standard error once others have had about 75 results on the skill,
+# and never more than two. So trials begin when there is enough work to repay them.
+_BOLDNESS, _MOST_BOLDNESS = 0.2, 2.0
+# With a fallback behind it a first try decides less, and a later try is no place to gamble.
+_WITH_RETRIES = 0.6
 
 
 @dataclass(slots=True)
@@ -40,6 +46,7 @@ class Standing(NamedTuple):
 
     scores: Mapping[str, float]  # on the scale of claims
     proven: Collection[str]  # the skills on which it has results
+    results: float  # on all of them
     cost: Tariff
     latency: Tariff
 
@@ -72,10 +79,11 @@ class Predictor:
         forecasts = []
         for work, (trust, strength, doubt) in zip(works, beliefs):
             quality, dispersion, record = trust, usual_dispersion, own.skills.get(work.skill)
+            optimism = doubt * self._boldness(work, own.weight)
             if record:
                 dispersion = record.results.dispersion(dispersion)
                 if record.kinds or record.on_probation:
-                    quality, doubt = self._for_its_kind(record, work, trust, doubt)
+                    quality, optimism = self._for_its_kind(record, work, trust, optimism)
             confidence, cost, latency, is_for_step = None, None, None, False
             if bids and (bid := bids.get(work.name) or bids.get(None)):
                 confidence, cost, latency = bid.confidence, bid.quoted_cost, bid.promised_latency_ms
@@ -87,23 +95,31 @@ class Predictor:
             )
             uncertainty = beta_deviation(trust, strength)
             forecasts.append(
-                Forecast(trust, uncertainty, confidence, quality, doubt, dispersion, price, time)
+                Forecast(trust, uncertainty, confidence, quality, optimism, dispersion, price, time)
             )
         return forecasts
 
     def _for_its_kind(
-        self, record: SkillRecord, work: Work, quality: float, doubt: float
+        self, record: SkillRecord, work: Work, quality: float, optimism: float
     ) -> tuple[float, float]:
-        """The quality and its doubt, by the kind of step on which the agent differs most."""
+        """The quality and optimism, by the kind of step on which the agent differs most."""
         trust = quality
         for kind in kinds.matching(record.kinds, work.size, work.tags):
             weight = _KIND_PRIOR + kind.scores.weight
             mean = trust + (min(kind.scores.mean, 1.0) - trust) * kind.scores.weight / weight
             if abs(mean - trust) > abs(quality - trust):
-                quality, doubt = mean, self._fleet.doubt(weight)
+                quality = mean
+                optimism = self._fleet.doubt(weight) * self._boldness(work, kind.scores.weight)
         if record.on_probation and record.results.proven:
-            doubt = max(doubt, record.results.proven - quality)
-        return quality, doubt
+            optimism = max(optimism, record.results.proven - quality)
+        return quality, optimism
+
+    def _boldness(self, work: Work, own_results: float) -> float:
+        """The standard errors of optimism: more, the further an agent has been left behind."""
+        behind = self._learner.results_on(work.skill) / (own_results + 1.0)
+        boldness = _BOLDNESS * math.log1p(behind + behind)
+        boldness = boldness if boldness < _MOST_BOLDNESS else _MOST_BOLDNESS
+        return boldness if work.is_only_try else boldness * _WITH_RETRIES
 
     def trust(self, agent: Agent, skills: Collection[str]) -> BetaBelief:
         """The belief in one skill, or in several, each counted by how much is known of it."""
@@ -120,12 +136,12 @@ class Predictor:
     def standing(self, agent: Agent) -> Standing:
         own = self._learner.evidence(agent)
         if not own.results:
-            return Standing(agent.skills, (), *self.tariffs(agent))
+            return Standing(agent.skills, (), 0.0, *self.tariffs(agent))
         scores = own_scores(agent.skills, own.results)
         for skill, record in own.skills.items():
             if record.on_probation and record.results.proven and skill in scores:
                 scores[skill] = 1.0  # so that its probe is not kept off the shortlist
-        return Standing(scores, frozenset(own.results), *self.tariffs(agent))
+        return Standing(scores, frozenset(own.results), own.weight, *self.tariffs(agent))
 
     def tariffs(self, agent: Agent) -> tuple[Tariff, Tariff]:
         own = self._learner.evidence(agent)

@@ -22,6 +22,7 @@ class Work:
     share: float  # of the work that a quote for a whole task covers
     size: float | None
     tags: Collection[str]
+    is_only_try: bool = True
 
 
 @dataclass(slots=True)

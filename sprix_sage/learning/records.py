@@ -6,15 +6,16 @@ from dataclasses import dataclass, field, replace
 from ..model.fields import Count, Fraction, Id
 from ..model.value import Value
 from . import kinds
-from .beliefs import NO_RESULTS, NO_SLOPE, Results, Slope, Tally
+from .beliefs import NO_RESULTS, NO_SLOPE, Results, Scored, Slope, Tally
 from .bills import NO_BILLING, Billing
 from .kinds import Kind
 from .update import Lesson
 
 # Results on a skill that an idle agent sits out before its bad record first fades.
 _PATIENCE = 60
-# In a large fleet, wait this many results for each agent tried, to bound the cost of retrials.
-_PATIENCE_PER_AGENT = 10
+# It is this many for each agent tried, or for each result in a poor record, if that is more. Both
+# bound what retrials cost.
+_PATIENCE_EACH = 10
 # Each relapse doubles the wait, up to about a thousandfold, so nobody is barred for good.
 _MOST_RELAPSES = 10
 # A proven agent that has lapsed is probed after this many results, and at least this often. An
@@ -39,15 +40,17 @@ class SkillRecord(Value):
     relapses: Count = 0
     kinds: tuple[Kind, ...] = ()
 
-    def add(self, lesson: Lesson, claim: float, expected: float) -> "SkillRecord":
+    def add(
+        self, lesson: Lesson, scored: Scored | None, claim: float, expected: float
+    ) -> "SkillRecord":
         """`expected` is what an agent with this claim and no record would score."""
-        results, by_kind, score = self.results, self.kinds, lesson.score
-        if score is not None:
-            results = results.add(score, lesson.weight)
+        results, by_kind, score = self.results, self.kinds, scored.score if scored else None
+        if scored:
+            results = results.add(scored)
             if results.breaks_with(self.results):
                 by_kind = kinds.without_scores(by_kind)
         if lesson.size is not None or lesson.tags:
-            by_kind = kinds.learned(by_kind, lesson)
+            by_kind = kinds.learned(by_kind, lesson, scored)
 
         if self.results.proven is None:
             bills = lesson.cost, lesson.latency
@@ -68,7 +71,8 @@ class SkillRecord(Value):
         if self.results.proven is not None and not self.on_probation:
             return min(_FIRST_PROBE << doubling, _LONGEST_PROBE)
         if self._scores_poorly(expected) or _is_doubtful(self.cost) or _is_doubtful(self.latency):
-            return max(_PATIENCE, _PATIENCE_PER_AGENT * agents_tried) << doubling
+            results = self.results.tally.weight if self._scores_poorly(expected) else 0.0
+            return max(_PATIENCE, _PATIENCE_EACH * max(agents_tried, int(results))) << doubling
         return None
 
     def faded(self, expected: float) -> "SkillRecord":

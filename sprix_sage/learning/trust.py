@@ -15,21 +15,24 @@ from .beliefs import NO_RESULTS, Results, dispersion
 # Agents round their claims up, and the more so the higher they are.
 _CLAIM_KEPT = 0.8
 # At most halfway, so that a fleet of liars cannot bury an honest newcomer.
-_FLEET_PULL = 0.5
+_FLEET_PULL = 0.8
 # Results that give an agent half of its one vote on what the fleet scores.
 _HALF_VOTE = 2.0
+# Results that give one skill half of its say on how much agents specialise.
+_HALF_SAY = 20.0
 # When an agent is judged by its own record alone, its claims have a quarter of one skill's vote.
 _CLAIMS_VOTE = 0.25
 # Three variances until they are measured, each with the number of samples that it is worth.
 _NOISE = 0.15, 10.0  # of one result: near that of pass or fail
-_SPECIALISATION = 0.015, 3.0  # of one skill around its agent's level: 0.12 squared
-_BLUFF = 0.02, 3.0  # of an agent's level around its claims: 0.14 squared
+_SPECIALISATION = 0.004, 5.0  # of one skill around its agent's level: 0.06 squared
+_BLUFF = 0.03, 20.0  # of an agent's level around its claims: 0.17 squared
 # A prior counts for this many results: at least one, and never too many to overrule.
 _WEAKEST, _STRONGEST = 1.0, 30.0
 # No prior is certain.
 _LOWEST, _HIGHEST = 0.01, 0.99
 # Fleet sums are whole numbers of this unit, so they do not depend on the order of updates.
-_UNIT = 2.0**-40
+_ONE_VOTE = 2.0**40
+_UNIT = 1.0 / _ONE_VOTE
 
 
 def discounted(claim: float) -> float:
@@ -57,7 +60,7 @@ def _vote(weight: float) -> float:
 class _Share(NamedTuple):
     """One agent's part of the fleet's sums."""
 
-    votes: dict[str, tuple[int, int]]  # skill -> its vote, and that times its mean score
+    votes: dict[str, tuple[int, int, int]]  # skill -> its vote, and that times its score and claim
     moments: list[int]  # what `_variance` reads for noise, specialisation and bluff in turn,
     # and last the squares that pass or fail would have had
 
@@ -67,7 +70,7 @@ class Fleet:
 
     def __init__(self) -> None:
         self._shares: dict[str, _Share] = {}
-        self._votes: dict[str, tuple[int, int, int]] = {}  # skill -> agents, and their two sums
+        self._votes: dict[str, tuple[int, int, int, int]] = {}  # skill -> agents, and their sums
         self._moments = [0] * 10
         self.dispersion = 1.0
         self._noise, self._specialisation, self._bluff = _NOISE[0], _SPECIALISATION[0], _BLUFF[0]
@@ -101,21 +104,28 @@ class Fleet:
 
     def _count(self, share: _Share, sign: int) -> None:
         self._moments = [total + sign * own for total, own in zip(self._moments, share.moments)]
-        for skill, (vote, voted) in share.votes.items():
-            agents, votes, total = self._votes.pop(skill, (0, 0, 0))
+        for skill, own in share.votes.items():
+            agents, *sums = self._votes.pop(skill, (0, 0, 0, 0))
+            votes, scored, claimed = (total + sign * part for total, part in zip(sums, own))
             if agents + sign:
-                self._votes[skill] = agents + sign, votes + sign * vote, total + sign * voted
+                self._votes[skill] = agents + sign, votes, scored, claimed
 
     def pulled_claim(self, agent_id: str, skill: str, claim: float) -> float:
-        """The discounted claim, pulled toward what the other agents score on the skill."""
+        """The discounted claim, moved by how the other agents' claims to the skill have held up.
+
+        It is scaled rather than drawn to their mean, which would hide who claims most.
+        """
         claim = discounted(claim)
         if skill not in self._votes:
             return claim
-        _, votes, total = self._votes[skill]
+        _, votes, scored, claimed = self._votes[skill]
         if agent_id in self._shares:
-            vote, voted = self._shares[agent_id].votes.get(skill, (0, 0))
-            votes, total = votes - vote, total - voted
-        return claim + _FLEET_PULL * (total - claim * votes) * _UNIT / (votes * _UNIT + 1.0)
+            vote, own_score, own_claim = self._shares[agent_id].votes.get(skill, (0, 0, 0))
+            votes, scored, claimed = votes - vote, scored - own_score, claimed - own_claim
+        if scored < claimed:
+            return claim * (1.0 - _FLEET_PULL * (claimed - scored) / (claimed + _ONE_VOTE * claim))
+        short, lacking = 1.0 - claim, votes - claimed
+        return claim + short * _FLEET_PULL * (scored - claimed) / (lacking + _ONE_VOTE * short)
 
     def beliefs(
         self,
@@ -169,7 +179,11 @@ def _share_of(claims: Mapping[str, float], results: Mapping[str, Results]) -> _S
     surprises = [own.mean - discounted(claims[skill]) for skill, own in results.items()]
     all_votes, weight = sum(votes), sum(tally.weight for tally in tallies)
     level = sum(map(mul, votes, surprises)) / all_votes
-    freedoms = [vote * (1.0 - vote / all_votes) for vote in votes]
+    # A few results on a skill are mostly noise, so they say little of how agents specialise.
+    says = [tally.weight / (tally.weight + _HALF_SAY) for tally in tallies]
+    all_says = sum(says)
+    centre = sum(map(mul, says, surprises)) / all_says
+    freedoms = [say * (1.0 - say / all_says) for say in says]
     # Each is a sum of squares, its samples and its noisiness.
     between_results = (
         sum(tally.squares for tally in tallies),
@@ -177,7 +191,7 @@ def _share_of(claims: Mapping[str, float], results: Mapping[str, Results]) -> _S
         0.0,
     )
     between_skills = (
-        sum(vote * (surprise - level) ** 2 for vote, surprise in zip(votes, surprises)),
+        sum(say * (surprise - centre) ** 2 for say, surprise in zip(says, surprises)),
         sum(freedoms),
         sum(freedom / tally.weight for freedom, tally in zip(freedoms, tallies)),
     )
@@ -185,7 +199,11 @@ def _share_of(claims: Mapping[str, float], results: Mapping[str, Results]) -> _S
     coin_squares = sum(own.tally.weight * own.mean * (1.0 - own.mean) for own in results.values())
     moments = *between_results, *between_skills, *from_claims, coin_squares
     by_skill = {
-        skill: (round(vote / _UNIT), round(vote * own.mean / _UNIT))
+        skill: (
+            round(vote / _UNIT),
+            round(vote * own.mean / _UNIT),
+            round(vote * discounted(claims[skill]) / _UNIT),
+        )
         for vote, (skill, own) in zip(votes, results.items())
     }
     return _Share(by_skill, [round(moment / _UNIT) for moment in moments])

@@ -50,6 +50,7 @@ class Example(Value):
     retry: Fraction
     forecast: Fraction
     success: Fraction
+    teaches: bool = True  # or else it is only for the report on calibration
 
 
 @dataclass(frozen=True, slots=True)

@@ -100,7 +100,10 @@ class Checkpoint:
 
     def work_of(self, step: Requirement) -> Work:
         share = self.scope * step.weight / self.total_weight
-        return Work(step.name, skill_of(step), share, step.size, step.tags)
+        name, state = step.name, self.state
+        retries = state.retries_by_step.get(name, state.retries_left)
+        is_only_try = not (retries or name in state.past_attempts)
+        return Work(name, skill_of(step), share, step.size, step.tags, is_only_try)
 
     def _check_names(self, in_flight: Collection[str]) -> None:
         state = self.state

@@ -21,6 +21,7 @@ from .utility import Scales
 # An agent that is already at work has paid most of its start-up.
 _ACTIVE_FEE = 0.25
 
+
 _AT_REST = Condition()
 
 

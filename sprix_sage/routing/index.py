@@ -29,6 +29,7 @@ class Listing:
     agent_id: str
     scores: Mapping[str, float]
     proven: Collection[str]
+    results: float
     cost: Tariff
     latency: Tariff
     narrowness: float  # minus the sum of its claims

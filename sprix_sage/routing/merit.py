@@ -73,6 +73,11 @@ class Merit:
         part, whole_ms = need.share * self._after_fee + self._fee, time.whole * self._scope
         return cost.whole * part <= self.budget and whole_ms * need.share <= self.deadline
 
+    def at_best(self, x: Listing, need: Need, quality: float) -> float:
+        """The merit of taking this need alone, if the agent is as good as this."""
+        price = self._per_cost * self.cost(x, need) + self._per_ms * self.latency(x, need)
+        return self._grid + self._prices.value * need.share * quality - price
+
     def ranked_for(self, need: Need, pool: Iterable[Listing], stakes: float = 1.0) -> list[Listing]:
         """`stakes` scales what quality is worth."""
         fee_price, unstaked = self._per_cost * self._fee, (1.0 - stakes) * need.share * self._worth

@@ -29,6 +29,9 @@ _READ_BESIDES = 3
 _LONGEST_WALK = 256
 # With a fallback behind it, an agent's quality counts for about this share of its worth.
 _FIRST_TRY = 0.2
+# Until it has this many results an agent is little known. One untried agent gets a place for each
+# need, and so many that have been tried a little.
+_LITTLE_KNOWN, _RETRIALS = 20, 2
 # Agents from the head of each need's queue that are tried in teams.
 _TRIED_IN_TEAMS = 10
 # With no limit, a typical quote counts as half of one. These many top claims say what is typical.
@@ -167,11 +170,25 @@ class Prefilter:
         yield from (queue[0] for queue in (solo, *places, *queues) if queue)
         for need, queue in served:
             yield from islice((x for x in queue if need.step.skill in x.proven), 1)
+        yield from _in_turn([self._worth_trying(need, queue, merit) for need, queue in served])
         first_tries = [merit.ranked_for(n, q, _FIRST_TRY) for n, q in served if n.step.retries_left]
         if first_tries:
             yield from _in_turn([*first_tries, *queues])
         yield from _in_turn([*places, [*chain.from_iterable(frugal[1:])]])
         yield from _in_turn([solo, *queues])
+
+    def _worth_trying(self, need: Need, queue: list[Listing], merit: Merit) -> list[Listing]:
+        """The little-known agents with most to gain from a trial, which their scores would hide."""
+        if self._predictor.results_seen([need.step.skill]) < _LITTLE_KNOWN:
+            return []
+        tried = [x for x in queue if 0.0 < x.results < _LITTLE_KNOWN]
+
+        def promise(x: Listing) -> float:
+            (forecast,) = self._predictor.forecasts(x.agent, [need.step.work])
+            return merit.at_best(x, need, forecast.quality + forecast.optimism)
+
+        untried = islice((x for x in queue if not x.results), 1)
+        return [*untried, *sorted(tried, key=promise, reverse=True)[:_RETRIALS]]
 
     def _owner(self) -> Listing | None:
         owner = self._checkpoint.owner or ""

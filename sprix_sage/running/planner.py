@@ -1,11 +1,13 @@
 """Asking the router for a run's next plan, in a way that cannot pass a step back and forth."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..learning.prices import Work
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import InputError, NoRouteError
@@ -29,8 +31,9 @@ _LONG = 32
 _FRONTIER = 16
 # A forecast of the remaining cost or time is easily off by this share of itself.
 _FORECAST_ERROR = 0.1
-# However good its agent, a draft is taken to have this chance of being judged worthless.
-_LEAST_SURPRISE = 0.1
+
+# A poor draft is taken to fall this many standard deviations short of its agent's usual work.
+_POOR_DEVIATIONS = 1.5
 
 
 class Proposal(NamedTuple):
@@ -182,11 +185,25 @@ class Planner:
         if fraction is not None:
             elapsed_ms = progress.elapsed_ms and attempt.worked_ms(self._history.now_ms)
             progress = replace(progress, fraction=fraction, spent=None, elapsed_ms=elapsed_ms)
-        inflight = {**state.inflight, attempt.requirement: replace(progress, quality=0.0)}
+        verdict, chance = self._poor_verdict(attempt)
+        inflight = {**state.inflight, attempt.requirement: replace(progress, quality=verdict)}
         checkpoint = Checkpoint(task, replace(state, inflight=inflight), None, bids)
-        believed = attempt.estimate.quality if attempt.quality is None else attempt.quality
-        gain = self._core.gain_from_moving(checkpoint, attempt.requirement)
-        return max(1.0 - believed, _LEAST_SURPRISE) * gain
+        return chance * self._core.gain_from_moving(checkpoint, attempt.requirement)
+
+    def _poor_verdict(self, attempt: Attempt) -> tuple[float, float]:
+        """About the worst score that the agent's record makes likely, and its chance."""
+        step = attempt.estimate
+        work = Work(attempt.requirement, step.skill, step.share, step.size, step.tags)
+        with self._core.lock:
+            agent = self._core.roster.agents.get(attempt.agent_id)
+            if agent is None or step.skill not in agent.skills:
+                return 0.0, 1.0
+            (usual,) = self._core.predictor.forecasts(agent, [work])
+        variance = usual.dispersion * usual.quality * (1.0 - usual.quality)
+        fall = min(_POOR_DEVIATIONS * math.sqrt(variance), usual.quality)
+        chance = variance and variance / (variance + fall * fall)  # Cantelli's bound
+        # Each draft that has already passed makes a poor one less likely.
+        return usual.quality - fall, chance / (1 + attempt.verdicts) ** 2
 
     # Asking
 
@@ -224,13 +241,22 @@ class Planner:
         history, bars = self._history, dict[str, set[str]]()
         for name in (step.name for step in question.task.requirements):
             holder = history.live[name].agent_id if name in history.live else None
-            for attempt in history.ended_at(name) if name not in history.completed else ():
-                rule = RULES[attempt.ending or Ending.DROPPED]
-                bar = Bar.NONE if self._options.retry_in_place and rule.uses_attempt else rule.bar
+            ended = history.ended_at(name) if name not in history.completed else []
+            for attempt in ended:
+                bar = self._bar(attempt, ended)
                 if bar > lifted.get(name, Bar.NONE) and attempt.agent_id != holder:
                     bars.setdefault(name, set()).add(attempt.agent_id)
         state = replace(question.state, barred_agents=bars) if bars else question.state
         return question._replace(state=state)
+
+    def _bar(self, attempt: Attempt, at_its_step: list[Attempt]) -> Bar:
+        rule = RULES[attempt.ending or Ending.DROPPED]
+        if self._options.retry_in_place and rule.uses_attempt:
+            return Bar.NONE
+        if attempt.ending is Ending.LOST and self._core.traffic.is_steady(attempt.agent_id):
+            losses = [a for a in at_its_step if a.ending is Ending.LOST]
+            return Bar.NONE if len(losses) == 1 else rule.bar
+        return rule.bar
 
     def _if_allowed(
         self, question: _Question, assignments: Mapping[str, str]

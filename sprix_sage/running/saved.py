@@ -105,6 +105,6 @@ _ADDED_IN_2 = """
     status revision is_routine retried_at halt cancel_reason stop_at_limits judge_cost has_pool
     labels size tags decision_id propensity violations fallbacks output_modes previous
     not_before_ms has_stalled verdicts late_verdict fraction_ms cost_ms reviewed_ms reviewed_pace
-    rescue remaining version cost_rate latency_rate tries task_id step spent amount rate
+    teaches rescue remaining version cost_rate latency_rate tries task_id step spent amount rate
 """
 FORMAT = Format("sprix-sage-router/run", {2: Upgrade(_ADDED_IN_2.split(), _from_ledger)})

@@ -1,8 +1,8 @@
 """Trust in an agent for a skill: a Beta belief whose prior is drawn from claims and from peers.
 
-The prior is built in three moves. The claim is discounted, pulled toward what the fleet scores
-on the skill, and shifted by how the agent did on its other skills. Its strength is the noise of
-one result over the variance of that guess, both estimated from the whole fleet.
+The prior is built in three moves. The claim is discounted, scaled by how the fleet's claims to
+the skill have held up, and shifted by how the agent did on its other skills. Its strength is the
+noise of one result over the variance of that guess, both estimated from the whole fleet.
 """
 
 import math
@@ -14,7 +14,7 @@ from .beliefs import NO_RESULTS, Results, dispersion
 
 # Agents round their claims up, and the more so the higher they are.
 _CLAIM_KEPT = 0.8
-# At most halfway, so that a fleet of liars cannot bury an honest newcomer.
+# Never all the way, so that a fleet of liars cannot bury an honest newcomer.
 _FLEET_PULL = 0.8
 # Results that give an agent half of its one vote on what the fleet scores.
 _HALF_VOTE = 2.0
@@ -31,8 +31,9 @@ _WEAKEST, _STRONGEST = 1.0, 30.0
 # No prior is certain.
 _LOWEST, _HIGHEST = 0.01, 0.99
 # Fleet sums are whole numbers of this unit, so they do not depend on the order of updates.
-_ONE_VOTE = 2.0**40
-_UNIT = 1.0 / _ONE_VOTE
+_UNIT = 2.0**-40
+# A claim stands against the fleet's results with as much say as three agents have.
+_CLAIM_VOTES = 3.0 / _UNIT
 
 
 def discounted(claim: float) -> float:
@@ -123,9 +124,11 @@ class Fleet:
             vote, own_score, own_claim = self._shares[agent_id].votes.get(skill, (0, 0, 0))
             votes, scored, claimed = votes - vote, scored - own_score, claimed - own_claim
         if scored < claimed:
-            return claim * (1.0 - _FLEET_PULL * (claimed - scored) / (claimed + _ONE_VOTE * claim))
-        short, lacking = 1.0 - claim, votes - claimed
-        return claim + short * _FLEET_PULL * (scored - claimed) / (lacking + _ONE_VOTE * short)
+            return claim * (
+                1.0 - _FLEET_PULL * (claimed - scored) / (claimed + _CLAIM_VOTES * claim)
+            )
+        short, lacking = 1.0 - claim, max(votes - claimed, 0)
+        return claim + short * _FLEET_PULL * (scored - claimed) / (lacking + _CLAIM_VOTES * short)
 
     def beliefs(
         self,

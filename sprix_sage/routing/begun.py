@@ -9,7 +9,7 @@ from ..learning.predictor import Forecast
 from ..learning.prices import Price
 from ..model.agent import ORDINARY_CLAIM
 from ..model.checks import MAX_AMOUNT
-from ..model.work import NO_TRIES, Tries
+from ..model.work import NO_TRIES
 from .checkpoint import Checkpoint, Step
 
 # Work judged on this task moves its agent's quality halfway once this much of the step is done.
@@ -56,7 +56,7 @@ class BegunStep:
     def __init__(
         self, step: Step, checkpoint: Checkpoint, forecast_of: ForecastOf, alike: Correlations
     ) -> None:
-        self._step, self._alike, progress = step, alike, step.progress
+        self._step, progress = step, step.progress
         self._holder = holder = forecast_of(step.holder, step) if step.is_in_flight else None
         self._cost = self._time = None
         if holder:
@@ -73,26 +73,18 @@ class BegunStep:
         self._verdicts = {
             who: [(score or 0.0, 1.0)] for who, score in sorted(step.attempts.items())
         }
-        self._scores: dict[str | None, Tries] = {}
-        self._bills = self.tries = NO_TRIES  # `tries` holds the attempts that have ended
+        self.tries = NO_TRIES  # those that have ended
         for who, ((score, _),) in self._verdicts.items():
-            known = forecast_of(who, step)
-            self._scores[who] = with_score(NO_TRIES, score, _usual(known))
-            self.tries = self.tries.plus(self._scores[who])
+            known, billed = forecast_of(who, step), checkpoint.state.past_bills.get(step.name, {})
+            self.tries = with_score(self.tries, score, _usual(known))
             if known and known.cost.bills.weight:
-                billed = checkpoint.state.past_bills.get(step.name, {}).get(who)
-                spread = known.cost.bills.spread
-                self._bills = with_bill(self._bills, billed, known.cost.expected, spread)
-        self.tries = self.tries.plus(self._bills)
+                usual = known.cost.expected, known.cost.bills.spread
+                self.tries = with_bill(self.tries, billed.get(who), *usual)
+        excess = max([use.pace.excess for use in uses if use.is_telling], default=0.0)
+        self._hardness = alike.hardness(with_excess(self.tries, excess) if excess else self.tries)
 
-        if excess := max([use.pace.excess for use in uses if use.is_telling], default=0.0):
-            self._bills = with_excess(self._bills, excess)
         if step.holder is not None and progress.quality is not None and self._done:
             self._verdicts.setdefault(step.holder, []).append((progress.quality, self._done))
-        self._all = self._bills
-        for scores in self._scores.values():
-            self._all = self._all.plus(scores)
-        self._hardness = alike.hardness(self._all)
         self._so_far = progress.quality
         if self._so_far is None:
             self._so_far = self._quality_of(step.holder, _usual(holder))
@@ -122,14 +114,8 @@ class BegunStep:
         return min(use.beside(price, part), MAX_AMOUNT) if use else part
 
     def _quality_of(self, agent_id: str | None, usual: float) -> float:
-        """Others' results say how hard the step is. An agent's own say much more about it."""
-        hardness = self._hardness
-        if agent_id in self._scores:
-            others = self._bills
-            for who, scores in self._scores.items():
-                others = others if who == agent_id else others.plus(scores)
-            hardness = self._alike.hardness(others)
-        quality = hardness.quality(usual)
+        """Every try says how hard the step is. An agent's own say more about that agent."""
+        quality = self._hardness.quality(usual)
         for score, fraction in self._verdicts.get(agent_id or "", ()):
             quality += (score - quality) * fraction / (fraction + _HALFWAY)
         return quality

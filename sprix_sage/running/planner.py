@@ -32,7 +32,8 @@ _FRONTIER = 16
 # A forecast of the remaining cost or time is easily off by this share of itself.
 _FORECAST_ERROR = 0.1
 
-# A poor draft is taken to fall this many standard deviations short of its agent's usual work.
+# A poor draft is taken to fall this many standard deviations short of its agent's usual work,
+# or to be worthless if that agent's scores are pass or fail.
 _POOR_DEVIATIONS = 1.5
 
 
@@ -200,7 +201,8 @@ class Planner:
                 return 0.0, 1.0
             (usual,) = self._core.predictor.forecasts(agent, [work])
         variance = usual.dispersion * usual.quality * (1.0 - usual.quality)
-        fall = min(_POOR_DEVIATIONS * math.sqrt(variance), usual.quality)
+        fall = max(_POOR_DEVIATIONS * math.sqrt(variance), usual.dispersion * usual.quality)
+        fall = min(fall, usual.quality)
         chance = variance and variance / (variance + fall * fall)  # Cantelli's bound
         # Each draft that has already passed makes a poor one less likely.
         return usual.quality - fall, chance / (1 + attempt.verdicts) ** 2

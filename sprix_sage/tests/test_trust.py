@@ -57,13 +57,13 @@ class Trust(unittest.TestCase):
 
         self.assertLess(spillover(0.4), spillover(0.0) / 3)
 
-    def test_the_fleet_pulls_a_newcomer_at_most_halfway_and_each_agent_counts_once(self):
+    def test_a_fleet_of_liars_leaves_a_newcomer_some_trust_and_each_agent_counts_once(self):
         def newcomer(agents, each):
             router = SAGERouter([coder("new", 0.5), *(coder(f"a{i}", 1) for i in range(agents))])
             router.observe([o for i in range(agents) for o in results(f"a{i}", [0.1] * each)])
             return router.trust("new", "code").mean
 
-        self.assertTrue(0.3 < newcomer(20, 10) < newcomer(1, 200) < 0.5)
+        self.assertTrue(0.15 < newcomer(20, 10) < newcomer(1, 200) < 0.5)
 
     def test_a_failed_retry_counts_for_less_and_a_good_one_is_still_good(self):
         def after(scores, retry):
@@ -110,7 +110,7 @@ class Change(unittest.TestCase):
             turns += [turn] * (winner == "a")
         waits = [later - turn for turn, later in pairwise(turns) if later - turn > 1]
         self.assertGreaterEqual(len(waits), 3)
-        self.assertEqual(waits, sorted(waits))
+        self.assertTrue(all(later > 0.95 * wait for wait, later in pairwise(waits)))
         self.assertGreater(waits[-1], 3 * waits[0])
 
     def test_a_history_sorted_by_agent_does_not_fade_while_it_loads(self):

@@ -209,6 +209,14 @@ class Health(unittest.TestCase):
         choices = [first_choice(router, 0)[0] for _ in range(51)]
         self.assertEqual(choices, ["b"] * 50 + ["a"])
 
+    def test_a_steady_agent_may_have_a_step_again_after_losing_it_once(self):
+        for deliveries, agents in ((3, ["a", "b"]), (4, ["a", "a", "b"])):
+            router = pair(second=0.3)
+            for run in many(router, deliveries, "earlier"):
+                Clock().play(run)
+            clock = Clock(refuses("lost", only="a")).play(TaskRun(router, one_step()))
+            self.assertEqual(clock.agents, agents)
+
     def test_a_stall_counts_only_if_the_agent_was_given_a_fair_time(self):
         self.assertEqual(first_choice(self.after_losses(5, stall_after_ms=10), 10), ["a"])
         self.assertEqual(first_choice(self.after_losses(3, stall_after_ms=2000), 2000), ["b"])

@@ -1,5 +1,6 @@
 """All that has been learned about a roster, and the one place where it changes."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -187,8 +188,10 @@ class Learner:
         def usual_bill(bill: Bill | None, billing: Billing) -> Bill | None:
             if bill is None:
                 return None
-            _, bills = billing.compared(bill, lesson.size)
-            return bill.over(failed.dearness(bills.spread)) if bills.weight else bill
+            figure, bills = billing.compared(bill, lesson.size)
+            if not bills.weight or math.isclose(figure or 0.0, bills.last):  # a flat price
+                return bill
+            return bill.over(failed.dearness(bills.spread))
 
         cost = usual_bill(lesson.cost, record.cost)
         latency = usual_bill(lesson.latency, record.latency)

@@ -110,7 +110,7 @@ class Core:
             agents = self.roster.agents
             assignees = check_plan(assignments, checkpoint, agents)
             table = self._table(checkpoint, {*assignees, *(checkpoint.holders & agents.keys())})
-        plan = table.plan([table.rows[agent][index] for index, agent in enumerate(assignees)])
+        plan = table.plan(table.cells_of(assignees))
         staying_put = table.staying_put()
         return describe(plan, table, itemise(staying_put, table) if staying_put else None, {})
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from .schedule import Edge, Schedule, tails
-from .table import Cell, Table
-from .teams import FIGURES, Team, Totals, least_durations
+from .table import Table
+from .teams import Team, Totals
 from .utility import Rank
 
 # Branching copies a partial plan, so past this many steps only the best one goes on. That keeps
@@ -20,17 +20,18 @@ HORIZON = 128
 WORST: Rank = (math.inf, math.inf, math.inf)
 
 # Plain tuples, since thousands are made for one decision.
-# totals, team size, whether anything has changed hands, cells, schedule
-_Partial = tuple[Totals, int, bool, list[Cell], Schedule]
-# bound, parent, the next cell, and with that cell: totals, team size, its end, its new edges
-_Child = tuple[Rank, _Partial, Cell, Totals, int, float, list[Edge]]
+# totals, team size, whether anything has changed hands, schedule
+_Partial = tuple[Totals, int, bool, Schedule]
+# bound, totals, team size, whether anything has changed hands, and then the parent's schedule with
+# what is to be added to it: an agent, its end and its new edges
+_Child = tuple[Rank, Totals, int, bool, Schedule, str, float, list[Edge]]
 
 _bound = itemgetter(0)
 
 
 @dataclass(slots=True)
 class Result:
-    plans: list[tuple[Rank, list[Cell]]]  # each with its bound, best first
+    plans: list[tuple[Rank, list[str]]]  # the bound and the agents of each, best first
     dropped: Rank  # the best bound that the beam had no room for
     effort: int  # partial plans ranked
 
@@ -39,7 +40,7 @@ def assign(table: Table, team: Team, width: int, to_beat: Rank) -> Result:
     """The team's best plans, leaving out any that cannot beat the given rank."""
     search = _Beam(table, team, to_beat)
     children = search.children(
-        [(team.totals, len(team.members), team.switched, [], Schedule(table.seats))], 0
+        [(team.totals, len(team.members), team.switched, Schedule(table.seats))], 0
     )
     dropped = WORST
     for index in range(1, len(table.steps)):
@@ -51,18 +52,19 @@ def assign(table: Table, team: Team, width: int, to_beat: Rank) -> Result:
         children = search.children(_extended(children[:room]), index)
     if len(children) > width:
         dropped = min(dropped, _bound(children[width]))
-    plans = [(bound, [*cells, cell]) for bound, (*_, cells, _), cell, *_ in children[:width]]
+    plans = [(bound, [*s.agents, agent]) for bound, _, _, _, s, agent, _, _ in children[:width]]
     return Result(plans, dropped, search.effort)
 
 
 def _extended(children: list[_Child]) -> list[_Partial]:
+    """A parent's schedule is copied for each child but the last, which takes it over."""
     beam = []
-    for _, (_, _, switched, cells, schedule), cell, totals, size, end, edges in children:
-        if len(children) > 1:
-            cells, schedule = cells[:], schedule.copy()
-        cells.append(cell)
-        schedule.add(cell.agent, end, edges)
-        beam.append((totals, size, switched or cell.moved, cells, schedule))
+    heirs = {schedule: agent for _, _, _, _, schedule, agent, _, _ in children}
+    for _, totals, size, switched, schedule, agent, end, edges in children:
+        if heirs[schedule] != agent:
+            schedule = schedule.copy()
+        schedule.add(agent, end, edges)
+        beam.append((totals, size, switched, schedule))
     return beam
 
 
@@ -71,24 +73,22 @@ class _Beam:
         self.effort = len(table.steps)
         self._table, self._team, self._to_beat = table, team, to_beat
         self._rows = [table.rows[agent] for agent in team.members]
-        self._tails = tails(table.steps, least_durations(team.ideals))
+        self._tails = tails(table.steps, [duration for _, _, _, duration, _ in team.ideals])
         # Nobody joins without a step. An owner may idle, but not beside just one peer.
         may_idle = table.owner if len(team.members) > 2 or team.open else None
-        self._workers = {agent for agent in team.members if agent != may_idle}
+        self._workers = {*team.members} - {may_idle}
 
     def children(self, beam: list[_Partial], index: int) -> list[_Child]:
         """Each way to add this step to each partial plan, best bound first."""
         table, team, to_beat, workers = self._table, self._team, self._to_beat, self._workers
         step, tail, rank = table.steps[index], self._tails[index], table.objective.rank
-        ideal = team.ideals[index * FIGURES : (index + 1) * FIGURES]
-        best_logit, best_gain, minus_cost, minus_duration, minus_shortfall = ideal
+        best_logit, best_gain, least_cost, least_duration, least_shortfall = team.ideals[index]
         is_open, context, smallest = team.open, team.context, team.smallest
         column = table.columns[index] if is_open else [r[index] for r in self._rows if index in r]
         hands, steps_left = team.hands, len(table.steps) - index
 
         children: list[_Child] = []
-        for partial in beam:
-            totals, old_size, switched, _, schedule = partial
+        for totals, old_size, switched, schedule in beam:
             cells = column
             if steps_left <= len(workers):
                 idle = workers.difference(schedule.free_at)
@@ -100,9 +100,9 @@ class _Beam:
                 quality, weakest, gain, cost, work, shortfall = totals
                 quality += step.share * (logit - best_logit)
                 gain += cell.gain - best_gain
-                cost += cell.cost + minus_cost
-                work += duration + minus_duration
-                shortfall += cell.shortfall + minus_shortfall
+                cost += cell.cost - least_cost
+                work += duration - least_duration
+                shortfall += cell.shortfall - least_shortfall
                 if logit < weakest:
                     weakest = logit
                 if cell.moved and not switched:
@@ -126,6 +126,7 @@ class _Beam:
                 bound = rank(context, quality, weakest, gain, cost, makespan, edges, shortfall)
                 if bound < to_beat:
                     bounded = quality, weakest, gain, cost, work, shortfall
-                    children.append((bound, partial, cell, bounded, size, end, new_edges))
+                    moved = switched or cell.moved
+                    children.append((bound, bounded, size, moved, schedule, agent, end, new_edges))
         children.sort(key=_bound)
         return children

@@ -11,6 +11,7 @@ from ..model.errors import InputError
 from ..model.graph import dependency_order
 from ..model.state import ExecutionState, StepProgress, steps_in_flight
 from ..model.task import Requirement, Task, skill_of
+from ..model.value import quickly
 
 FRESH = ExecutionState()
 _NOT_STARTED = StepProgress(0.0)
@@ -32,8 +33,15 @@ class Demands(NamedTuple):
 def demands_of(step: Requirement, task: Task, state: ExecutionState = FRESH) -> Demands:
     permissions = frozenset(task.required_permissions).union(step.permissions)
     barred = state.barred_agents.get(step.name, ())
-    modes = step.input_modes, step.output_modes
-    return Demands(state.failed_agents, permissions, step.skill, barred, *modes)
+    demands = (
+        state.failed_agents,
+        permissions,
+        step.skill,
+        barred,
+        step.input_modes,
+        step.output_modes,
+    )
+    return quickly(Demands, demands)
 
 
 @dataclass(slots=True)
@@ -79,19 +87,23 @@ class Checkpoint:
             self._check_names(in_flight)
         self.bids = self._sort_bids(bids)
         self.steps = self._open_steps(in_flight)
-        self.open_share = sum(step.share for step in self.steps)
-        # A step's own past attempts lower its estimates, so they need no term of their own.
-        untold = sum(step.share for step in self.steps if step.retry and not step.attempts)
-        self.retry_share = untold / self.open_share
-        self.holders = {step.holder for step in self.steps if step.holder is not None}
+        self.open_share = untold = 0.0
+        self.holders: set[str] = set()
         self.by_skill: dict[str, list[Step]] = {}
         for step in self.steps:
+            self.open_share += step.share
             self.by_skill.setdefault(step.skill, []).append(step)
+            if step.holder is not None:
+                self.holders.add(step.holder)
+            # A step's own past attempts lower its estimates, so they need no term of their own.
+            if step.retry and not step.attempts:
+                untold += step.share
+        self.retry_share = untold / self.open_share
 
-        self.active = {*state.active_agents, *map(self.worker, in_flight)}
-        self.active.update(map(self.worker, state.completed_requirements))
+        started = *in_flight, *state.completed_requirements
+        self.active = {*state.active_agents, *map(self.worker, started)}
         self.handover_loss = 0.0  # work lost when the task itself changes hands
-        if not in_flight and not state.completed_requirements:
+        if not started:
             self._spread_scalar_loss()
 
     def worker(self, name: str) -> str | None:
@@ -128,12 +140,11 @@ class Checkpoint:
     def _open_steps(self, in_flight: Mapping[str, StepProgress]) -> list[Step]:
         state, done = self.state, self.state.completed_requirements
         assigned = state.active_assignments
-        in_flight_first = sorted(self.requirements, key=in_flight.__contains__, reverse=True)
-        open_needs = {
-            name: [need for need in self.requirements[name].depends_on if need not in done]
-            for name in in_flight_first
-            if name not in done
-        }
+        open_needs: dict[str, Collection[str]] = {}
+        for name in sorted(self.requirements, key=in_flight.__contains__, reverse=True):
+            if name not in done:
+                needs = self.requirements[name].depends_on
+                open_needs[name] = [need for need in needs if need not in done] if done else needs
         position = {name: index for index, name in enumerate(dependency_order(open_needs))}
         usual_transferability = self._usual_transferability()
         steps = []
@@ -143,14 +154,20 @@ class Checkpoint:
             progress = in_flight.get(name, _NOT_STARTED)
             transferability = state.artifact_transferability.get(name, usual_transferability)
             attempts = state.past_attempts.get(name, {})
+            work, after, producers = self.work_of(requirement), [], []
+            for need in requirement.depends_on:
+                if need not in done:
+                    after.append(position[need])
+                elif need in assigned:
+                    producers.append(assigned[need])
             steps.append(
                 Step(
                     name,
-                    skill_of(requirement),
+                    work.skill,
                     requirement,
                     share,
-                    [position[need] for need in open_needs[name]],
-                    [assigned[n] for n in requirement.depends_on if n in done and n in assigned],
+                    after,
+                    producers,
                     self.worker(name) if name in in_flight else assigned.get(name),
                     name in in_flight,
                     progress,
@@ -160,7 +177,7 @@ class Checkpoint:
                     bool(attempts or state.failed_agents),
                     state.retries_by_step.get(name, state.retries_left),
                     demands_of(requirement, self.task, state),
-                    self.work_of(requirement),
+                    work,
                 )
             )
         return steps

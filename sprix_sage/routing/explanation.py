@@ -216,6 +216,7 @@ def _trials(plan: Plan, table: Table) -> str:
         for other in column:
             if other.offer.optimism < doubt and _as_known(other, worth) > _as_known(cell, worth):
                 on_trial[cell.agent] = None
+                break
     return f"On trial, as it may be better than is known: {some([*on_trial])}." if on_trial else ""
 
 

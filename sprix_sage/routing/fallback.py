@@ -1,5 +1,6 @@
 """Who would be next if an agent's result were judged a failure, and what that is worth."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -55,10 +56,10 @@ def _for_step(
     estimates: Estimates,
     prices: Prices,
 ) -> Iterator[tuple[str, Fallback]]:
-    (budget, time_ms), worth = room, prices.value * step.share
+    (budget, time_ms), worth, grid = room, prices.value * step.share, prices.grid
 
-    def gain(offer: Offer, quality: float, cost: float, latency_ms: float) -> float:
-        return worth * (quality + offer.optimism) - prices.cost * cost - prices.latency * latency_ms
+    def gain(quality: float, optimism: float, cost: float, latency_ms: float) -> float:
+        return worth * (quality + optimism) - prices.cost * cost - prices.latency * latency_ms
 
     # Whoever is at work now could only be next by being moved off the step and back.
     able = [
@@ -70,21 +71,30 @@ def _for_step(
         and agent not in step.attempts
     ]
     if len(able) > _WEIGHED:
-        able.sort(key=lambda each: -gain(each[1], each[1].quality, *each[2:]))
+        able.sort(key=lambda each: -gain(each[1].quality, each[1].optimism, *each[2:]))
         del able[_WEIGHED:]
+    # Ablest first, since no later one can then do better on a hard step than the one before it.
+    ranked = [
+        (place, agent, offer, cost + estimates.candidates[agent].fee, latency_ms)
+        for place, (agent, offer, cost, latency_ms) in enumerate(able)
+    ]
+    ranked.sort(key=lambda each: -each[2].quality)
 
     for first, own in offers:
         hardness = estimates.correlations.hardness(with_score(NO_TRIES, 0.0, own.quality))
-        best, best_gain = None, 0.0
+        best, to_beat, quality = None, (-math.inf, 0), 1.0
         left = budget - own.cost - estimates.candidates[first].fee
-        for agent, offer, cost, latency_ms in able:
-            cost += estimates.candidates[agent].fee
-            if agent != first and cost <= left and own.latency_ms + latency_ms <= time_ms:
-                quality = hardness.quality(offer.quality)
-                cost *= hardness.dearness(offer.cost_spread)
-                latency_ms *= hardness.dearness(offer.latency_spread)
-                found = prices.grid + gain(offer, quality, cost, latency_ms)
-                if best is None or found > best_gain:
-                    best, best_gain = Fallback(agent, own.failure, quality, cost, latency_ms), found
+        for place, agent, offer, cost, latency_ms in ranked:
+            if agent == first or cost > left or own.latency_ms + latency_ms > time_ms:
+                continue
+            # A failure makes no bill smaller, so this is the most that the agent could gain.
+            if grid + gain(quality, offer.optimism, cost, latency_ms) < to_beat[0]:
+                continue
+            quality = hardness.quality(offer.quality)
+            cost *= hardness.dearness(offer.cost_spread)
+            latency_ms *= hardness.dearness(offer.latency_spread)
+            found = grid + gain(quality, offer.optimism, cost, latency_ms), -place
+            if found > to_beat:
+                best, to_beat = Fallback(agent, own.failure, quality, cost, latency_ms), found
         if best:
             yield first, best

@@ -82,7 +82,8 @@ def tails(steps: Sequence[Step], durations: Sequence[float]) -> list[float]:
     later = [0.0] * len(durations)
     for index in reversed(range(len(durations))):
         for earlier in steps[index].after:
-            later[earlier] = max(later[earlier], later[index] + durations[index])
+            if later[index] + durations[index] > later[earlier]:
+                later[earlier] = later[index] + durations[index]
     return later
 
 

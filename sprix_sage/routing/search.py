@@ -73,8 +73,8 @@ class Search:
         table, width = self._table, self._table.settings.assignment_beam_width
         greedy = [_just_past(bound) for bound, _ in assign(table, team, 1, WORST).plans]
         for to_beat in (*greedy, WORST):
-            for _, cells in assign(table, team, width, to_beat).plans:
-                return table.plan(cells)
+            for _, agents in assign(table, team, width, to_beat).plans:
+                return table.plan_for(agents)
         return None
 
     def _ablest(self, team: Team) -> Plan:
@@ -126,9 +126,9 @@ class Search:
         """Search one team, and return it with a tighter bound unless that settled it."""
         result = assign(self._table, team, width, self._to_beat)
         self.effort += result.effort
-        for bound, cells in result.plans:
+        for bound, agents in result.plans:
             if bound < self._to_beat:
-                self._consider(self._table.plan(cells))
+                self._consider(self._table.plan_for(agents))
         bound = max(result.dropped, team.bound)
         return [replace(team, bound=bound)] if bound < self._to_beat else []
 

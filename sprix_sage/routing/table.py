@@ -72,21 +72,26 @@ class Table:
         self.scales = Scales(estimates.cost_scale, estimates.latency_scale)
         self.prices = prices or Prices.of(settings, checkpoint, self.scales)
         self.team_limit = settings.max_collaborators + 1
-        self.fees = {agent: each.fee for agent, each in estimates.candidates.items()}
-        self.owner = checkpoint.owner if checkpoint.owner in self.fees else None
-        self.settled_quality = sum(s.share * logit(s.quality) for s in estimates.completed.values())
+        self.owner = checkpoint.owner if checkpoint.owner in estimates.candidates else None
+        self.settled_quality = 0.0
+        for done in estimates.completed.values():
+            self.settled_quality += done.share * logit(done.quality)
         # Failures make replanning the expected thing, so it is charged less.
         self.friction = checkpoint.task.replan_friction / (1 + checkpoint.state.failure_count)
-        self._synergy = {a: c.synergy for a, c in estimates.candidates.items() if c.synergy}
 
-        self.seats = {
-            agent: min(each.seats, len(self.steps))
-            for agent, each in estimates.candidates.items()
-            if each.seats > 1
-        }
+        self.rows: dict[str, dict[int, Cell]] = {}
+        self.fees: dict[str, float] = {}
+        self.synergy: dict[str, Mapping[str, float]] = {}  # of the agents that have any
+        self.seats: dict[str, int] = {}  # of the agents that have several
+        for agent, candidate in estimates.candidates.items():
+            self.rows[agent], self.fees[agent] = {}, candidate.fee
+            if candidate.synergy:
+                self.synergy[agent] = candidate.synergy
+            if candidate.seats > 1:
+                self.seats[agent] = min(candidate.seats, len(self.steps))
+
         offers = estimates.offers_by_step(self.names)
         backups = fallbacks(checkpoint, estimates, offers, self.prices)
-        self.rows: dict[str, dict[int, Cell]] = {agent: {} for agent in self.fees}
         self.columns = [
             self._column(index, step, offers[step.name], backups.get(step.name, EMPTY))
             for index, step in enumerate(self.steps)
@@ -130,24 +135,25 @@ class Table:
 
     def context(self, team: Collection[str]) -> float:
         """The success model's log odds before any step is counted."""
+        return self.context_at(len(team), mean_synergy(team, self.synergy) if self.synergy else 0.0)
+
+    def context_at(self, size: int, synergy: float = 0.0) -> float:
         model, retry = self.estimates.success_model, self.checkpoint.retry_share
-        synergy = mean_synergy(team, self._synergy) if self._synergy else 0.0
-        return context_log_odds(model, len(team) - 1, synergy, retry)
+        return context_log_odds(model, size - 1, synergy, retry)
 
     def best_context(self, smallest: int) -> float:
         """The most that `context` gives to any team of at least this size."""
-        model, retry = self.estimates.success_model, self.checkpoint.retry_share
-        synergy = max([0.0, *(max(pairs.values()) for pairs in self._synergy.values())])
+        synergy = max([0.0, *(max(pairs.values()) for pairs in self.synergy.values())])
         sizes = smallest, max(smallest, len(self.rows))
-        return max(context_log_odds(model, size - 1, synergy, retry) for size in sizes)
+        return max(self.context_at(size, synergy) for size in sizes)
 
     def hands(self, team: Collection[str]) -> int:
         """The most steps that these agents can work on at once."""
         return sum([self.seats.get(agent, 1) for agent in team]) if self.seats else len(team)
 
-    def crowding(self, size: int) -> int:
+    def crowding(self, size: int) -> float:
         """A team's shortfall for its size. One agent too many outweighs every missed minimum."""
-        return (size - self.team_limit) * (len(self.steps) + 1) if size > self.team_limit else 0
+        return (size - self.team_limit) * (len(self.steps) + 1.0) if size > self.team_limit else 0.0
 
     def staying_put(self) -> Plan | None:
         """Assigned steps stay and the owner takes the rest, if the filter allows it."""
@@ -157,19 +163,23 @@ class Table:
 
     def plan_for(self, agents: Sequence[str]) -> Plan | None:
         try:
-            cells = [self.rows[agent][index] for index, agent in enumerate(agents)]
+            cells = self.cells_of(agents)
         except KeyError:
             return None
         return self.plan(cells)
 
+    def cells_of(self, agents: Sequence[str]) -> list[Cell]:
+        return [self.rows[agent][index] for index, agent in enumerate(agents)]
+
     def plan(self, cells: Sequence[Cell]) -> Plan:
         schedule = Schedule(self.seats)
         gain = cost = shortfall = loss = 0.0
-        moved = False
+        moved, logits = False, []
         for step, cell in zip(self.steps, cells):
             end, edges = schedule.preview(step, cell.agent, cell.duration)
             schedule.add(cell.agent, end, edges)
             gain, cost, shortfall = gain + cell.gain, cost + cell.cost, shortfall + cell.shortfall
+            logits.append(cell.logit)
             if cell.moved:
                 moved, loss = True, loss + step.loss
 
@@ -180,7 +190,6 @@ class Table:
         fee = sum(map(self.fees.__getitem__, team))
         gain += self.prices.gain(fee, handover_loss + self.friction * switched)
         topology = schedule.topology(self.steps, team)
-        logits = [cell.logit for cell in cells]
         log_odds = self.context(team), *step_features(self.settled_quality, self.shares, logits)
         margins = self._margins(cells)
         shortfall += self.crowding(len(team))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from operator import attrgetter
 
 from .table import Cell, Table
@@ -13,11 +14,10 @@ _TEAMS_PER_WIDTH = 128
 # Larger teams are too many to list, and are left to the search over everyone.
 _LARGEST_LISTED = 5
 
-# The ideal point of each step in turn: the best logit, gain, cost, duration and shortfall within
-# reach. The last three are negated, so that joining two agents' is one pass that keeps the greater.
-Ideals = list[float]
-FIGURES = 5
-_OUT_OF_REACH = (-math.inf,) * FIGURES
+# The ideal point of one step: the best logit, gain, cost, duration and shortfall within reach.
+Ideal = tuple[float, float, float, float, float]
+Ideals = list[Ideal]
+_OUT_OF_REACH: Ideal = (-math.inf, -math.inf, math.inf, math.inf, math.inf)
 
 # Over all steps: weighted logit, lowest logit, gain, cost, duration and shortfall.
 Totals = tuple[float, float, float, float, float, float]
@@ -53,16 +53,21 @@ class Teams:
         if sum(sorted(map(len, table.rows.values()))[-largest:]) < steps:
             return  # even the most versatile agents cannot cover the task
 
-        ideals = {agent: _ideals_of_row(row, steps) for agent, row in table.rows.items()}
-        self.solos = self._able({(agent,): own for agent, own in ideals.items()})
+        ideals = {}
+        for agent, row in table.rows.items():
+            ideals[agent] = own = [_OUT_OF_REACH] * steps
+            for index, cell in row.items():
+                own[index] = _ideal_of(cell)
+        self.solos = self._able({(agent,): own for agent, own in ideals.items()}, 1)
         self._grow(ideals, min(largest, _LARGEST_LISTED))
         self.listed.sort(key=attrgetter("bound"))
 
     def everyone(self) -> Team:
         """The part of the search that holds all teams larger than `listed_size`."""
-        columns = self._table.columns
-        ideals = [max(figure) for column in columns for figure in zip(*map(_ideals_of, column))]
-        return self._team(self._required, ideals, self.listed_size + 1, is_open=True)
+        ideals = [
+            reduce(_joined, [[_ideal_of(c)] for c in cells])[0] for cells in self._table.columns
+        ]
+        return self._able({self._required: ideals}, self.listed_size + 1, is_open=True)[0]
 
     def _grow(self, ideals: dict[str, Ideals], largest: int) -> None:
         """Add one peer at a time, to every team of a size or else to the most promising."""
@@ -79,62 +84,78 @@ class Teams:
             for members, joint in level.items():
                 for peer, own in ideals.items():
                     if peer not in members and (team := (*sorted((*members, peer)),)) not in grown:
-                        grown[team] = [a if a > b else b for a, b in zip(joint, own)]
-            level, able = grown, self._able(grown)
+                        grown[team] = _joined(joint, own)
+            level, able = grown, self._able(grown, size)
             self.listed += able
 
-    def _able(self, level: dict[_Members, Ideals]) -> list[Team]:
-        return [
-            self._team(members, ideals, len(members))
-            for members, ideals in level.items()
-            if -math.inf not in ideals[::FIGURES]
-        ]
+    def _able(self, level: dict[_Members, Ideals], size: int, is_open: bool = False) -> list[Team]:
+        """Those teams of one size that can cover the task, with their bounds."""
+        table, owner, holders = (
+            self._table,
+            self._table.checkpoint.owner,
+            self._table.checkpoint.holders,
+        )
+        context = table.best_context(size) if is_open else table.context_at(size)
+        hands, crowding = table.hands(table.rows) if is_open else size, table.crowding(size)
+        teams = []
+        for members, ideals in level.items():
+            if _OUT_OF_REACH in ideals:
+                continue
+            if table.synergy and not is_open:
+                context = table.context(members)
+            if table.seats and not is_open:
+                hands = table.hands(members)
+            switched, handoff, cost = False, 0.0, 0.0
+            if owner is not None and owner not in members:
+                switched, handoff = True, table.friction + table.checkpoint.handover_loss
+            elif holders and not (is_open or holders.issubset(members)):
+                switched, handoff = True, table.friction
+            for agent in members:
+                cost += table.fees[agent]
 
-    def _team(self, members: _Members, ideals: Ideals, size: int, is_open: bool = False) -> Team:
-        table, checkpoint = self._table, self._table.checkpoint
-        context = table.best_context(size) if is_open else table.context(members)
-        switched, handoff, fee, fees = False, 0.0, 0.0, table.fees
-        if checkpoint.owner is not None and checkpoint.owner not in members:
-            switched, handoff = True, table.friction + checkpoint.handover_loss
-        elif checkpoint.holders and not (is_open or checkpoint.holders.issubset(members)):
-            switched, handoff = True, table.friction
-        for agent in members:
-            fee += fees[agent]
-
-        # This is the search's own fast bound. Plans get their features from `step_features`.
-        quality, weakest, gain = table.settled_quality, math.inf, table.prices.gain(fee, handoff)
-        cost, work, figures = fee, 0.0, iter(ideals)
-        shortfall = table.crowding(size) if size > table.team_limit else 0.0
-        for share, logit, own_gain, minus_cost, minus_work, minus_shortfall in zip(
-            table.shares, figures, figures, figures, figures, figures
-        ):
-            quality += share * logit
-            gain += own_gain
-            cost -= minus_cost
-            work -= minus_work
-            shortfall -= minus_shortfall
-            if logit < weakest:
-                weakest = logit
-        hands = table.hands(table.rows if is_open else members) if is_open or table.seats else size
-        rank = table.objective.rank
-        bound = rank(context, quality, weakest, gain, cost, work / hands, size - 1, shortfall)
-        totals = quality, weakest, gain, cost, work, shortfall
-        return Team(bound, members, is_open, size, ideals, totals, context, hands, switched)
+            # This is the search's own fast bound. Plans get their features from `step_features`.
+            quality, weakest, gain = (
+                table.settled_quality,
+                math.inf,
+                table.prices.gain(cost, handoff),
+            )
+            work, shortfall = 0.0, crowding
+            for share, (logit, own_gain, own_cost, duration, short) in zip(table.shares, ideals):
+                quality += share * logit
+                gain += own_gain
+                cost += own_cost
+                work += duration
+                shortfall += short
+                if logit < weakest:
+                    weakest = logit
+            bound = table.objective.rank(
+                context, quality, weakest, gain, cost, work / hands, size - 1, shortfall
+            )
+            totals = quality, weakest, gain, cost, work, shortfall
+            teams.append(
+                Team(bound, members, is_open, size, ideals, totals, context, hands, switched)
+            )
+        return teams
 
 
-def least_durations(ideals: Ideals) -> list[float]:
-    return [-duration for duration in ideals[3::FIGURES]]
+def _ideal_of(cell: Cell) -> Ideal:
+    return cell.logit, cell.gain, cell.cost, cell.duration, cell.shortfall
 
 
-def _ideals_of(cell: Cell) -> tuple[float, ...]:
-    return cell.logit, cell.gain, -cell.cost, -cell.duration, -cell.shortfall
-
-
-def _ideals_of_row(row: dict[int, Cell], steps: int) -> Ideals:
-    ideals: Ideals = []
-    for index in range(steps):
-        ideals += _ideals_of(row[index]) if index in row else _OUT_OF_REACH
-    return ideals
+def _joined(ours: Ideals, theirs: Ideals) -> Ideals:
+    """The better of each figure. This is several times faster than calling `max` and `min`."""
+    return [
+        (
+            logit if logit > logit2 else logit2,
+            gain if gain > gain2 else gain2,
+            cost if cost < cost2 else cost2,
+            time if time < time2 else time2,
+            short if short < short2 else short2,
+        )
+        for (logit, gain, cost, time, short), (logit2, gain2, cost2, time2, short2) in zip(
+            ours, theirs
+        )
+    ]
 
 
 def _most_promising(
@@ -144,7 +165,7 @@ def _most_promising(
     bounds = {team.members: team.bound for team in able}
 
     def promise(members: _Members) -> tuple[float, ...]:
-        logits = [logit for logit in level[members][::FIGURES] if logit > -math.inf]
+        logits = [logit for logit, _, _, _, _ in level[members] if logit > -math.inf]
         return (-len(logits), *bounds.get(members, (-sum(logits),)))
 
     return {members: level[members] for members in sorted(level, key=promise)[:kept]}

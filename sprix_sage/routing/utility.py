@@ -208,8 +208,10 @@ class Objective:
     ) -> Rank:
         """`gain` is the sum of the terms that are priced step by step or agent by agent."""
         latency, overrun = makespan * (1.0 + self._overhead * edges), 0.0
-        kept = 1.0 - (margins or self._narrowest).forfeit(cost, latency)
-        gain += self._value * kept * success_chance(self._model, context, quality, weakest)
+        margins, value = margins or self._narrowest, self._value
+        if cost > margins.safe_cost or latency > margins.safe_latency:
+            value *= 1.0 - margins.forfeit(cost, latency)
+        gain += value * success_chance(self._model, context, quality, weakest)
         gain -= self._per_ms * latency + self._per_edge * edges
         if cost > self._budget or latency > self._deadline:
             overrun = self.over_budget(cost) + self.over_deadline(latency)

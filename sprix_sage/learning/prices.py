@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from ..model.agent import Agent, slowdown
 from ..model.frozen import EMPTY
@@ -36,7 +35,8 @@ class Price:
     is_share: bool  # of a quote for a whole task, rather than a price of the step's own
 
 
-class Tariff(NamedTuple):
+@dataclass(slots=True)
+class Tariff:
     """An agent's usual price: for a whole task, and for a step of some skills."""
 
     whole: float

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..learning.success import OnlineSuccessModel, logit
 from ..learning.trust import discounted
@@ -33,7 +33,6 @@ class Need:
     steps: int = 0
     units: float = 0.0  # of size
     delay: float = 0.0  # the part of `share` that adds to the task's time
-    takings: dict[str, _Taking | None] = field(default_factory=dict)  # of the agents ranked
 
     def add(self, step: Step, slack: float) -> None:
         self.share += step.share
@@ -78,16 +77,15 @@ class Merit:
         price = self._per_cost * self.cost(x, need) + self._per_ms * self.latency(x, need)
         return self._grid + self._prices.value * need.share * quality - price
 
-    def ranked_for(self, need: Need, pool: Iterable[Listing], stakes: float = 1.0) -> list[Listing]:
+    def ranked_for(
+        self, need: Need, pool: Collection[Listing], stakes: float = 1.0
+    ) -> list[Listing]:
         """`stakes` scales what quality is worth."""
         fee_price, unstaked = self._per_cost * self._fee, (1.0 - stakes) * need.share * self._worth
         ranked = []
-        for x in pool:
-            merit, _, log_odds = taking = self._taking(x, need)
-            is_met = need.is_met_by(x)
-            need.takings[x.agent_id] = taking if is_met else None
-            merit -= fee_price * x.cost.whole + unstaked * log_odds
-            ranked.append((not is_met, not self.fits(x, need), self._grid - merit, x.agent_id, x))
+        for x, (merit, _, log_odds) in zip(pool, self._takings(need, pool)):
+            demerit = self._grid - (merit - (fee_price * x.cost.whole + unstaked * log_odds))
+            ranked.append((not need.is_met_by(x), not self.fits(x, need), demerit, x.agent_id, x))
         return [x for _, _, _, _, x in sorted(ranked)]
 
     def teammates(
@@ -95,8 +93,13 @@ class Merit:
     ) -> list[list[Listing]]:
         """The pool ranked for doing the task alone, and for each place in a likely best team."""
         needs = needs[:_NEEDS_SKETCHED]
-        unfilled = [(-self._prices.unit, 0.0, logit(0.0))] * len(needs)
-        rows = {x.agent_id: self._row(x, needs, unfilled) for x in (*pool, *filter(None, [owner]))}
+        nobody = -self._prices.unit, 0.0, logit(0.0)
+        unfilled, everyone = [nobody] * len(needs), [*pool, *filter(None, [owner])]
+        rows = {x.agent_id: unfilled[:] for x in everyone}
+        for index, need in enumerate(needs):
+            able = [x for x in everyone if need.allows(x.agent) and need.is_met_by(x)]
+            for x, taking in zip(able, self._takings(need, able)):
+                rows[x.agent_id][index] = taking
 
         def ranked_beside(members: list[Listing]) -> list[Listing]:
             joint = [max(column) for column in zip(unfilled, *(rows[x.agent_id] for x in members))]
@@ -117,30 +120,21 @@ class Merit:
             queues.append(ranked_beside([x for x in team if x is not leaver]))
         return [solo, *queues]
 
-    def _taking(self, x: Listing, need: Need) -> _Taking:
-        skill, share, cost, time = need.step.skill, need.share, x.cost, x.latency
-        log_odds = logit(discounted(x.scores[skill]))
-        if cost.by_step or time.by_step:
-            bill = cost.of(skill, share * self._after_fee, need.steps, need.units)
-            delay = self.latency(x, need) * need.delay / share
-        else:
-            bill, delay = (
-                cost.whole * share * self._after_fee,
-                time.whole * self._scope * need.delay,
-            )
-        price = self._per_cost * bill + self._per_ms * delay
-        return share * self._worth * log_odds - price, bill, log_odds
-
-    def _row(self, x: Listing, needs: Sequence[Need], unfilled: list[_Taking]) -> list[_Taking]:
-        row = []
-        for need, nobody in zip(needs, unfilled):
-            if x.agent_id in need.takings:
-                row.append(need.takings[x.agent_id] or nobody)
-            elif need.allows(x.agent) and need.is_met_by(x):
-                row.append(self._taking(x, need))
+    def _takings(self, need: Need, pool: Iterable[Listing]) -> list[_Taking]:
+        skill, share, takings = need.step.skill, need.share, []
+        for x in pool:
+            log_odds = x.log_odds.get(skill)
+            if log_odds is None:
+                log_odds = x.log_odds[skill] = logit(discounted(x.scores[skill]))
+            if x.cost.by_step or x.latency.by_step:
+                bill = x.cost.of(skill, share * self._after_fee, need.steps, need.units)
+                delay = self.latency(x, need) * need.delay / share
             else:
-                row.append(nobody)
-        return row
+                bill = x.cost.whole * share * self._after_fee
+                delay = x.latency.whole * self._scope * need.delay
+            price = self._per_cost * bill + self._per_ms * delay
+            takings.append((share * self._worth * log_odds - price, bill, log_odds))
+        return takings
 
     def _demerit(self, joint: list[_Taking], row: list[_Taking], quotes: float) -> float:
         """Of a team with one more member, where each need goes to whoever merits it most."""

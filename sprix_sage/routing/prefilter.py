@@ -127,7 +127,7 @@ class Prefilter:
             ranked = (x for x in ranked if x.agent_id not in self._passed_over)
         return (x for x in ranked if allows(x.agent))
 
-    def _heads(self, need: Need, depth: int, merit: Merit) -> Iterable[Listing]:
+    def _heads(self, need: Need, depth: int, merit: Merit) -> Collection[Listing]:
         """The first few permitted agents in every order, and the bidders."""
         pool, fitting, longest = {}, 0, max(depth, _LONGEST_WALK)
         for x in islice(self._permitted(need, Order.SCORE), longest):

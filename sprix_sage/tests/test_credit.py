@@ -108,6 +108,15 @@ class SuccessModel(unittest.TestCase):
             router.record_outcome(router.route(TASK), outcome)
         self.assertAlmostEqual(router.route(TASK).success_probability, 0.3, delta=0.08)
 
+    def test_it_is_taught_with_the_weakest_open_step(self):
+        """A surprise moves a weight the way that its feature points: here, below even odds."""
+        agents = [Agent("a", {"x": 0.95, "y": 0.1}, 1, 100)]
+        for success, direction in ((1.0, -1), (0.0, +1)):
+            router = SAGERouter(agents)
+            router.record_outcome(router.route(TASK), success)
+            moved = router.export_state()["success_model"]["weakest"] - OnlineSuccessModel().weakest
+            self.assertGreater(moved * direction, 0)
+
     def test_other_priors_change_the_forecast(self):
         router = SAGERouter([coder("a", 0.5)], success_model=OnlineSuccessModel(bias=1.0))
         self.assertAlmostEqual(router.route(one_step()).success_probability, 0.731, places=3)

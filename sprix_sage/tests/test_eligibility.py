@@ -1,5 +1,6 @@
 import pickle
 import unittest
+from unittest import mock
 
 from sprix_sage import (
     Agent,
@@ -10,6 +11,7 @@ from sprix_sage import (
     SAGERouter,
     Task,
 )
+from sprix_sage.routing.eligibility import RULES, Reason, filter_for
 
 from .cases import coder, one_step, random_case
 
@@ -113,3 +115,23 @@ class MediaTypes(unittest.TestCase):
     def test_an_agent_reads_every_input_but_need_write_only_one_output(self):
         self.assertFalse(self.suits("input_modes", ["text"], ["text", "image/png"]))
         self.assertTrue(self.suits("output_modes", ["text"], ["text", "image/png"]))
+
+
+class OneListOfRules(unittest.TestCase):
+    def test_a_rule_added_to_the_list_alone_is_obeyed_and_gives_its_reason(self):
+        def abroad(agent, demands):
+            return Reason("abroad") if agent.agent_id.startswith("far") else None
+
+        far = [coder(f"far{index}", 0.9) for index in range(50)]
+        filter_for.cache_clear()
+        self.addCleanup(filter_for.cache_clear)
+        with mock.patch.dict(RULES, {abroad: ()}):
+            # The one agent left comes last in every order of the index.
+            near = coder("near", 0.2, cost=9, latency_ms=9000)
+            trace = SAGERouter([*far, near]).route_with_trace(one_step())
+            with self.assertRaisesRegex(NoRouteError, "abroad") as caught:
+                SAGERouter(far).route(one_step())
+        reasons = {agent.agent_id: ("abroad",) for agent in far}
+        self.assertEqual(trace.selected.agents, ("near",))
+        self.assertEqual(trace.excluded_agents, reasons)
+        self.assertEqual(caught.exception.excluded_agents, reasons)

@@ -41,6 +41,16 @@ class Seats(unittest.TestCase):
         self.assertEqual(router.route(one_step(budget=0.5)).agents, ("cheap",))
         self.assertEqual(router.route(one_step(deadline_ms=50)).agents, ("fast",))
 
+    def test_the_shortlist_counts_money_and_time_already_spent(self):
+        odd = [coder("cheap", 0.2, cost=0.1), coder("fast", 0.2, latency_ms=10)]
+        router = SAGERouter([*crowd(500), *odd], candidate_limit=1)
+        for task, state, only in (
+            (one_step(budget=100), ExecutionState(spent=99.5), "cheap"),
+            (one_step(deadline_ms=100_000), ExecutionState(elapsed_ms=99_950), "fast"),
+        ):
+            decision = router.route(task, state=state)
+            self.assertEqual((decision.agents, decision.feasible), ((only,), True))
+
     def test_speed_wins_a_seat_only_for_a_step_that_delays_the_task(self):
         rivals = [Agent("slow", {"x": 0.9}, 1, 2000), Agent("quick", {"x": 0.8}, 1, 200)]
         router = SAGERouter([coder("a", 0.9, latency_ms=1800), *rivals], candidate_limit=2)

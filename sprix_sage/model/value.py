@@ -71,16 +71,25 @@ class Value:
 
 def unchecked(kind: type[V], **values: object) -> V:
     """Build a value from fields that the library made itself, all given and all immutable."""
-    built: V = _thawed(kind)(**values)  # type: ignore[arg-type]
-    built.__class__ = kind
-    return built
+    return builder(kind)(**values)
+
+
+def builder(kind: type[V]) -> Callable[..., V]:
+    """For hot code, `builder(kind)(...)` is `unchecked` without passing every field twice."""
+    build: Callable[..., V] = _thawed(kind)  # type: ignore[arg-type]
+    return build
 
 
 @cache
 def _thawed(kind: type[Value]) -> Any:
-    """A subclass that sets its fields plainly, several times faster than a frozen one can."""
-    plain: Any = make_dataclass(kind.__name__, kind._checks, repr=False, eq=False)
-    methods = {"__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
+    """Frozen fields are slow to set, so this subclass turns into its base only once it is built."""
+
+    def freeze(built: Value) -> None:
+        built.__class__ = kind
+
+    methods: dict[str, Any] = {"__post_init__": freeze}
+    plain: Any = make_dataclass(kind.__name__, kind._checks, namespace=methods, eq=False)
+    methods |= {"__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
     return type(kind.__name__, (kind,), {"__slots__": (), "__init__": plain.__init__, **methods})
 
 

@@ -116,6 +116,8 @@ def listed_steps(agent: Agent, checkpoint: Checkpoint) -> list[Step]:
 
 
 def modes_suit(reads: Collection[str], writes: Collection[str], demands: Demands) -> bool:
+    if not (demands.input_modes or demands.output_modes):
+        return True
     return accepts_all(reads, demands.input_modes) and offers_any(writes, demands.output_modes)
 
 

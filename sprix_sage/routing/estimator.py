@@ -10,7 +10,7 @@ from ..model.checks import MIN_AMOUNT
 from ..model.decision import StepEstimate
 from ..model.frozen import EMPTY, FrozenMap
 from ..model.state import Condition
-from ..model.value import quickly, unchecked
+from ..model.value import builder, quickly
 from ..model.work import NO_TRIES
 from .begun import BegunStep
 from .checkpoint import Checkpoint, Step
@@ -51,8 +51,7 @@ class Estimator:
         if owner and owner.agent_id not in allowed and meets(owner, checkpoint.demands):
             allowed |= {owner.agent_id: []} | allowed_steps([owner], checkpoint)
         candidates = {a: self._candidate(roster[a], allowed, fee) for a in sorted(allowed)}
-        return unchecked(
-            Estimates,
+        return builder(Estimates)(
             owner_id=checkpoint.owner,
             candidates=FrozenMap(candidates),
             completed=self._completed() if checkpoint.state.completed_requirements else EMPTY,
@@ -84,8 +83,7 @@ class Estimator:
         ratio = (
             expected / quoted if quoted >= MIN_AMOUNT else self._predictor.tariffs(agent)[0].ratio
         )
-        return unchecked(
-            Candidate,
+        return builder(Candidate)(
             offers=FrozenMap(offers),
             quoted_fee=fee * quote,
             fee=fee * quote * ratio,
@@ -173,8 +171,7 @@ class Estimator:
     ) -> StepEstimate:
         checkpoint, state = self._checkpoint, self._checkpoint.state
         score, trust = state.scores.get(work.name), forecast.trust if forecast else ORDINARY_CLAIM
-        return unchecked(
-            StepEstimate,
+        return builder(StepEstimate)(
             agent_id=state.active_assignments.get(work.name),
             skill=work.skill,
             share=checkpoint.requirements[work.name].weight / checkpoint.total_weight,

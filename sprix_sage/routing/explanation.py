@@ -8,7 +8,7 @@ from ..model.decision import RouteDecision, StepEstimate, Violation
 from ..model.frozen import FrozenMap
 from ..model.state import Mode
 from ..model.text import printable, some
-from ..model.value import fingerprint, unchecked
+from ..model.value import builder, fingerprint
 from ..model.work import NO_TRIES
 from .table import Cell, Plan, Table
 from .utility import Amounts, breach
@@ -55,8 +55,7 @@ def describe(
         diagnostics["success_with_fallbacks"] = items.eventual_chance
         diagnostics["cost_with_fallbacks"] = _cost_with_fallbacks(plan)
     task = table.checkpoint.task
-    return unchecked(
-        RouteDecision,
+    return builder(RouteDecision)(
         mode=mode,
         agents=tuple(plan.team),
         assignments=FrozenMap(zip(table.names, plan.assignees)),
@@ -152,8 +151,7 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
     for step, cell in zip(table.steps, plan.cells):
         offer, candidate = cell.offer, table.estimates.candidates[cell.agent]
         part_of_fee = step.share / work[cell.agent]
-        steps[step.name] = unchecked(
-            StepEstimate,
+        steps[step.name] = builder(StepEstimate)(
             agent_id=cell.agent,
             skill=step.skill,
             share=step.share,

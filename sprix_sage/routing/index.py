@@ -55,7 +55,7 @@ class Order(Enum):
     def figure(self, skill: str) -> Callable[[Listing], float]:
         if self is Order.CLAIM:
             return lambda listing: -listing.agent.skills[skill]
-        if self is Order.SCORE or self is Order.PROVEN:
+        if self in _BY_SCORE:
             return lambda listing: -listing.scores[skill]
         if self is Order.COST:
             return lambda listing: listing.cost.of(skill, 1.0, 1, 0.0)
@@ -64,14 +64,17 @@ class Order(Enum):
         return attrgetter(self.value)
 
     def key(self, skill: str) -> Callable[[Listing], tuple[float, str]]:
+        if self in _BY_SCORE:  # in one call, since every result moves an agent in these
+            return lambda listing: (-listing.scores[skill], listing.agent_id)
         figure = self.figure(skill)
         return lambda listing: (figure(listing), listing.agent_id)
 
     def lists(self, listing: Listing, skill: str) -> bool:
-        return self is not Order.PROVEN or skill in listing.proven
+        return skill in listing.proven or self is not Order.PROVEN
 
 
 _ALL_ORDERS = tuple(Order)
+_BY_SCORE = Order.SCORE, Order.PROVEN
 
 _Shelf = dict[Order, list[Listing]]  # the agents that share a skill and its media types
 
@@ -154,7 +157,7 @@ class Index:
         """Move an agent whose record has changed, though its claims have not."""
         listing = self.listings.get(fresh.agent_id)
         if listing is not None:
-            orders = [Order.SCORE, Order.PROVEN]
+            orders = [*_BY_SCORE]
             orders += [Order.COST] * (fresh.cost != listing.cost)
             orders += [Order.LATENCY] * (fresh.latency != listing.latency)
             self._delete(listing, orders)

@@ -97,7 +97,8 @@ class Merit:
         unfilled, everyone = [nobody] * len(needs), [*pool, *filter(None, [owner])]
         rows = {x.agent_id: unfilled[:] for x in everyone}
         for index, need in enumerate(needs):
-            able = [x for x in everyone if need.allows(x.agent) and need.is_met_by(x)]
+            allows = need.allows
+            able = [x for x in everyone if allows(x.agent) and need.is_met_by(x)]
             for x, taking in zip(able, self._takings(need, able)):
                 rows[x.agent_id][index] = taking
 
@@ -142,7 +143,8 @@ class Merit:
         merit = -self._per_cost * cost
         for theirs, own in zip(joint, row):
             part, part_cost, log_odds = own if own > theirs else theirs
-            merit, cost = merit + part, cost + part_cost
+            merit += part
+            cost += part_cost
             if log_odds < weakest:
                 weakest = log_odds
         merit += self._weakest_worth * weakest

@@ -25,6 +25,7 @@ from .utility import Prices, Scales
 _READ_PER_PLACE = 2
 # Agents read from each of the other orders.
 _READ_BESIDES = 3
+_OTHER_ORDERS = Order.PROVEN, Order.CLAIM, Order.COST, Order.LATENCY, Order.BREADTH
 # How many unaffordable agents to walk past before settling for the cheapest.
 _LONGEST_WALK = 256
 # With a fallback behind it, an agent's quality counts for about this share of its worth.
@@ -136,13 +137,13 @@ class Prefilter:
             if fitting == depth:
                 break
         if fitting == depth or len(pool) == longest:  # or else it holds everyone already
-            pool.update((x.agent_id, x) for x in self._other_heads(need, pool.values(), merit))
+            pool |= {x.agent_id: x for x in self._other_heads(need, pool.values(), merit)}
         pool.update((i, x) for i, x in self._bidders.items() if need.allows(x.agent))
         return pool.values()
 
     def _other_heads(self, need: Need, read: Iterable[Listing], merit: Merit) -> list[Listing]:
         heads: list[Listing] = []
-        for order in (Order.PROVEN, Order.CLAIM, Order.COST, Order.LATENCY, Order.BREADTH):
+        for order in _OTHER_ORDERS:
             heads += islice(self._permitted(need, order), _READ_BESIDES)
 
         def is_viable(listing: Listing) -> bool:
@@ -260,6 +261,8 @@ def _cheapest_and_fastest(
         for figure, limit in ((merit.cost, merit.budget), (merit.latency, merit.deadline))
         if sum(figure(queue[0], need) for need, queue in served) > limit
     ]
+    if not binding:
+        return []
     able = ((need, [x for x in queue if need.is_met_by(x)] or queue) for need, queue in served)
     return [[min(queue, key=partial(f, need=need)) for f in binding] for need, queue in able]
 

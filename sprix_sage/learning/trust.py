@@ -139,21 +139,24 @@ class Fleet:
     ) -> list[tuple[float, float, float]]:
         """The mean, strength and standard error of the belief in each of these skills."""
         noise, specialisation = self._noise, self._specialisation
-        hints = {}  # skill -> the precision of its hint at the agent's level, and the hint
+        hints = {}  # skill -> its pulled claim, the precision of its hint at the level, the hint
         precision, level = 1.0 / self._bluff, 0.0
         for skill, own in results.items():
             if skill not in claims:
                 continue
             certainty = 1.0 / (specialisation + noise / own.tally.weight)
-            hint = certainty * (own.mean - self.pulled_claim(agent_id, skill, claims[skill]))
-            hints[skill] = certainty, hint
+            claim = self.pulled_claim(agent_id, skill, claims[skill])
+            hint = certainty * (own.mean - claim)
+            hints[skill] = claim, certainty, hint
             precision, level = precision + certainty, level + hint
 
         beliefs = []
         for skill in skills:
-            own = results.get(skill, NO_RESULTS)
-            certainty, hint = hints.get(skill, (0.0, 0.0))
-            prior = self.pulled_claim(agent_id, skill, claims[skill])
+            if skill in hints:
+                own, (prior, certainty, hint) = results[skill], hints[skill]
+            else:
+                own, certainty, hint = NO_RESULTS, 0.0, 0.0
+                prior = self.pulled_claim(agent_id, skill, claims[skill])
             prior += (level - hint) / (precision - certainty)
             prior = _LOWEST if prior < _LOWEST else _HIGHEST if prior > _HIGHEST else prior
             strength = noise / (specialisation + 1.0 / (precision - certainty))

@@ -107,8 +107,10 @@ class Index:
         This only narrows the search. The filter decides who may take a step.
         """
         skill, permissions = demands.skill or "", demands.permissions
-        shelves = self._shelves.get(skill, {})
-        rows = [shelf[order] for modes, shelf in shelves.items() if modes_suit(*modes, demands)]
+        rows = []
+        for (reads, writes), shelf in self._shelves.get(skill, {}).items():
+            if modes_suit(reads, writes, demands):
+                rows.append(shelf[order])
         everyone = iter(rows[0] if len(rows) == 1 else heapq.merge(*rows, key=order.key(skill)))
         if not permissions:
             return everyone

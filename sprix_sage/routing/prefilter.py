@@ -123,10 +123,10 @@ class Prefilter:
         return sorted(needs.values(), key=attrgetter("share"), reverse=True)
 
     def _permitted(self, need: Need, order: Order) -> Iterator[Listing]:
-        ranked, allows = self._index.ranked(need.step.demands, order), need.allows
-        if self._passed_over:
-            ranked = (x for x in ranked if x.agent_id not in self._passed_over)
-        return (x for x in ranked if allows(x.agent))
+        allows, passed_over = need.allows, self._passed_over
+        for x in self._index.ranked(need.step.demands, order):
+            if x.agent_id not in passed_over and allows(x.agent):
+                yield x
 
     def _heads(self, need: Need, depth: int, merit: Merit) -> Collection[Listing]:
         """The first few permitted agents in every order, and the bidders."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import re
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from sprix_sage import (
     Task,
 )
 
-ROOT = Path(__file__).parent
+ROOT = Path(__file__).resolve().parent
 STEPS = [Requirement("planning", 0.4), Requirement("coding", 0.6, depends_on=["planning"])]
 
 
@@ -118,7 +119,10 @@ class FaultsOfOtherOrchestrators(unittest.TestCase):
 
 class TheManual(unittest.TestCase):
     def test_its_python_runs_and_prints_what_it_shows(self):
-        blocks = 0
+        blocks, folder = 0, tempfile.TemporaryDirectory()  # for the files that a page writes
+        self.addCleanup(folder.cleanup)
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir(folder.name)
         for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
             namespace = {"__name__": "manual"}
             pattern = r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"

@@ -11,11 +11,9 @@ from .bills import NO_BILLING, Billing
 from .kinds import Kind
 from .update import Lesson
 
-# Results on a skill that an idle agent sits out before its bad record first fades.
-_PATIENCE = 60
-# It is this many for each agent tried, or for each result in a poor record, if that is more. Both
-# bound what retrials cost.
-_PATIENCE_EACH = 10
+# Results on a skill that an idle agent sits out before its bad record first fades: so many for each
+# agent tried, or for each result in a poor record if that is more. Both bound what retrials cost.
+_PATIENCE_PER_AGENT, _PATIENCE_PER_RESULT = 40, 10
 # Each relapse doubles the wait, up to about a thousandfold, so nobody is barred for good.
 _MOST_RELAPSES = 10
 # A proven agent that has lapsed is probed after this many results, and at least this often. An
@@ -72,7 +70,10 @@ class SkillRecord(Value):
             return min(_FIRST_PROBE << doubling, _LONGEST_PROBE)
         if self._scores_poorly(expected) or _is_doubtful(self.cost) or _is_doubtful(self.latency):
             results = self.results.tally.weight if self._scores_poorly(expected) else 0.0
-            return max(_PATIENCE, _PATIENCE_EACH * max(agents_tried, int(results))) << doubling
+            return (
+                max(_PATIENCE_PER_AGENT * max(agents_tried, 1), _PATIENCE_PER_RESULT * int(results))
+                << doubling
+            )
         return None
 
     def faded(self, expected: float) -> "SkillRecord":

@@ -28,6 +28,8 @@ _SPECIALISATION = 0.004, 5.0  # of one skill around its agent's level: 0.06 squa
 _BLUFF = 0.03, 20.0  # of an agent's level around its claims: 0.17 squared
 # A prior counts for this many results: at least one, and never too many to overrule.
 _WEAKEST, _STRONGEST = 1.0, 30.0
+# However poor an agent is at other skills, this share of a claim stands until it is tried.
+_LEAST_KEPT = 1 / 3
 # No prior is certain.
 _LOWEST, _HIGHEST = 0.01, 0.99
 # Fleet sums are whole numbers of this unit, so they do not depend on the order of updates.
@@ -157,7 +159,8 @@ class Fleet:
             else:
                 own, certainty, hint = NO_RESULTS, 0.0, 0.0
                 prior = self.pulled_claim(agent_id, skill, claims[skill])
-            prior += (level - hint) / (precision - certainty)
+            least, prior = _LEAST_KEPT * prior, prior + (level - hint) / (precision - certainty)
+            prior = least if prior < least else prior
             prior = _LOWEST if prior < _LOWEST else _HIGHEST if prior > _HIGHEST else prior
             strength = noise / (specialisation + 1.0 / (precision - certainty))
             doubt = math.sqrt(noise / (strength + own.tally.weight))

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..learning.success import logistic, logit, step_features, success_chance
+from ..learning.success import logit, step_features, success_chance
 from ..model.decision import RouteDecision, StepEstimate, Violation
 from ..model.frozen import FrozenMap
 from ..model.state import Mode
 from ..model.text import printable, some
 from ..model.value import builder, fingerprint
 from ..model.work import NO_TRIES
-from .table import Cell, Plan, Table
+from .table import Plan, Table
 from .utility import Amounts, breach
 
-# An agent is said to be on trial against those with under this share of its doubt.
-_TRIAL = 0.5
+# This much optimism can settle a choice, so the agent that has it is said to be on trial.
+_TRIAL = 0.08
 
 
 @dataclass(slots=True)
@@ -47,7 +47,7 @@ def describe(
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
         _fallbacks(plan, table) if fallbacks else "",
         _comparison(items, staying_put, table),
-        _trials(plan, table) if terms["optimism"] else "",
+        _trials(plan),
         f"It breaks {some(broken)}." if broken else "",
     ]
     diagnostics = {"discarded_work": plan.loss, **diagnostics}
@@ -206,20 +206,9 @@ def _fallbacks(plan: Plan, table: Table) -> str:
     )
 
 
-def _trials(plan: Plan, table: Table) -> str:
-    """Name each agent that has a step only because it may be better than is known."""
-    on_trial: dict[str, None] = {}
-    for step, cell, column in zip(table.steps, plan.cells, table.columns):
-        worth, doubt = table.prices.value * step.share, _TRIAL * cell.offer.optimism
-        for other in column:
-            if other.offer.optimism < doubt and _as_known(other, worth) > _as_known(cell, worth):
-                on_trial[cell.agent] = None
-                break
-    return f"On trial, as it may be better than is known: {some([*on_trial])}." if on_trial else ""
-
-
-def _as_known(cell: Cell, worth: float) -> float:
-    return cell.gain + worth * (logistic(cell.logit) - cell.offer.optimism)
+def _trials(plan: Plan) -> str:
+    named = {cell.agent: None for cell in plan.cells if cell.offer.optimism >= _TRIAL}
+    return f"On trial, as it may be better than is known: {some([*named])}." if named else ""
 
 
 def _comparison(items: Itemised, staying_put: Itemised | None, table: Table) -> str:

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
 from ..model.fields import Amount, Id
 from ..model.value import Value
 from .beliefs import NO_TALLY, Scored, Tally
@@ -90,13 +91,15 @@ def interpolated(points: Sequence[tuple[float, float]], size: float) -> float:
         points[above - 1 if inside else 0],
         points[above if inside else -1],
     )
-    if low == high:
+    if high - low < MIN_AMOUNT:
         return at_low
-    slope = (at_high - at_low) / (high - low)
     if inside:
-        return at_low + slope * (size - low)
+        part = (size - low) / (high - low)
+        return at_low * (1.0 - part) + at_high * part
     edge, at_edge = (high, at_high) if above else (low, at_low)
-    return at_edge + min(max(slope, 0.0), at_edge / edge if edge else 0.0) * (size - edge)
+    slope, steepest = (at_high - at_low) / (high - low), at_edge / edge if edge else 0.0
+    change = min(max(slope, 0.0), steepest) * (size - edge)
+    return at_edge + min(max(change, -at_edge), MAX_AMOUNT)
 
 
 def _by_size(kinds: Sequence[Kind]) -> dict[float, Kind]:

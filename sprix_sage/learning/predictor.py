@@ -94,6 +94,7 @@ class Predictor:
                 times.price(work, latency, is_for_step),
             )
             uncertainty = beta_deviation(trust, strength)
+            optimism = optimism if optimism < 1.0 else 1.0  # no score passes another by more
             forecasts.append(
                 Forecast(trust, uncertainty, confidence, quality, optimism, dispersion, price, time)
             )

@@ -109,7 +109,8 @@ class Core:
         with self.lock:
             agents = self.roster.agents
             assignees = check_plan(assignments, checkpoint, agents)
-            table = self._table(checkpoint, {*assignees, *(checkpoint.holders & agents.keys())})
+            named = {*assignees, *(checkpoint.holders & agents.keys())}
+            table = self._table(checkpoint, named)
         plan = table.plan(table.cells_of(assignees))
         staying_put = table.staying_put()
         return describe(plan, table, itemise(staying_put, table) if staying_put else None, {})
@@ -138,18 +139,23 @@ class Core:
             _record(partial(self.recorder.decided, trace, unexamined))
         return trace
 
-    def _table(self, checkpoint: Checkpoint, shortlist: Collection[str] = ()) -> Table:
-        """All that the search needs, read at one moment, so that it can run without the lock."""
+    def _table(self, checkpoint: Checkpoint, named: Collection[str] = ()) -> Table:
+        """All that the search needs, read at one moment, so that it can run without the lock.
+
+        The agents `named` in a given plan need the shortlist only to find their fallbacks in.
+        """
         settings, roster = self.settings, self.roster
+        needs_shortlist = not named or any(step.retries_left for step in checkpoint.steps)
         with self.lock:
             predictor = self.predictor
             checks.known(checkpoint.bids, roster.agents, "Bid.agent_id", "agent")
-            if not shortlist and binding_limit(roster.index, settings):
+            if needs_shortlist and binding_limit(roster.index, settings):
                 roster.sort()
             prefilter = Prefilter(roster.index, checkpoint, predictor)
             scales = prefilter.scales()
             prices = Prices.of(settings, checkpoint, scales)
-            shortlist = shortlist or prefilter.shortlist(settings, prices)
+            shortlist = prefilter.shortlist(settings, prices) if needs_shortlist else ()
+            shortlist = {*shortlist, *named} if named else shortlist
             estimator = Estimator(checkpoint, roster.agents, predictor, prefilter.peers)
             estimates = estimator.estimates(shortlist, scales, settings.cost_activation_fraction)
             table = Table(checkpoint, estimates, settings, prices)
@@ -191,6 +197,9 @@ class Core:
 
     def teach(self, change: Update | Snapshot, key: str | None) -> bool:
         """All evidence comes through here, so that a recorder has it before it is learned."""
+        if isinstance(change, Update):
+            with self.lock:
+                change = self.learner.without_stragglers(change, self.roster.agents)
         if self.recorder:
             return self.recorder.commit(change, key)
         self.learn(change)

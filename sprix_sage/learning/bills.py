@@ -21,6 +21,8 @@ UNPROVEN_SPREAD = 0.5
 _LEAST_SPREAD = 0.02
 # After a change of quote, the old bills count for no more than this many.
 _KEPT_PAST_A_QUOTE = 3.0
+# Ratios and amounts of the same bills agree within this factor, though wild ones are cut unalike.
+_AGREEMENT = 1.1
 # A score or bill with less say than this teaches nothing, and would only add rounding error.
 LEAST_WEIGHT = 1e-9
 
@@ -127,6 +129,18 @@ class Billing(Value):
             return self.ratios
         _, median, _ = sorted((mean * old / new, mean, 1.0))
         return replace(self.ratios.lightened(_KEPT_PAST_A_QUOTE), mean=median, last=median)
+
+    def by_the_step(self, rate: Rate | None) -> "Billing":
+        """These bills under a quote for one step, though some were for a share of a whole task's.
+
+        Ratios to such a share are too high for it, which shows in their passing the bills outright.
+        """
+        if not (rate and self.amounts.weight and rate.fixed >= checks.MIN_AMOUNT):
+            return self
+        most, ratios = max(self.amounts.mean / rate.fixed, 1.0), self.ratios_under(rate, None)
+        if ratios.mean <= most * _AGREEMENT:
+            return self
+        return amended(self, ratios=amended(ratios, mean=most), rate=rate)
 
     @property
     def weight(self) -> float:

@@ -11,7 +11,7 @@ from ..model.frozen import EMPTY, FrozenMap
 from ..model.value import amended, fingerprint
 from ..model.work import NO_TRIES, Tries
 from .beliefs import NO_TALLY, mean_synergy, synergy
-from .bills import Bill, Billing
+from .bills import LEAST_WEIGHT, Bill, Billing
 from .evidence import Evidence, by_name
 from .hardness import Likeness, with_bill, with_score
 from .records import SkillRecord
@@ -65,6 +65,24 @@ class Learner:
         if version is None or own.version in (None, version):
             return own
         return own.as_prior(version, _OLD_VERSION * self.fleet.prior_strength)
+
+    def without_stragglers(self, update: Update, agents: Mapping[str, Agent]) -> Update:
+        """The update, with no say left to results of a version that has since been replaced.
+
+        One of those would pass for yet another version, and wipe the current one's record.
+        """
+
+        def current(lesson: Lesson) -> Lesson:
+            agent, known = agents.get(lesson.agent_id), self._evidence.get(lesson.agent_id, _BLANK)
+            if not (agent and agent.version) or known.version != agent.version:
+                return lesson
+            if lesson.version in (None, agent.version):
+                return lesson
+            return amended(lesson, version=None, weight=LEAST_WEIGHT, cost=None, latency=None)
+
+        if not any(lesson.version for lesson in update.lessons):
+            return update
+        return amended(update, lessons=tuple(map(current, update.lessons)))
 
     def synergies(self, agent_id: str, among: Collection[str]) -> Mapping[str, float]:
         partners = self._evidence.get(agent_id, _BLANK).partners

@@ -8,7 +8,7 @@ from ..model.frozen import EMPTY
 from ..model.value import quickly
 from ..model.work import Rate, rates_of
 from . import kinds
-from .bills import NO_BILLING, NO_BILLS, QUOTE_WEIGHT, Bills
+from .bills import NO_BILLING, NO_BILLS, QUOTE_WEIGHT, Billing, Bills
 from .evidence import Evidence
 
 
@@ -55,6 +55,8 @@ class PriceList:
         self._whole = None if whole is None else quickly(Rate, (whole, 0.0))
         self._stretch = slowdown(agent) if in_time else 1.0
         self._billings = own.latencies if in_time else own.costs
+        if agent.quotes:
+            self._billings = {s: self._as_quoted(b, s) for s, b in self._billings.items()}
         # Each skill has a say about the agent's other quotes, of at most one bill.
         self._says: dict[str, tuple[float, float]] = {}
         self._votes = self._voted = QUOTE_WEIGHT
@@ -102,13 +104,16 @@ class PriceList:
         is_own = skill in self._agent.quotes
         return rates_of(self._agent, skill)[self._in_time] if is_own else self._whole
 
+    def _as_quoted(self, billing: Billing, skill: str) -> Billing:
+        return billing.by_the_step(self._rate(skill)) if skill in self._agent.quotes else billing
+
     def _by_kind(
         self, work: Work, quoted: float | None, rate: Rate | None, usual: float, all_bills: Bills
     ) -> tuple[float, Bills]:
         """By the steps nearest in size or, with no size, by the tag that differs most."""
         by_size, by_tag = {}, [(usual, all_bills)]
         for kind in self._own.skills[work.skill].kinds:
-            billing = kind.latency if self._in_time else kind.cost
+            billing = self._as_quoted(kind.latency if self._in_time else kind.cost, work.skill)
             if kind.tag in work.tags and billing.weight:
                 expected, bills = billing.forecast(quoted, rate, work.size)
                 by_tag.append((expected + (usual - expected) / (1.0 + bills.weight), bills))

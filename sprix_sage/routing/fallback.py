@@ -84,8 +84,9 @@ def _for_step(
         hardness = estimates.correlations.hardness(with_score(NO_TRIES, 0.0, own.quality))
         best, to_beat, quality = None, (-math.inf, 0), 1.0
         left = budget - own.cost - estimates.candidates[first].fee
+        ends_ms = own.wait_ms + own.latency_ms
         for place, agent, offer, cost, latency_ms in ranked:
-            if agent == first or cost > left or own.latency_ms + latency_ms > time_ms:
+            if agent == first or cost > left or ends_ms + latency_ms > time_ms:
                 continue
             # A failure makes no bill smaller, so this is the most that the agent could gain.
             if grid + gain(quality, offer.optimism, cost, latency_ms) < to_beat[0]:

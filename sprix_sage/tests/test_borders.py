@@ -13,7 +13,8 @@ from sprix_sage import TaskRun
 ROOT = Path(__file__).parents[2]
 PACKAGES = "sprix_sage", "sprix_a2a"
 # A part may import itself and those before it.
-LAYERS = "model learning routing traffic core router running audit __init__ __main__".split()
+LAYERS = ["model", "learning", "routing", "traffic", "core", "router", "running", "audit"]
+LAYERS += ["__init__", "__main__"]
 # The modules that say how to build and check a value, and define none of the router's own.
 VALUE_HELPERS = {"checks", "fields", "frozen", "graph", "media", "stored", "text", "value"}
 NAMED_TUPLE_METHODS = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
@@ -163,9 +164,7 @@ class Borders(unittest.TestCase):
                 self.assertTrue(list(rule(bare | added)))
 
     def test_both_packages_are_read(self):
-        self.assertIn(
-            ("sprix_sage.router", "sprix_sage.core", "Core"), set(imports(self.modules))
-        )
+        self.assertIn(("sprix_sage.router", "sprix_sage.core", "Core"), set(imports(self.modules)))
         self.assertIn("sprix_a2a.cards.profile", self.modules)
 
     def test_no_private_name_is_used_from_another_file(self):

@@ -87,7 +87,7 @@ class Checkpoint:
             self._check_names(in_flight)
         self.bids = self._sort_bids(bids)
         self.steps = self._open_steps(in_flight)
-        self.open_share = untold = 0.0
+        self.open_share = 0.0
         self.holders: set[str] = set()
         self.by_skill: dict[str, list[Step]] = {}
         for step in self.steps:
@@ -95,10 +95,6 @@ class Checkpoint:
             self.by_skill.setdefault(step.skill, []).append(step)
             if step.holder is not None:
                 self.holders.add(step.holder)
-            # A step's own past attempts lower its estimates, so they need no term of their own.
-            if step.retry and not step.attempts:
-                untold += step.share
-        self.retry_share = untold / self.open_share
 
         started = *in_flight, *state.completed_requirements
         self.active = {*state.active_agents, *map(self.worker, started)}

@@ -76,6 +76,9 @@ class Table:
         self.settled_quality = 0.0
         for done in estimates.completed.values():
             self.settled_quality += done.share * logit(done.quality)
+        # Tries that have lowered a step's estimates need no term of their own.
+        untold = [s.share for s in self.steps if s.retry and s.name not in estimates.tries]
+        self._retry_share = sum(untold) / checkpoint.open_share
         # Failures make replanning the expected thing, so it is charged less.
         self.friction = checkpoint.task.replan_friction / (1 + checkpoint.state.failure_count)
 
@@ -138,7 +141,7 @@ class Table:
         return self.context_at(len(team), mean_synergy(team, self.synergy) if self.synergy else 0.0)
 
     def context_at(self, size: int, synergy: float = 0.0) -> float:
-        model, retry = self.estimates.success_model, self.checkpoint.retry_share
+        model, retry = self.estimates.success_model, self._retry_share
         return context_log_odds(model, size - 1, synergy, retry)
 
     def best_context(self, smallest: int) -> float:

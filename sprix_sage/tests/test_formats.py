@@ -2,17 +2,23 @@
 
 import json
 import unittest
+from dataclasses import replace
 from pathlib import Path
 
 from sprix_sage import (
     Agent,
     BudgetPool,
     Completed,
+    Quote,
+    Requirement,
     RoutingTrace,
     SAGERouter,
+    Task,
     TaskRun,
     replay,
 )
+
+from .cases import one_step
 
 FOLDER = Path(__file__).with_name("formats")
 AGENTS = [
@@ -26,7 +32,16 @@ def stored(name):
     return json.loads((FOLDER / name).read_bytes())
 
 
-class VersionOne(unittest.TestCase):
+class StoredCase(unittest.TestCase):
+    def assert_replays(self, trace):
+        then, now = trace.selected, replay(trace)
+        for name in ("mode", "agents", "assignments", "fallbacks", "feasible"):
+            self.assertEqual(getattr(now, name), getattr(then, name))
+        for name in ("utility", "success_probability", "cost", "latency_ms", "propensity"):
+            self.assertAlmostEqual(getattr(now, name), getattr(then, name), msg=name)
+        for name, term in now.terms.items():
+            self.assertAlmostEqual(term, then.terms.get(name, 0), msg=name)
+
     def assert_keeps(self, now, then):
         """All that was stored then is still there, beside whatever has been added."""
         if isinstance(then, dict):
@@ -38,6 +53,8 @@ class VersionOne(unittest.TestCase):
         else:
             self.assertEqual(now, then)
 
+
+class VersionOne(StoredCase):
     def test_a_snapshot(self):
         router = SAGERouter(AGENTS)
         router.restore_state(stored("snapshot-1.json"))
@@ -52,7 +69,21 @@ class VersionOne(unittest.TestCase):
         trace = RoutingTrace.from_dict(stored("trace-1.json"))
         self.assert_keeps(trace.to_dict(), stored("trace-1.json"))
         self.assertEqual(trace.excluded_agents["cy"], ("unavailable", "missing_skills"))
-        self.assertEqual(replay(trace).assignments.keys(), {"edit", "check"})
+        self.assert_replays(trace)
+
+    def test_a_snapshots_trust_and_bills_still_decide(self):
+        router = SAGERouter(AGENTS)
+        router.restore_state(stored("snapshot-1.json"))
+        # The first release's figures, which had other priors and a margin of up to 10% on quotes.
+        for agent_id, skill, trust, cost, latency_ms in (
+            ("ada", "draft", 0.80, 1.16, 1225),
+            ("ada", "edit", 0.64, 1.16, 1225),
+            ("bo", "edit", 0.68, 1.95, 860),
+        ):
+            step = router.evaluate(one_step(skill), {skill: agent_id}).steps[skill]
+            self.assertAlmostEqual(step.trust, trust, delta=0.05)
+            self.assertAlmostEqual(step.cost, cost, delta=0.1 * cost)
+            self.assertAlmostEqual(step.latency_ms, latency_ms, delta=0.1 * latency_ms)
 
     def test_a_run_goes_on_from_its_held_decision_to_its_end(self):
         run = TaskRun.from_dict(SAGERouter(AGENTS, "ada"), stored("run-1.json"))
@@ -67,6 +98,33 @@ class VersionOne(unittest.TestCase):
         self.assertEqual(run.status, "done")
         self.assertEqual(starts["edit"].inputs, {"draft": {"words": 120}})
         self.assertEqual(starts["check"].partial, "half checked")
+
+
+class VersionTwo(StoredCase):
+    def test_a_snapshot(self):
+        quote = Quote(0.1, 200, cost_per_unit=0.01, ms_per_unit=5)
+        ada, bo = replace(AGENTS[0], version="2.1"), Agent("bo", ["edit"], quotes={"edit": quote})
+        router = SAGERouter([ada, bo, Agent("cy", ["draft", "edit"])])
+        router.restore_state(stored("snapshot-2.json"))
+        self.assert_keeps(router.export_state(), stored("snapshot-2.json"))
+
+        def edit(agent_id, **kind):
+            task = Task("t", [Requirement("edit", **kind)])
+            return router.evaluate(task, {"edit": agent_id}).steps["edit"]
+
+        self.assertGreater(edit("bo", size=10).quality, edit("bo", tags=["scan"]).quality + 0.3)
+        self.assertAlmostEqual(edit("bo", size=200).cost, 4.2, delta=0.1)
+        self.assertAlmostEqual(edit("cy").cost, 3)
+        lapsed = router.trust("ada", "draft").mean
+        router.upsert_agent(replace(ada, version="3"))
+        self.assertGreater(router.trust("ada", "draft").mean, lapsed + 0.3)
+
+    def test_a_trace(self):
+        trace = RoutingTrace.from_dict(stored("trace-2.json"))
+        self.assert_keeps(trace.to_dict(), stored("trace-2.json"))
+        self.assertEqual(trace.selected.fallbacks.keys(), {"draft", "edit"})
+        self.assertEqual(trace.selected.steps["edit"].tags, {"scan"})
+        self.assert_replays(trace)
 
 
 class RunVersionTwo(unittest.TestCase):

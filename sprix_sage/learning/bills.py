@@ -101,8 +101,9 @@ class Billing(Value):
         ratios, amounts, rate = self.ratios, self.amounts, self.rate
         if bill.ratio is not None:
             ratios = self.ratios_under(bill.rate, size)
-            if bill.rate and not rate:  # made under who knows what quote
-                ratios = ratios.lightened(_KEPT_PAST_A_QUOTE)
+            if bill.rate and not rate:  # made under who knows what quote, perhaps a wild guess
+                was_a_guess = ratios.mean > _WILD * max(bill.ratio, 1.0)
+                ratios = ratios.lightened(0.0 if was_a_guess else _KEPT_PAST_A_QUOTE)
             ratios = ratios.add(bill.ratio, bill.weight, 1.0)
             rate = bill.rate or rate
         if bill.amount is not None:

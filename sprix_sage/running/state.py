@@ -73,6 +73,7 @@ def with_presumed_progress(state: ExecutionState, history: History) -> Execution
     for name, attempt in history.live.items():
         if attempt.fraction is None:
             used = attempt.worked_ms(history.now_ms) / (attempt.estimate.latency_ms or math.inf)
+            used = min(used, checks.MAX_AMOUNT)
             left, _ = pace(used, None, UNPROVEN_SPREAD)
             inflight[name] = replace(inflight[name], fraction=used / (used + left))
     return replace(state, inflight=inflight)

@@ -9,6 +9,7 @@ from sprix_sage import (
     Agent,
     BudgetPool,
     Completed,
+    Observation,
     Quote,
     Requirement,
     RoutingTrace,
@@ -98,6 +99,13 @@ class VersionOne(StoredCase):
         self.assertEqual(run.status, "done")
         self.assertEqual(starts["edit"].inputs, {"draft": {"words": 120}})
         self.assertEqual(starts["check"].partial, "half checked")
+
+    def test_one_bill_mends_a_ratio_to_a_guess_that_has_since_been_corrected(self):
+        snapshot, router = stored("snapshot-1.json"), SAGERouter(AGENTS)
+        snapshot["records"]["bo"]["skills"]["edit"]["cost"] = {"weight": 30, "mean": 50, "last": 50}
+        router.restore_state(snapshot)
+        router.observe(Observation("bo", "edit", 1, cost=1))
+        self.assertAlmostEqual(router.evaluate(one_step("edit"), {"edit": "bo"}).cost, 1)
 
 
 class VersionTwo(StoredCase):

@@ -4,7 +4,7 @@ import itertools
 import random
 import unittest
 
-from sprix_sage import ExecutionState, Observation, SAGERouter, StepProgress
+from sprix_sage import ExecutionState, Observation, SAGERouter, StepProgress, TaskRun
 
 from .cases import coder, one_step
 
@@ -52,6 +52,13 @@ class Forecast(unittest.TestCase):
 
     def test_an_overdue_attempt_is_not_presumed_nearly_done(self):
         self.assertGreater(staying(pair(0.7), None, elapsed_ms=3000).latency_ms, 1000)
+
+    def test_a_runs_state_can_be_read_however_overdue_its_attempt(self):
+        for quoted_ms, now_ms in itertools.product((0, 1e-300, 1, 1e30), (0, 1, 1e30)):
+            run = TaskRun(SAGERouter([coder("a", 0.8, 1, quoted_ms)]), one_step())
+            run.advance(0)
+            run.advance(now_ms)
+            self.assertLess(run.state.inflight["code"].fraction, 0.9)
 
     def test_a_finished_attempt_has_nothing_left_however_long_it_took(self):
         decision = staying(pair(0.7), 1, spent=50, elapsed_ms=50_000)

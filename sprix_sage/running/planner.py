@@ -31,7 +31,10 @@ _LONG = 32
 _FRONTIER = 16
 # A forecast of the remaining cost or time is easily off by this share of itself.
 _FORECAST_ERROR = 0.1
-
+# Where waiting costs nothing, no forecast would leave a busy agent. So one is barred once it has
+# refused a step this often, which takes about 20 s of backoff. Only the latest refusals count,
+# enough for ten agents, so that each is asked again in turn.
+_MOST_REFUSALS, _REFUSALS_COUNTED = 8, 80
 # A poor draft is taken to fall this many standard deviations short of its agent's usual work,
 # or to be worthless if that agent's scores are pass or fail.
 _POOR_DEVIATIONS = 1.5
@@ -244,12 +247,20 @@ class Planner:
         for name in (step.name for step in question.task.requirements):
             holder = history.live[name].agent_id if name in history.live else None
             ended = history.ended_at(name) if name not in history.completed else []
+            refusers = self._refusers(name) if len(ended) >= _MOST_REFUSALS else ()
             for attempt in ended:
                 bar = self._bar(attempt, ended)
+                if attempt.agent_id in refusers:
+                    bar = max(bar, Bar.LOW)
                 if bar > lifted.get(name, Bar.NONE) and attempt.agent_id != holder:
                     bars.setdefault(name, set()).add(attempt.agent_id)
         state = replace(question.state, barred_agents=bars) if bars else question.state
         return question._replace(state=state)
+
+    def _refusers(self, name: str) -> set[str]:
+        latest = self._history.refusals_at(name)[:_REFUSALS_COUNTED]
+        refusals = Counter(attempt.agent_id for attempt in latest)
+        return {agent_id for agent_id, count in refusals.items() if count >= _MOST_REFUSALS}
 
     def _bar(self, attempt: Attempt, at_its_step: list[Attempt]) -> Bar:
         rule = RULES[attempt.ending or Ending.DROPPED]

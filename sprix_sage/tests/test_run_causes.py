@@ -3,10 +3,20 @@
 import unittest
 from itertools import pairwise
 
-from sprix_sage import Completed, Failed, InputError, Progress, SAGERouter, TaskRun, Waiting
+from sprix_sage import (
+    Completed,
+    Failed,
+    InputError,
+    Progress,
+    RouterWeights,
+    SAGERouter,
+    Task,
+    TaskRun,
+    Waiting,
+)
 
 from .cases import coder, one_step
-from .runs import Clock, agents_started, lone, many, pair, restored, started, takes_a_second
+from .runs import Clock, agents_started, lone, many, pair, restored, started, step, takes_a_second
 
 
 def refuses(cause, after_ms=0, until_ms=float("inf"), only=None, **fields):
@@ -88,6 +98,19 @@ class Backoff(unittest.TestCase):
             self.assertTrue(least <= after - before <= 1.5 * least + 10, (count, after - before))
         self.assertEqual((run.status, run.state.failure_count), ("done", 0))
         self.assertAlmostEqual(run.spent.total, 1.0)
+
+    def test_agents_that_stay_busy_are_left_in_turn_even_where_waiting_costs_nothing(self):
+        def all_but_the_dearest_refuse(start, now_ms):
+            agents = takes_a_second if start.agent_id == "c" else refuses("busy")
+            return agents(start, now_ms)
+
+        roster = [coder(name, 0.9, cost) for name, cost in (("a", 1), ("b", 2), ("c", 3))]
+        router = SAGERouter(roster, weights=RouterWeights.in_money())
+        run = TaskRun(router, Task("t", [step("code")], value=100))
+        self.assertEqual(
+            "".join(Clock(all_but_the_dearest_refuse).play(run).agents), "aaaaaaaabbbbbbbbc"
+        )
+        self.assertEqual(run.status, "done")
 
     def test_runs_that_were_refused_together_come_back_apart(self):
         runs = many(lone(), 20)

@@ -57,6 +57,8 @@ def run_backtest(options: Namespace, meter: Meter) -> Answer:
 
 
 def run_import(options: Namespace, meter: Meter) -> Answer:
+    if str(options.journal).lower().endswith(".csv"):
+        raise InputError("the journal comes first, and then the results: import sage.db runs.csv")
     sheet, counts = Spreadsheet(options.results, options.decimal), Counter[str]()
 
     def with_figures() -> Iterator[Row]:

@@ -96,7 +96,7 @@ def baseline_table(compared: Json) -> Table:
         limits = f"{show(alone['low'])} to {show(alone['high'])}" if alone else UNKNOWN
         return [name, show(compared["routed"][figure]), show(alone and alone["estimate"]), limits]
 
-    header = [f"tasks: {compared['tasks']:,}", "routed", compared["agent_id"], "90% range"]
+    header = [f"tasks compared: {compared['tasks']:,}", "routed", compared["agent_id"], "90% range"]
     return header, [row("success", "score", share), row("spend a task", "spend", amount)]
 
 

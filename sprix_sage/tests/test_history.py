@@ -139,6 +139,12 @@ class ImportToPostgres(Import, OnPostgres, unittest.TestCase):
 
 
 class ImportToSQLite(Import, OnSQLite, unittest.TestCase):
+    def test_swapped_arguments_are_named_as_the_mistake(self):
+        self.router()
+        code, _, complaint = command("import", self.write(fleet(5)), self.where)
+        self.assertEqual(code, 2)
+        self.assertIn("the journal comes first", complaint)
+
     def test_a_tasks_rows_are_taught_together_with_their_size_and_tags(self):
         rows = [(t, "ocr", a, 1, 1, 200, "scan", "x") for a in "ab" for t in ("t2", "t1")]
         rows.append(("t3", "ocr", "a", "", "", "", "", ""))

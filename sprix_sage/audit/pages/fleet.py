@@ -121,7 +121,7 @@ def _skills(rows: Sequence[Json]) -> Iterator[str]:
         by_agent[agent_id] += row["evidence"]
         by_skill[skill] += row["evidence"]
     skills = [skill for skill, _ in by_skill.most_common(_MOST_SKILLS)]
-    yield "<p>The score to expect of each agent, from all its results. Deeper blue is better.</p>"
+    yield "<p>The score that the router now expects of each agent. Deeper blue is better.</p>"
     cells = [
         [text(agent_id), *(_trust(known.get((agent_id, skill))) for skill in skills)]
         for agent_id, _ in by_agent.most_common(_MOST_AGENTS)

@@ -73,8 +73,8 @@ class Estimator:
         for forecast in forecasts:
             quoted += forecast.cost.quoted
             expected += forecast.cost.expected or 0.0
-            if not forecast.cost.is_share:  # a step's own price is its whole price
-                fee = 0.0
+            if not forecast.cost.is_share or forecast.cost.expected is None:
+                fee = 0.0  # a step's own price, or the going rate, is its whole price
         condition, offers = checkpoint.state.conditions.get(agent_id, _AT_REST), {}
         for step, forecast in zip(steps, forecasts):
             offers[step.name] = self._offer(agent, step, forecast, fee, condition)

@@ -138,7 +138,7 @@ class NoQuotes(PriceCase):
         peers = [coder(f"p{price}", 0.9, price, 100 * price) for price in (1, 2, 50)]
         router = SAGERouter([Agent("a", ["code"]), *peers])
         decision = router.evaluate(one_step(), {"code": "a"})
-        self.assert_near(decision.cost, 2, within=0.2)
+        self.assertAlmostEqual(decision.cost, 2)
         self.assertEqual(decision.latency_ms, 200)
 
     def test_the_forecast_of_wide_bills_is_their_mean(self):

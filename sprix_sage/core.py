@@ -9,13 +9,14 @@ from functools import partial
 from typing import Any, Protocol
 
 from .learning.learner import Learner
-from .learning.predictor import Predictor
+from .learning.predictor import Forecast, Predictor
+from .learning.prices import Work
 from .learning.snapshot import Snapshot
 from .learning.success import OnlineSuccessModel
 from .learning.update import Update
 from .model import checks
 from .model.agent import Agent
-from .model.decision import RouteDecision
+from .model.decision import RouteDecision, StepEstimate
 from .model.errors import NoRouteError
 from .model.settings import Settings
 from .model.value import unchecked
@@ -127,6 +128,15 @@ class Core:
             return math.inf if moves else 0.0
         gain = disutility(search.staying_put.rank) - disutility(search.best.rank)
         return gain / table.prices.cost if table.prices.cost else math.inf
+
+    def forecast(self, name: str, step: StepEstimate) -> Forecast | None:
+        """What is now expected of a step's agent on the whole step, if it still has the skill."""
+        work = Work(name, step.skill, step.share, step.size, step.tags)
+        with self.lock:
+            agent = self.roster.agents.get(step.agent_id or "")
+            if agent is None or step.skill not in agent.skills:
+                return None
+            return self.predictor.forecasts(agent, [work])[0]
 
     def trace(self, checkpoint: Checkpoint, examine_all: bool) -> RoutingTrace:
         try:

@@ -30,6 +30,9 @@ _LOSS_WEIGHT, _REPEATED_LOSS_WEIGHT = 0.1, 0.5
 _LOSSES_KEPT_MS, _LOSSES_KEPT_ATTEMPTS = 60_000.0, 10.0
 # An agent is steady after this many deliveries, which are counted for the latest so many agents.
 _STEADY, _AGENTS_REMEMBERED = 4, 10_000
+# A slow spell fades over this many of the agent's steps. It is taken to be at most fivefold, since
+# beyond that the task was more likely large than the agent slow.
+_SLOW_STEPS, _SLOWEST = 20.0, 5.0
 # A run that is this late to look for its seat does not hold up those behind it.
 _GRACE_MS = 1_000.0
 
@@ -46,6 +49,7 @@ class Claim:
     due_ms: float = math.inf  # when its run will look again
     due_to_start_ms: float = math.inf  # as was first forecast
     attempt_id: str | None = None  # once it is a seat
+    slowness: float = 1.0  # of its agent by then, which `expected_ms` allows for
 
 
 @dataclass
@@ -78,6 +82,8 @@ class _Station:
     losses: float = 0.0
     losses_in_a_row: int = 0
     losses_hold: _Spell = field(default_factory=_Spell)
+    slowness: float = 1.0  # as last seen
+    slow_spell: _Spell = field(default_factory=_Spell)
 
     def enqueue(self, claim: Claim, ticket: int) -> None:
         """By ticket, so that a step which changes queues cannot be overtaken for ever."""
@@ -95,6 +101,14 @@ class _Station:
             self.is_down, self.probe = False, None
         if not self.capacity_holds.left_ms(now_ms, starts):
             self.capacity = math.inf
+
+    def slowness_at(self, now_ms: float, starts: int) -> float:
+        left_ms = self.slow_spell.left_ms(now_ms, starts)
+        return 1.0 + (left_ms and (self.slowness - 1.0) * left_ms / self.slow_spell.length_ms)
+
+    def is_troubled(self, now_ms: float, starts: int) -> bool:
+        is_slow = self.slow_spell.left_ms(now_ms, starts) > 0.0
+        return is_slow or self.refusals > 0 or self.losses > _LOSS_WEIGHT**2
 
     def room(self, agent: Agent) -> float:
         """One attempt at a time finds out whether an agent that was down is back."""
@@ -123,6 +137,7 @@ class Traffic:
             if self._has_turn(station, claim, agent, now_ms):
                 station.queue.pop(claim, None)
                 station.seats.add(claim)
+                claim.slowness = station.slowness_at(now_ms, self._starts)
                 self._starts += 1
                 if station.is_down:
                     station.probe = self._spell(_PROBE_MS, now_ms)
@@ -177,6 +192,14 @@ class Traffic:
                 station.losses = 0.0
             station.losses_in_a_row = 0
             self._hold_losses(station, took_ms, now_ms)
+
+    def slowed(self, seat: Claim, slowness: float, now_ms: float) -> None:
+        """The attempt in this seat takes so many times its agent's usual time. 1 ends a spell."""
+        with self._lock:
+            station = self._station(seat.agent_id)
+            length_ms = _SLOW_STEPS * seat.expected_ms / seat.slowness if slowness > 1.0 else 0.0
+            station.slowness = min(slowness, _SLOWEST)
+            station.slow_spell = self._spell(length_ms, now_ms)
 
     def lost(self, agent_id: str, took_ms: float, now_ms: float) -> None:
         with self._lock:
@@ -234,7 +257,7 @@ class Traffic:
         with self._lock:
             for agent_id, station in list(self._stations.items()):
                 agent, is_in_use = agents.get(agent_id), station.seats or station.queue
-                if agent and (is_in_use or station.refusals or station.losses > _LOSS_WEIGHT**2):
+                if agent and (is_in_use or station.is_troubled(now_ms, self._starts)):
                     found[agent_id] = self._condition(station, agent, own.get(agent_id, ()), now_ms)
                 elif not is_in_use:
                     del self._stations[agent_id]
@@ -255,11 +278,18 @@ class Traffic:
             if head and claim in station.queue:
                 ahead = min(ahead, claim.place - head.place)
         load = ahead + len(station.seats) - sum(claim in station.seats for claim in own)
-        if (must_end := load + 1 - station.room(agent)) > 0:
+        room = station.room(agent)
+        if (must_end := load + 1 - room) > 0:
             claims = list(station.seats) or list(filter(None, [head]))
             usual_ms = sum(claim.expected_ms for claim in claims) / max(len(claims), 1)
-            wait_ms += (must_end - 0.5) * max(usual_ms, 1.0) / station.room(agent)
-        return Condition(health, min(wait_ms, MAX_AMOUNT), load)
+            wait_ms += (must_end - 0.5) * max(usual_ms, 1.0) / room
+        return Condition(
+            health,
+            min(wait_ms, MAX_AMOUNT),
+            load,
+            occupancy=min(load / room, 1.0),
+            slowness=station.slowness_at(now_ms, self._starts),
+        )
 
     def _station(self, agent_id: str) -> _Station:
         if agent_id not in self._stations:

@@ -52,7 +52,7 @@ class _Run:
             case "progress":
                 is_worth_it = self._run.worth_judging(attempt_id, news.fraction)
                 quality = judge(attempt_id) if is_worth_it else None
-                return Progress(attempt_id, news.fraction, quality, cost=news.cost)
+                return Progress(attempt_id, news.fraction, quality, news.cost, output="a draft")
             case "delivery":
                 return Completed(attempt_id, judge(attempt_id), cost=news.cost)
             case "rejected":

@@ -76,8 +76,8 @@ class Bills(Value):
         spread = max(math.sqrt(variance), _LEAST_SPREAD)
         return unchecked(Bills, weight=total, mean=max(mean, 0.0), last=figure, spread=spread)
 
-    def toward(self, prior: float) -> float:
-        return (QUOTE_WEIGHT * prior + self.weight * self.mean) / (QUOTE_WEIGHT + self.weight)
+    def toward(self, prior: float, weight: float = QUOTE_WEIGHT) -> float:
+        return (weight * prior + self.weight * self.mean) / (weight + self.weight)
 
     def lightened(self, weight: float) -> "Bills":
         """These bills, counting for no more than `weight`."""
@@ -152,12 +152,15 @@ class Billing(Value):
         quoted: float | None,
         rate: Rate | None,
         size: float | None,
-        prior: float | None = None,
+        prior: float = 1.0,
+        prior_weight: float = 0.0,
     ) -> tuple[float, Bills]:
-        """The bill to expect, and the bills behind it. `prior` is a ratio to lean on a little."""
+        """The bill to expect, and the bills behind it. `prior` is a ratio to lean on."""
         if quoted and self.ratios.weight:
             ratios = self.ratios_under(rate, size)
-            return quoted * (ratios.mean if prior is None else ratios.toward(prior)), ratios
+            return quoted * (
+                ratios.toward(prior, prior_weight) if prior_weight else ratios.mean
+            ), ratios
         return self.amounts.mean if self.amounts.weight else quoted or 0.0, self.amounts
 
     def lightened(self, weight: float) -> "Billing":

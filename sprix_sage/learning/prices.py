@@ -11,6 +11,9 @@ from . import kinds
 from .bills import NO_BILLING, NO_BILLS, QUOTE_WEIGHT, Billing, Bills
 from .evidence import Evidence
 
+# Bills are noisy, so until a skill has this many, the agent's other skills make up the number.
+_ENOUGH_BILLS = 6.0
+
 
 @dataclass(slots=True)
 class Work:
@@ -82,7 +85,8 @@ class PriceList:
 
         vote, voted = self._says[skill]
         elsewhere = max(self._voted - voted, 0.0) / (self._votes - vote)
-        expected, bills = billing.forecast(quoted, rate, size, elsewhere)
+        borrowed = min(self._votes - vote, max(_ENOUGH_BILLS - billing.ratios.weight, QUOTE_WEIGHT))
+        expected, bills = billing.forecast(quoted, rate, size, elsewhere, borrowed)
         is_share = not is_for_step and bills is not billing.amounts
         if size is not None or work.tags:
             expected, bills = self._by_kind(work, quoted, rate, expected, bills)

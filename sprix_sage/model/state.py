@@ -37,12 +37,27 @@ class StepProgress(Value):
 
 
 @dataclass(frozen=True, slots=True)
+class Draft(Value):
+    """The part of a step that an attempt left behind when it was broken off."""
+
+    agent_id: Id
+    fraction: Fraction
+    quality: Score | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Condition(Value):
     """How an agent stands just now, apart from its skill."""
 
     health: Fraction = 1.0  # the chance that it delivers anything
     wait_ms: Amount = 0.0  # until it could start
     load: Count = 0  # attempts that it has for other tasks
+    _: KW_ONLY
+    occupancy: Fraction = 0.0  # the share of its seats that those take
+    slowness: Amount = 1.0  # its time just now, as a multiple of its usual time
+
+
+AT_REST = Condition()
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +103,7 @@ class ExecutionState(Value):
     past_bills: Mapping[str, Mapping[str, Amount]] = field(default_factory=dict)
     conditions: Mapping[str, Condition] = field(default_factory=dict)  # by agent
     omitted: Omitted = Omitted()
+    drafts: Mapping[str, Draft] = field(default_factory=dict)  # by step
 
     def _reconcile(self) -> None:
         shorthand = self.inflight_requirement
@@ -100,6 +116,8 @@ class ExecutionState(Value):
         for name in steps_in_flight(self):
             if name in self.completed_requirements:
                 raise InputError(f"{name!r} is both in flight and in completed_requirements")
+            if name in self.drafts:
+                raise InputError(f"{name!r} is both in flight and in drafts")
         for name in self.scores:
             if name not in self.completed_requirements:
                 raise InputError(f"scores names {name!r}, which is not in completed_requirements")

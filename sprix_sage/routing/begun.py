@@ -85,9 +85,11 @@ class BegunStep:
 
         if step.holder is not None and progress.quality is not None and self._done:
             self._verdicts.setdefault(step.holder, []).append((progress.quality, self._done))
-        self._so_far = progress.quality
+        self._draft = draft = checkpoint.state.drafts.get(step.name)
+        self._so_far = draft.quality if draft else progress.quality
         if self._so_far is None:
-            self._so_far = self._quality_of(step.holder, _usual(holder))
+            author = draft.agent_id if draft else step.holder
+            self._so_far = self._quality_of(author, _usual(holder or forecast_of(author, step)))
 
     def continued_by(self, agent_id: str, forecast: Forecast) -> Outlook:
         step, quality = self._step, self._quality_of(agent_id, forecast.quality)
@@ -96,8 +98,7 @@ class BegunStep:
             reused = self._done
             cost, latency = (use.pace.left if use else 1.0 - reused for use in uses)
         else:
-            # With no word of progress, nothing is known to be there for the next agent.
-            reused = (step.progress.fraction or 0.0) * step.transferability
+            reused = self._left_for(agent_id)
             is_urgent = any(use.threatens_limit for use in uses if use)
             cost, latency = (
                 self._needed(price, 1.0 - reused, None if is_urgent else use)
@@ -107,6 +108,13 @@ class BegunStep:
                 optimism = min(optimism, self._holder.optimism)
         quality += reused * ((self._so_far or 0.0) - quality)
         return Outlook(quality, optimism, 1.0 - reused, cost, latency)
+
+    def _left_for(self, agent_id: str) -> float:
+        """What a new attempt can reuse. With no word of progress, nothing is known to be there."""
+        step, draft = self._step, self._draft
+        if draft and draft.agent_id == agent_id:
+            return draft.fraction
+        return (draft.fraction if draft else step.progress.fraction or 0.0) * step.transferability
 
     def _needed(self, price: Price, part: float, use: _Use | None) -> float:
         if price.bills.weight:

@@ -125,6 +125,7 @@ class Checkpoint:
             "barred_agents": state.barred_agents,
             "retries_by_step": state.retries_by_step,
             "past_bills": state.past_bills,
+            "drafts": state.drafts,
         }.items():
             checks.known(names, self.requirements, f"ExecutionState.{field}", "step")
         if len(state.completed_requirements) == len(self.requirements):

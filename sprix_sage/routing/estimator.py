@@ -9,7 +9,7 @@ from ..model.agent import ORDINARY_CLAIM, Agent
 from ..model.checks import MIN_AMOUNT
 from ..model.decision import StepEstimate
 from ..model.frozen import EMPTY, FrozenMap
-from ..model.state import Condition
+from ..model.state import AT_REST, Condition
 from ..model.value import builder, quickly
 from ..model.work import NO_TRIES
 from .begun import BegunStep
@@ -18,11 +18,8 @@ from .eligibility import allowed_steps, meets
 from .estimates import Candidate, Estimates, Offer
 from .utility import Scales
 
-# An agent that is already at work has paid most of its start-up.
-_ACTIVE_FEE = 0.25
-
-
-_AT_REST = Condition()
+# A step that starts later meets this share of today's wait: the queue may clear, or fill again.
+_LASTING_WAIT = 0.5
 
 
 class Estimator:
@@ -41,7 +38,7 @@ class Estimator:
         self._begun = {
             step.name: BegunStep(step, checkpoint, self._forecast_of, predictor.correlations)
             for step in checkpoint.steps
-            if step.attempts or step.is_in_flight
+            if step.attempts or step.is_in_flight or step.name in checkpoint.state.drafts
         }
 
     def estimates(self, shortlist: Iterable[str], scales: Scales, fee: float) -> Estimates:
@@ -70,16 +67,18 @@ class Estimator:
         whole_bid = bids.get(None)
         quote = checkpoint.scope * (whole_bid.quoted_cost if whole_bid else agent.cost or 0.0)
         quoted = expected = 0.0
+        if agent_id == checkpoint.owner:
+            fee = 0.0  # it has the task already, so its quote is all for the steps
         for forecast in forecasts:
             quoted += forecast.cost.quoted
             expected += forecast.cost.expected or 0.0
             if not forecast.cost.is_share or forecast.cost.expected is None:
                 fee = 0.0  # a step's own price, or the going rate, is its whole price
-        condition, offers = checkpoint.state.conditions.get(agent_id, _AT_REST), {}
+        condition, offers = checkpoint.state.conditions.get(agent_id, AT_REST), {}
         for step, forecast in zip(steps, forecasts):
             offers[step.name] = self._offer(agent, step, forecast, fee, condition)
         if agent_id in checkpoint.active:
-            fee *= _ACTIVE_FEE
+            fee = 0.0  # paid when it joined
         ratio = (
             expected / quoted if quoted >= MIN_AMOUNT else self._predictor.tariffs(agent)[0].ratio
         )
@@ -109,9 +108,10 @@ class Estimator:
         # Cantelli's bound: the chance of a zero, among scores of this mean and variance.
         varies = forecast.dispersion * (1.0 - quality)
         failure = varies and varies / (varies + quality)
-        if condition is not _AT_REST and not (step.is_in_flight and step.holder == agent.agent_id):
+        if condition is not AT_REST and not (step.is_in_flight and step.holder == agent.agent_id):
             quality, optimism = quality * condition.health, optimism * condition.health
-            wait_ms = 0.0 if step.after else condition.wait_ms
+            wait_ms = condition.wait_ms * (_LASTING_WAIT if step.after else 1.0)
+            latency *= condition.slowness
         figures = (
             agent.skills[step.skill],
             forecast.trust,

@@ -82,9 +82,13 @@ class Prefilter:
         if limit is None:
             return self._index.listings
         chosen = self._choose(limit, settings, prices)
-        # The best may all be full or failing, so the best of the others are weighed as well.
+        # The best may all be full, slow or failing, so the best of the others are weighed as well.
         conditions = self._checkpoint.state.conditions
-        self._passed_over = {a for a, now in conditions.items() if now.wait_ms or now.health < 1.0}
+        self._passed_over = {
+            agent_id
+            for agent_id, now in conditions.items()
+            if now.wait_ms or now.health < 1.0 or now.slowness > 1.0
+        }
         if not chosen.keys().isdisjoint(self._passed_over):
             chosen |= self._choose(limit, settings, prices)
         return chosen

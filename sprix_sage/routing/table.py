@@ -11,10 +11,7 @@ from .checkpoint import Checkpoint, Step
 from .estimates import Estimates, Offer
 from .fallback import Fallback, Offers, fallbacks
 from .schedule import Edge, Schedule
-from .utility import Margins, Objective, Prices, Rank, Scales, breach
-
-# With this many attempts for other tasks, an agent bears half of the most that load can count.
-_HALF_LOAD = 10
+from .utility import Margins, Objective, Prices, Rank, Scales, breach, load_of
 
 
 @dataclass(slots=True)
@@ -121,8 +118,7 @@ class Table:
             risk, doubt = part * (1.0 - quality), part * offer.uncertainty
             optimism, load, fallback = step.share * offer.optimism, 0.0, None
             if agent in conditions:
-                attempts = conditions[agent].load
-                load = part * attempts / (attempts + _HALF_LOAD)
+                load = part * load_of(conditions[agent])
             gain = prices.gain(cost, step.loss if moved else 0.0, risk, doubt, optimism, load)
             if agent in backups:
                 fallback = backups[agent]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ..learning.success import OnlineSuccessModel, success_chance
 from ..model.checks import MIN_AMOUNT
 from ..model.settings import Settings
+from ..model.state import Condition
 from .checkpoint import Checkpoint
 
 _MS_PER_HOUR = 3_600_000.0
@@ -19,9 +20,13 @@ _GRID = 2.0**17
 _OVERRUN_LOSS = 0.3
 # A forecast this many standard deviations under a limit is taken to be safe.
 _SAFE_DEVIATIONS = 2.0
-# The most that other tasks' attempts count against an agent, as a share of a success. It is only
-# enough to have equal agents share the work.
+# The most that other tasks' attempts count against an agent with seats to spare, as a share of a
+# success. It is only enough to have equal agents share the work.
 _LOAD_PRICE = 0.01
+# With this many such attempts, an agent bears half of that.
+_HALF_LOAD = 10
+# Taking one of an agent's last seats counts this many times as much, since others will wait for it.
+_SCARCITY = 6.0
 
 # Lower is better: how far over budget and deadline, then the shortfall in team size and
 # minimums, and then minus the utility (on the grid).
@@ -36,6 +41,10 @@ def breach(rank: Rank) -> tuple[float, float]:
 def disutility(rank: Rank) -> float:
     _, _, minus_utility = rank
     return minus_utility
+
+
+def load_of(condition: Condition) -> float:
+    return condition.load / (condition.load + _HALF_LOAD) + _SCARCITY * condition.occupancy
 
 
 @dataclass(slots=True)

@@ -7,12 +7,14 @@ from random import Random
 from ..core import Core
 from ..model.checks import MAX_AMOUNT
 from ..model.decision import StepEstimate
-from ..model.state import Condition
+from ..model.state import AT_REST, Condition
+from ..model.value import amended
 from ..traffic import LONGEST_BACKOFF_MS, Claim, backoff_ms
 from .attempt import Attempt, Phase
 from .endings import RULES, Ending, Teaches
 from .history import History
 from .pool import Account
+from .slowness import slowness_shown
 
 # A waiting run looks again after this share of its expected wait, within these bounds.
 _LOOK_AFTER, _SOONEST_MS, _LATEST_MS = 0.125, 10.0, 1_000.0
@@ -24,8 +26,6 @@ _OVERDUE = 2.0
 _FAIR_TRIAL = 1.5
 # A queue that has not moved in this long may be held up by an attempt that waits for a person.
 _STUCK_MS = 10_000.0
-
-_AT_REST = Condition()
 
 
 class Admission:
@@ -57,19 +57,19 @@ class Admission:
         with self._core.lock:
             found = self._traffic.conditions(agents, self._claims(), now_ms)
             for agent_id in self._history.not_before_ms.keys() & agents.keys():
-                now = found.get(agent_id, Condition())
+                now = found.get(agent_id, AT_REST)
                 wait_ms = max(now.wait_ms, self._backoff_left(agent_id))
-                found[agent_id] = Condition(now.health, wait_ms, now.load)
+                found[agent_id] = amended(now, wait_ms=wait_ms)
             found = {
                 agent_id: now
                 for agent_id, now in sorted(found.items())
-                if now != _AT_REST and not agents[agent_id].skills.keys().isdisjoint(skills)
+                if now != AT_REST and not agents[agent_id].skills.keys().isdisjoint(skills)
             }
         for claim, _ in self._queued.values():
-            if (now := found.get(claim.agent_id, _AT_REST)).wait_ms:
+            if (now := found.get(claim.agent_id, AT_REST)).wait_ms:
                 # A wait that has outlasted its forecast may well go on as long again.
                 wait_ms = max(now.wait_ms, now_ms - claim.due_to_start_ms)
-                found[claim.agent_id] = Condition(now.health, wait_ms, now.load)
+                found[claim.agent_id] = amended(now, wait_ms=wait_ms)
         self._full = {agent_id for agent_id, now in found.items() if now.wait_ms}
         return found
 
@@ -162,6 +162,10 @@ class Admission:
         if self.account:
             old, new = (self._charged(attempt) for attempt in (before, after))
             self.account.charge(after.attempt_id, new - old, after.phase is Phase.ENDED)
+        if before.is_open and after.fraction != before.fraction:
+            seat = self._seats[after.attempt_id]
+            if slowness := slowness_shown(after, seat.slowness, self._core):
+                self._traffic.slowed(seat, slowness, self._history.now_ms)
         if before.is_open and not after.is_open:
             self._traffic.release(self._seats.pop(after.attempt_id))
             self._tell_traffic(after, retry_after_ms)

@@ -10,6 +10,8 @@ from .plan import Plan
 
 # A bill that was extrapolated from a part of the work counts for this much of a real one.
 _EXTRAPOLATED = 0.5
+# A bill for finishing a draft counts for less, since how much of the draft was of use is a guess.
+_RESUMED = 0.1
 
 
 class Lessons:
@@ -47,7 +49,9 @@ def _result_of(attempt: Attempt, has_delivered: bool, spent: float) -> Result:
     took_ms = attempt.worked_ms(attempt.heard_ms) if attempt.is_timed else None
     if has_delivered:
         weight = 1.0 if billed == attempt.cost else _EXTRAPOLATED
-        return Result(attempt.quality, 1.0, cost.bill(billed, weight), time.bill(took_ms), spent)
+        sure = 1.0 if attempt.estimate.remaining == 1.0 else _RESUMED
+        bills = cost.bill(billed, sure * weight), time.bill(took_ms, sure)
+        return Result(attempt.quality, 1.0, *bills, spent)
 
     # Part of the work costing less than all of it should says nothing, but costing more does.
     cost_bill = cost.bill(billed) if billed and billed > cost.expected else None

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..learning.prices import Work
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import InputError, NoRouteError
@@ -196,13 +195,9 @@ class Planner:
 
     def _poor_verdict(self, attempt: Attempt) -> tuple[float, float]:
         """About the worst score that the agent's record makes likely, and its chance."""
-        step = attempt.estimate
-        work = Work(attempt.requirement, step.skill, step.share, step.size, step.tags)
-        with self._core.lock:
-            agent = self._core.roster.agents.get(attempt.agent_id)
-            if agent is None or step.skill not in agent.skills:
-                return 0.0, 1.0
-            (usual,) = self._core.predictor.forecasts(agent, [work])
+        usual = self._core.forecast(attempt.requirement, attempt.estimate)
+        if usual is None:
+            return 0.0, 1.0
         variance = usual.dispersion * usual.quality * (1.0 - usual.quality)
         fall = max(_POOR_DEVIATIONS * math.sqrt(variance), usual.dispersion * usual.quality)
         fall = min(fall, usual.quality)

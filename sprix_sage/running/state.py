@@ -7,10 +7,10 @@ from dataclasses import replace
 from ..learning.bills import UNPROVEN_SPREAD
 from ..learning.pace import pace
 from ..model import checks
-from ..model.state import ExecutionState, Mode, Omitted, StepProgress
+from ..model.state import Draft, ExecutionState, Mode, Omitted, StepProgress
 from ..model.task import Task
 from ..model.value import amended
-from .attempt import Attempt, Phase
+from .attempt import LEAST_DONE, Attempt, Phase
 from .endings import Ending
 from .history import History
 from .options import Options
@@ -49,11 +49,25 @@ def state_of(
         scores={name: a.quality for name, a in done.items() if a.quality is not None},
         past_attempts=scores,
         past_bills=bills,
+        drafts={
+            n: d for n in names if n not in done and n not in live if (d := _draft(history, n))
+        },
         spent=history.spend.total,
         elapsed_ms=history.elapsed_ms,
         retries_left=retries,
         retries_by_step={name: max(retries - count, 0) for name, count in used.items()},
     )
+
+
+def _draft(history: History, name: str) -> Draft | None:
+    """The output that the next attempt will be handed, unless the work has since been found bad."""
+    for attempt in reversed(history.ended_at(name)):
+        if attempt.ending is Ending.WORK:
+            break
+        if attempt.output is not None:
+            done = min(attempt.fraction or 0.0, 1.0 - LEAST_DONE)  # starting up is still to do
+            return Draft(attempt.agent_id, done, attempt.quality) if done else None
+    return None
 
 
 def progress_of(attempt: Attempt, now_ms: float) -> StepProgress:

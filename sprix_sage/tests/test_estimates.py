@@ -72,10 +72,26 @@ class CostAndTime(unittest.TestCase):
             inflight={"code": StepProgress(0.5)}, artifact_transferability={"code": 0.4}
         )
         stay, move = (trio().evaluate(one_step(), {"code": a}, state=state) for a in "ab")
-        self.assertAlmostEqual(stay.cost, (0.15 / 4 + 0.85 * 0.5))
+        self.assertAlmostEqual(stay.cost, 0.5)
         self.assertAlmostEqual(move.cost, (0.15 + 0.85 * 0.8))
         self.assertAlmostEqual(move.latency_ms, 1200 * 0.8)
         self.assertAlmostEqual(move.terms["handoff"], -0.5 * (0.5 * 0.6 + 0.03))
+
+    def test_only_an_agent_that_is_new_to_the_task_pays_to_join(self):
+        task, at_work = coding(x=[], y=[]), ExecutionState(active_agents=["a", "b"])
+        shared = trio().evaluate(task, {"x": "a", "y": "b"})
+        self.assertAlmostEqual(shared.steps["x"].cost, 0.5)
+        self.assertAlmostEqual(shared.steps["y"].cost, 0.15 + 0.85 / 2)
+        later = trio().evaluate(task, {"x": "a", "y": "b"}, state=at_work)
+        self.assertAlmostEqual(later.cost, 0.5 + 0.85 / 2)
+
+    def test_a_step_that_starts_later_meets_half_of_the_wait_for_a_seat(self):
+        state, plan = ExecutionState(conditions={"b": {"wait_ms": 4000}}), {"x": "a", "y": "b"}
+        for needs, wait_ms in (([], 4000), (["x"], 2000)):
+            task = coding(x=[], y=needs)
+            delay_ms = trio().evaluate(task, plan, state=state).latency_ms
+            delay_ms -= trio().evaluate(task, plan).latency_ms
+            self.assertAlmostEqual(delay_ms, wait_ms * (1 + task.coordination_overhead))
 
     def test_a_bid_replaces_the_quote_for_a_task_or_for_one_step(self):
         task, plan = coding(x=[], y=[]), {"x": "a", "y": "a"}

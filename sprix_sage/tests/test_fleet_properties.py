@@ -46,6 +46,8 @@ class Fleet:
                 task = replace(task, requirements=[self.new_step(f"s{n}") for n in range(40)])
             if name == "t1":  # which its first report may well pass
                 task = replace(task, budget=DEAREST / 4)
+            if name == "t2":  # likewise
+                task = replace(task, deadline_ms=task.deadline_ms / 6)
             self.is_hard[name], self.outputs[name] = rng.random() < 0.4, {}
             options = {"stall_after_ms": 900, "accept_score": ACCEPTABLE, "pool": self.pool}
             self.runs[name] = TaskRun(

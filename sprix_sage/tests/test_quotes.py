@@ -54,6 +54,16 @@ class Bills(unittest.TestCase):
         self.assertAlmostEqual(router.route(one_step("test")).latency_ms, 1000, delta=50)
         self.assertEqual(router.trust("a"), before)
 
+    def test_one_odd_bill_is_weighed_against_the_agents_bills_for_other_skills(self):
+        skills, forecasts = ["code", "test", "docs", "lint"], []
+        for others in ([], skills[1:]):
+            router = SAGERouter([Agent("a", dict.fromkeys(skills, 0.5), 1, 1000)])
+            router.observe([Observation("a", skill, None, cost=1) for skill in others * 3])
+            router.observe([Observation("a", "code", None, cost=2)])
+            forecasts.append(router.route(one_step()).cost)
+        self.assertAlmostEqual(forecasts[0], 2.3 / 1.3)
+        self.assertAlmostEqual(forecasts[1], 5.3 / 4.3)
+
     def test_an_under_quoter_is_caught_by_its_first_bill(self):
         router = SAGERouter([coder("sly", 0.9, cost=0.5), coder("honest", 0.8)])
         decision = router.route(task := one_step(budget=1.5))

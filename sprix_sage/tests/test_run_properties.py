@@ -69,8 +69,8 @@ class World:
     def maybe_restore(self):
         if self.restores and self.restores.random() < 0.06:
             saved, learned = through_json([self.run.to_dict(), self.router.export_state()])
-            # A new router knows neither its agents' health nor how its roster came to change.
-            if len(self.starts) == len(self.live) and not self.seen["churn"]:
+            # A new router knows neither its agents' health and pace, nor its roster's changes.
+            if len(self.starts) == len(self.live) and not self.seen["churn"] + self.seen["pace"]:
                 self.router = self.new_router()
             self.router.restore_state(learned)
             self.run = TaskRun.from_dict(self.router, saved, **self.hooks)
@@ -161,6 +161,7 @@ class World:
     def report(self, event):
         self.maybe_restore()
         self.run.report(event, self.now)
+        self.seen["pace"] += isinstance(event, Progress) and event.fraction is not None
         if event.attempt_id not in self.live:
             self.seen["late"] += 1
         elif isinstance(event, (Completed, Failed)):

@@ -47,6 +47,11 @@ class Seats(unittest.TestCase):
         shares = Counter(run.advance(0)[0].agent_id for run in runs)
         self.assertEqual(set(shares.values()), {10})
 
+    def test_an_agent_with_few_seats_left_is_spared_if_another_is_nearly_as_good(self):
+        for seats, last in ((4, "b"), (400, "a")):
+            runs = many(SAGERouter([coder("a", 0.83, max_concurrent=seats), coder("b", 0.8)]), 4)
+            self.assertEqual([run.advance(0)[0].agent_id for run in runs][::3], ["a", last])
+
     def test_one_run_takes_one_seat_of_an_agent_unless_it_declares_more(self):
         for seats, at_once in ((None, 1), (1, 1), (3, 3)):
             self.assertEqual(

@@ -4,15 +4,17 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from ..learning.bills import UNPROVEN_SPREAD
 from ..learning.success import OnlineSuccessModel, logit
 from ..learning.trust import discounted
 from .checkpoint import Checkpoint, Step
 from .eligibility import Filter
 from .index import Listing
-from .utility import Prices
+from .utility import Margins, Prices
 
-# What a unit of log odds adds to a chance: the logistic's slope at ordinary odds.
-_SLOPE = 0.23
+# A good plan's usual chance, and what a unit of log odds adds to it: the logistic's slope there.
+_CHANCE = 0.75
+_SLOPE = _CHANCE * (1.0 - _CHANCE)
 # Time off the critical path counts this much, since its agent may be slow or needed elsewhere.
 _OFF_THE_PATH = 0.2
 # A team one part in ten over budget is as far behind as one a tenth of a success worse.
@@ -53,6 +55,8 @@ class Merit:
         self._fee, self._after_fee = fee * checkpoint.scope, (1.0 - fee) * checkpoint.scope
         self._worth = prices.value * _SLOPE * model.quality
         self._weakest_worth = prices.value * _SLOPE * model.weakest
+        self._at_stake = prices.value * _CHANCE
+        self._margins = Margins.of(checkpoint, UNPROVEN_SPREAD, 0.0)
         self._per_cost, self._per_ms = prices.cost, prices.latency
         self.budget, self.deadline = checkpoint.budget_left, checkpoint.time_left_ms
 
@@ -147,7 +151,7 @@ class Merit:
             cost += part_cost
             if log_odds < weakest:
                 weakest = log_odds
-        merit += self._weakest_worth * weakest
+        merit += self._weakest_worth * weakest - self._at_stake * self._margins.forfeit(cost, 0.0)
         if 0.0 < self.budget < cost:
             merit -= _OVERRUN * self._prices.unit * (1.0 - self.budget / cost)
         return self._grid - merit

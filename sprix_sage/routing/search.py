@@ -12,6 +12,8 @@ from .utility import Prices, Rank, breach, disutility
 # Partial plans ranked, for each that a full beam holds at each step: the three members of a
 # usual team, twice over. What an early cut saves goes to more teams, and then to wider beams.
 _EFFORT = 6
+# A shorter task has as many teams to rule out, so it gets the effort of one with this many steps.
+_FEWEST_STEPS = 8
 # Extra effort before a task is called infeasible: enough to settle a small one exactly.
 _EFFORT_FOR_FEASIBILITY = 5_000
 # How much wider the beam is each time that it returns to a team.
@@ -90,7 +92,7 @@ class Search:
         """Search until every team is settled or the effort is spent. Returns those unsettled."""
         table, settings, steps = self._table, self._table.settings, len(self._table.steps)
         width = settings.assignment_beam_width
-        held = width * min(steps, HORIZON) + max(steps - HORIZON, 0)
+        held = width * min(max(steps, _FEWEST_STEPS), HORIZON) + max(steps - HORIZON, 0)
         self._allowance = _EFFORT * settings.beam_width * held
 
         unsettled = self._visit(self._teams.listed, width)

@@ -98,7 +98,8 @@ class BegunStep:
             reused = self._done
             cost, latency = (use.pace.left if use else 1.0 - reused for use in uses)
         else:
-            reused = self._left_for(agent_id)
+            # With no word of progress, nothing is known to be there for the next agent.
+            reused = ((self._draft or step.progress).fraction or 0.0) * step.transferability
             is_urgent = any(use.threatens_limit for use in uses if use)
             cost, latency = (
                 self._needed(price, 1.0 - reused, None if is_urgent else use)
@@ -108,13 +109,6 @@ class BegunStep:
                 optimism = min(optimism, self._holder.optimism)
         quality += reused * ((self._so_far or 0.0) - quality)
         return Outlook(quality, optimism, 1.0 - reused, cost, latency)
-
-    def _left_for(self, agent_id: str) -> float:
-        """What a new attempt can reuse. With no word of progress, nothing is known to be there."""
-        step, draft = self._step, self._draft
-        if draft and draft.agent_id == agent_id:
-            return draft.fraction
-        return (draft.fraction if draft else step.progress.fraction or 0.0) * step.transferability
 
     def _needed(self, price: Price, part: float, use: _Use | None) -> float:
         if price.bills.weight:

@@ -92,6 +92,11 @@ class Attempt(Value):
         return self.phase is Phase.WORKING or self.phase is Phase.WAITING
 
     @property
+    def is_resumed(self) -> bool:
+        """Whether its forecast rests on a guess at how much of a draft it can use."""
+        return self.estimate.remaining < 1.0
+
+    @property
     def score(self) -> float | None:
         return self.quality if self.late_verdict is None else self.late_verdict
 

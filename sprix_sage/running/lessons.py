@@ -49,7 +49,7 @@ def _result_of(attempt: Attempt, has_delivered: bool, spent: float) -> Result:
     took_ms = attempt.worked_ms(attempt.heard_ms) if attempt.is_timed else None
     if has_delivered:
         weight = 1.0 if billed == attempt.cost else _EXTRAPOLATED
-        sure = 1.0 if attempt.estimate.remaining == 1.0 else _RESUMED
+        sure = _RESUMED if attempt.is_resumed else 1.0
         bills = cost.bill(billed, sure * weight), time.bill(took_ms, sure)
         return Result(attempt.quality, 1.0, *bills, spent)
 

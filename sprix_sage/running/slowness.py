@@ -17,11 +17,9 @@ def slowness_shown(attempt: Attempt, foreseen: float, core: Core) -> float | Non
 
     `foreseen` is the slowness that its forecast allowed for.
     """
-    estimate = attempt.estimate
-    if not (attempt.is_timed and attempt.fraction and estimate.latency_ms and estimate.remaining):
-        return None
-    part = 1.0 - (1.0 - attempt.fraction) / estimate.remaining  # of what was left to it
-    if part < _TELLING_PART:
+    estimate, part = attempt.estimate, attempt.fraction or 0.0
+    is_comparable = attempt.is_timed and estimate.latency_ms and not attempt.is_resumed
+    if not is_comparable or part < _TELLING_PART:
         return None
     slowness = foreseen * attempt.worked_ms(attempt.heard_ms) / part / estimate.latency_ms
     usual = core.forecast(attempt.requirement, estimate) if slowness > _SLOW else None

@@ -2,7 +2,7 @@
 
 import unittest
 
-from sprix_sage import Observation, Progress, SAGERouter, TaskRun, Waiting
+from sprix_sage import Completed, Failed, Observation, Progress, SAGERouter, TaskRun, Waiting
 
 from .cases import coder, one_step
 
@@ -53,3 +53,13 @@ class SlowSpells(unittest.TestCase):
             for event in events:
                 run.report(event, 1000)
             self.assertEqual(choice(router, 1000), "a")
+
+    def test_an_agent_that_starts_over_when_handed_a_draft_is_not_taken_to_be_slow(self):
+        router = fleet()
+        run = TaskRun(router, one_step(context_transferability=1), retry_in_place=True)
+        run.advance(0)
+        run.report(Progress("t#1", 0.8, output="x"), 800)
+        run.report(Failed("t#1", "gone", cause="caller"), 800)
+        self.assertEqual(run.advance(800)[0].agent_id, "a")
+        run.report(Completed("t#2"), 1800)
+        self.assertEqual(choice(router, 1800), "a")

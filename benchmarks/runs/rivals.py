@@ -50,7 +50,7 @@ RIVALS = {
     "Fixed order of fallbacks": _FIXED,
     "Learned order of fallbacks": _LEARNED,
     "Router's first plan, never changed": Rules(
-        reroutes=False, learns=True, planned=True, drafts_judged=1, poor_draft=0.6
+        reroutes=False, learns=True, planned=True, drafts_judged=2, poor_draft=0.7
     ),
     "Router's first plan, then fallbacks": replace(
         _LEARNED, planned=True, plan_margin=0.1, thrift=0.8, cost_price=0.2, optimism=0.05

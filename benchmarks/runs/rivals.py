@@ -53,6 +53,6 @@ RIVALS = {
         reroutes=False, learns=True, planned=True, drafts_judged=2, poor_draft=0.7
     ),
     "Router's first plan, then fallbacks": replace(
-        _LEARNED, planned=True, plan_margin=0.1, thrift=0.8, cost_price=0.2, optimism=0.05
+        _LEARNED, planned=True, plan_margin=0.1, thrift=0.8, optimism=0.05
     ),
 }

@@ -158,9 +158,8 @@ class Billing(Value):
         """The bill to expect, and the bills behind it. `prior` is a ratio to lean on."""
         if quoted and self.ratios.weight:
             ratios = self.ratios_under(rate, size)
-            return quoted * (
-                ratios.toward(prior, prior_weight) if prior_weight else ratios.mean
-            ), ratios
+            ratio = ratios.toward(prior, prior_weight) if prior_weight else ratios.mean
+            return quoted * ratio, ratios
         return self.amounts.mean if self.amounts.weight else quoted or 0.0, self.amounts
 
     def lightened(self, weight: float) -> "Billing":

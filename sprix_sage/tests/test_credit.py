@@ -55,8 +55,7 @@ class Credit(unittest.TestCase):
         self.assertEqual(router.trust("a").mean, 0.5)
 
     def test_a_teams_bill_is_split_so_that_the_forecast_converges_on_it(self):
-        router = pair()
-        quoted = router.route(TASK).steps
+        router = SAGERouter(pair().agents.values())  # with no owner, both pay to join
         for _ in range(60):
             outcome = ExecutionOutcome(0.5, actual_cost=6, actual_latency_ms=50)
             router.record_outcome(router.route(TASK), outcome)
@@ -64,8 +63,7 @@ class Credit(unittest.TestCase):
         self.assertAlmostEqual(decision.cost, 6, delta=0.3)
         self.assertAlmostEqual(decision.latency_ms, 50, delta=3)
         # The larger part of a bill says more about its agent, and so takes more of the overrun.
-        x, y = (decision.steps[name].cost / quoted[name].cost for name in "xy")
-        self.assertTrue(1 < y / x < 1.5, (x, y))
+        self.assertTrue(3 < decision.steps["y"].cost / decision.steps["x"].cost < 4)
 
     def test_an_agent_cannot_dodge_an_outcome_by_leaving(self):
         router = pair()

@@ -48,3 +48,12 @@ class Runs(unittest.TestCase):
         after = router.route(one_step())
         self.assertAlmostEqual(after.cost, 1)
         self.assertAlmostEqual(after.latency_ms, 1000)
+
+    def test_the_bill_for_finishing_a_draft_counts_for_a_tenth(self):
+        run, attempt = started(router := lone())
+        run.report(Progress(attempt, 0.75, output="x"), 750)
+        run.report(Failed(attempt, "gone", cause="lost"), 750)
+        (start,) = run.advance(750)
+        run.report(Completed(start.attempt_id, 0.9, cost=2 * 0.475), 1225)
+        run.advance(1225)
+        self.assertAlmostEqual(router.route(one_step()).cost, (0.3 + 0.1 * 2) / (0.3 + 0.1))

@@ -16,7 +16,12 @@ from .records import NO_ROUTE, OWN_KINDS, Record
 # Room for the longest kind of event, and the longest label of a detail.
 _KIND_WIDTH, _LABEL_WIDTH = 11, 15
 # By how an attempt ended. Any other way is a failure.
-_FATES = {"completed": "completed", "moved": "canceled", "dropped": "canceled"}
+_FATES = {
+    "completed": "completed",
+    "moved": "canceled",
+    "lagging": "canceled",
+    "dropped": "canceled",
+}
 
 
 @dataclass(slots=True)

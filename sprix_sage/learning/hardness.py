@@ -51,6 +51,11 @@ def with_score(tries: Tries, score: float, usual: float) -> Tries:
     )
 
 
+def lagging_score(chance: float, usual: float) -> float:
+    """What a lagging attempt counts as. Should it succeed, it was too near a thing to show ease."""
+    return chance * usual
+
+
 def with_excess(tries: Tries, excess: float) -> Tries:
     excess = min(max(excess, -LARGEST_EXCESS), LARGEST_EXCESS)
     return tries._replace(bills=tries.bills + 1, excess=tries.excess + excess)

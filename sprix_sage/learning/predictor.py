@@ -14,6 +14,7 @@ from .learner import Learner
 from .prices import Price, PriceList, Tariff, Work
 from .records import SkillRecord
 from .success import OnlineSuccessModel
+from .timings import NO_TIMINGS, Timings
 from .trust import own_scores
 
 # A kind of step is taken to be like the rest of its skill, with the weight of this many results.
@@ -39,6 +40,7 @@ class Forecast:
     dispersion: float  # 0 if its scores are steady, and 1 if they are pass or fail
     cost: Price
     latency: Price
+    timings: Timings
 
 
 class Standing(NamedTuple):
@@ -95,8 +97,19 @@ class Predictor:
             )
             uncertainty = beta_deviation(trust, strength)
             optimism = optimism if optimism < 1.0 else 1.0  # no score passes another by more
+            timings = (record and record.timings) or NO_TIMINGS
             forecasts.append(
-                Forecast(trust, uncertainty, confidence, quality, optimism, dispersion, price, time)
+                Forecast(
+                    trust,
+                    uncertainty,
+                    confidence,
+                    quality,
+                    optimism,
+                    dispersion,
+                    price,
+                    time,
+                    timings,
+                )
             )
         return forecasts
 

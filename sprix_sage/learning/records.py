@@ -9,6 +9,7 @@ from . import kinds
 from .beliefs import NO_RESULTS, NO_SLOPE, Results, Scored, Slope, Tally
 from .bills import NO_BILLING, Billing
 from .kinds import Kind
+from .timings import NO_TIMINGS, Timings
 from .update import Lesson
 
 # Results on a skill that an idle agent sits out before its bad record first fades: so many for each
@@ -37,16 +38,20 @@ class SkillRecord(Value):
     on_probation: bool = False  # it has been given another chance, and has not yet used it up
     relapses: Count = 0
     kinds: tuple[Kind, ...] = ()
+    timings: Timings | None = None
+
+    _optional = ("timings",)
 
     def add(
         self, lesson: Lesson, scored: Scored | None, claim: float, expected: float
     ) -> "SkillRecord":
         """`expected` is what an agent with this claim and no record would score."""
         results, by_kind, score = self.results, self.kinds, scored.score if scored else None
+        timings = self.timings
         if scored:
-            results = results.add(scored)
+            results, timings = results.add(scored), self._timed(lesson, scored)
             if results.breaks_with(self.results):
-                by_kind = kinds.without_scores(by_kind)
+                by_kind, timings = kinds.without_scores(by_kind), None
         if lesson.size is not None or lesson.tags:
             by_kind = kinds.learned(by_kind, lesson, scored)
 
@@ -61,7 +66,20 @@ class SkillRecord(Value):
             relapses = self.relapses + (self.on_probation and not on_probation)
         cost = self.cost.add(lesson.cost, lesson.size) if lesson.cost else self.cost
         latency = self.latency.add(lesson.latency, lesson.size) if lesson.latency else self.latency
-        return SkillRecord(claim, results, cost, latency, None, on_probation, relapses, by_kind)
+        standing = None, on_probation, relapses
+        return SkillRecord(claim, results, cost, latency, *standing, by_kind, timings)
+
+    def _timed(self, lesson: Lesson, scored: Scored) -> Timings | None:
+        """The timings with this result, if it is of a first try whose time has a yardstick."""
+        if lesson.latency is None or scored.odds != 1.0:
+            return self.timings
+        # A large step is not a late one, so it is measured against its own kind.
+        alike = [kind.latency for kind in kinds.matching(self.kinds, lesson.size, lesson.tags)]
+        took, bills = [self.latency, *alike][-1].compared(lesson.latency, lesson.size)
+        if took is None or not (bills.weight and bills.mean):
+            return self.timings
+        weight = min(scored.weight, lesson.latency.weight)
+        return (self.timings or NO_TIMINGS).add(took / bills.mean, scored.seen, weight)
 
     def patience(self, expected: float, agents_tried: int) -> int | None:
         """The results that the agent must sit out before another chance, if it needs one."""

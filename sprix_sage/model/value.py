@@ -32,6 +32,7 @@ class Value:
     _checks: ClassVar[Mapping[str, Check[Any]]]
     _named_by: ClassVar[str] = ""  # the field that tells a reader which value was at fault
     _label: ClassVar[str] = ""  # what the reader calls it, if not by its own name
+    _optional: ClassVar[tuple[str, ...]] = ()  # fields that are written only when they are set
 
     def __init_subclass__(cls) -> None:
         if Value in cls.__bases__:  # the fields of a caller's own subclass are not ours to check
@@ -53,7 +54,11 @@ class Value:
 
     def to_dict(self) -> dict[str, Any]:
         """This value as strict JSON data: no limit is None, and sets are sorted lists."""
-        return {name: to_json(getattr(self, name)) for name in self._checks}
+        data = {name: to_json(getattr(self, name)) for name in self._checks}
+        for name in self._optional:
+            if data[name] is None:
+                del data[name]
+        return data
 
     @classmethod
     def from_dict(cls: type[V], data: Mapping[str, Any]) -> V:

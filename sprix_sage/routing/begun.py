@@ -3,13 +3,15 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..learning.hardness import Correlations, with_bill, with_excess, with_score
+from ..learning.hardness import Correlations, lagging_score, with_bill, with_excess, with_score
 from ..learning.pace import Pace, pace
 from ..learning.predictor import Forecast
 from ..learning.prices import Price
+from ..learning.timings import Lag
 from ..model.agent import ORDINARY_CLAIM
 from ..model.checks import MAX_AMOUNT
-from ..model.work import NO_TRIES
+from ..model.state import StepProgress
+from ..model.work import NO_TRIES, Tries
 from .checkpoint import Checkpoint, Step
 
 # Work judged on this task moves its agent's quality halfway once this much of the step is done.
@@ -59,29 +61,26 @@ class BegunStep:
         self._step, progress = step, step.progress
         self._holder = holder = forecast_of(step.holder, step) if step.is_in_flight else None
         self._cost = self._time = None
+        self._lag = lag = _lag_of(holder, progress)
         if holder:
-            self._cost = _use(progress.spent, holder.cost, step, checkpoint, checkpoint.budget_left)
-            self._time = _use(
-                progress.elapsed_ms, holder.latency, step, checkpoint, checkpoint.time_left_ms
-            )
+            money = progress.spent, holder.cost, checkpoint.budget_left
+            time = progress.elapsed_ms, holder.latency, checkpoint.time_left_ms
+            self._cost, self._time = (_use(*each, lag, step, checkpoint) for each in (money, time))
         uses = [use for use in (self._time, self._cost) if use]
         self._done = progress.fraction or 0.0
         if progress.fraction is None and uses:
             self._done = uses[0].used / (uses[0].used + uses[0].pace.left)
 
-        # An attempt that ended with no score at all delivered nothing.
-        self._verdicts = {
-            who: [(score or 0.0, 1.0)] for who, score in sorted(step.attempts.items())
-        }
-        self.tries = NO_TRIES  # those that have ended
-        for who, ((score, _),) in self._verdicts.items():
-            known, billed = forecast_of(who, step), checkpoint.state.past_bills.get(step.name, {})
-            self.tries = with_score(self.tries, score, _usual(known))
-            if known and known.cost.bills.weight:
-                usual = known.cost.expected, known.cost.bills.spread
-                self.tries = with_bill(self.tries, billed.get(who), *usual)
+        self._verdicts = {who: [(score or 0.0, 1.0)] for who, score in step.attempts.items()}
+        self.tries = _ended_tries(step, checkpoint, forecast_of)
         excess = max([use.pace.excess for use in uses if use.is_telling], default=0.0)
         self._hardness = alike.hardness(with_excess(self.tries, excess) if excess else self.tries)
+        self._before_the_lag = self._hardness
+        self.if_moved = None  # the tries, with one that lags among them
+        if lag and holder:
+            score = lagging_score(self._quality_of(step.holder, holder.quality), holder.quality)
+            self.if_moved = with_score(self.tries, score, holder.quality)
+            self._hardness = alike.hardness(self.if_moved)
 
         if step.holder is not None and progress.quality is not None and self._done:
             self._verdicts.setdefault(step.holder, []).append((progress.quality, self._done))
@@ -118,6 +117,8 @@ class BegunStep:
     def _quality_of(self, agent_id: str | None, usual: float) -> float:
         """Every try says how hard the step is. An agent's own say more about that agent."""
         quality = self._hardness.quality(usual)
+        if self._lag and agent_id == self._step.holder:
+            quality = self._before_the_lag.quality(usual) * self._lag.kept
         for score, fraction in self._verdicts.get(agent_id or "", ()):
             quality += (score - quality) * fraction / (fraction + _HALFWAY)
         return quality
@@ -127,13 +128,39 @@ def _usual(forecast: Forecast | None) -> float:
     return forecast.quality if forecast else ORDINARY_CLAIM
 
 
+def _ended_tries(step: Step, checkpoint: Checkpoint, forecast_of: ForecastOf) -> Tries:
+    """An attempt that ended with no score at all delivered nothing."""
+    tries, billed = NO_TRIES, checkpoint.state.past_bills.get(step.name, {})
+    for who, score in sorted(step.attempts.items()):
+        known = forecast_of(who, step)
+        tries = with_score(tries, score or 0.0, _usual(known))
+        if known and known.cost.bills.weight:
+            tries = with_bill(tries, billed.get(who), known.cost.expected, known.cost.bills.spread)
+    return tries
+
+
+def _lag_of(holder: Forecast | None, progress: StepProgress) -> Lag | None:
+    if not (holder and holder.latency.expected and progress.elapsed_ms):
+        return None
+    used = progress.elapsed_ms / holder.latency.expected
+    return holder.timings.lag(used) if progress.fraction is None else None
+
+
 def _use(
-    used: float | None, price: Price, step: Step, checkpoint: Checkpoint, limit: float
+    used: float | None,
+    price: Price,
+    limit: float,
+    lag: Lag | None,
+    step: Step,
+    checkpoint: Checkpoint,
 ) -> _Use | None:
     if not (used and price.expected):
         return None
     multiple = min(used / price.expected, MAX_AMOUNT)
-    found = pace(multiple, step.progress.fraction, price.bills.spread)
+    if lag:
+        found = Pace(multiple * lag.further, 0.0)
+    else:
+        found = pace(multiple, step.progress.fraction, price.bills.spread)
     other_steps = (checkpoint.open_share - step.share) / step.share
     threatens_limit = price.expected * (found.left + other_steps) > limit
     unpaced = max(

@@ -63,6 +63,8 @@ class Estimates(Value):
     results_seen: Count  # on the open skills; it varies the draw when a task is routed again
     correlations: Correlations = GUESSED
     tries: Mapping[str, Tries] = field(default_factory=dict)  # by step
+    # The steps whose attempt in flight lags, each with its tries if that one is counted too.
+    lagging: Mapping[str, Tries] = field(default_factory=dict)
 
     def offers_by_step(self, names: Iterable[str]) -> dict[str, list[tuple[str, Offer]]]:
         by_step: dict[str, list[tuple[str, Offer]]] = {name: [] for name in names}

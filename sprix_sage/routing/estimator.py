@@ -58,6 +58,7 @@ class Estimator:
             results_seen=predictor.results_seen(checkpoint.by_skill),
             correlations=predictor.correlations,
             tries=FrozenMap({name: s.tries for name, s in self._begun.items() if s.tries.scores}),
+            lagging=FrozenMap({name: s.if_moved for name, s in self._begun.items() if s.if_moved}),
         )
 
     def _candidate(self, agent: Agent, allowed: Mapping[str, list[Step]], fee: float) -> Candidate:

@@ -46,6 +46,7 @@ def describe(
         f"{mode.name}: {_who(plan, table)}.",
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
         _fallbacks(plan, table) if fallbacks else "",
+        _lags(table) if table.estimates.lagging else "",
         _comparison(items, staying_put, table),
         _trials(plan),
         f"It breaks {some(broken)}." if broken else "",
@@ -151,6 +152,7 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
     for step, cell in zip(table.steps, plan.cells):
         offer, candidate = cell.offer, table.estimates.candidates[cell.agent]
         part_of_fee = step.share / work[cell.agent]
+        tries = table.estimates.lagging.get(step.name) if cell.moved else None
         steps[step.name] = builder(StepEstimate)(
             agent_id=cell.agent,
             skill=step.skill,
@@ -173,7 +175,7 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
             version=candidate.version,
             cost_rate=offer.cost_rate,
             latency_rate=offer.latency_rate,
-            tries=table.estimates.tries.get(step.name, NO_TRIES),
+            tries=tries or table.estimates.tries.get(step.name, NO_TRIES),
         )
     return FrozenMap(steps)
 
@@ -204,6 +206,11 @@ def _fallbacks(plan: Plan, table: Table) -> str:
         f"Plan: {first.agent} first ({first.offer.quality:.0%}); if that fails, {then.agent} "
         f"({then.quality:.0%}): {expected}, against {alone:.3g} for {then.agent} alone."
     )
+
+
+def _lags(table: Table) -> str:
+    named = [f"{s.holder} on {s.name}" for s in table.steps if s.name in table.estimates.lagging]
+    return f"Lagging, as attempts this long have mostly gone badly: {some(named)}."
 
 
 def _trials(plan: Plan) -> str:

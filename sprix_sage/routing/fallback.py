@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..learning.hardness import with_score
+from ..learning.hardness import lagging_score, with_score
 from ..model.work import NO_TRIES
 from .checkpoint import Checkpoint, Step
 from .estimates import Estimates, Offer
@@ -80,8 +80,13 @@ def _for_step(
     ]
     ranked.sort(key=lambda each: -each[2].quality)
 
+    laggard = step.holder if step.name in estimates.lagging else None
+    if laggard and step.retries_left == 1:  # a move would be that retry
+        offers = [(agent, offer) for agent, offer in offers if agent == laggard]
     for first, own in offers:
-        hardness = estimates.correlations.hardness(with_score(NO_TRIES, 0.0, own.quality))
+        # The offers already count a lag as most of a failure, so only the rest would be news.
+        score = lagging_score(own.quality, own.trust) if first == laggard else 0.0
+        hardness = estimates.correlations.hardness(with_score(NO_TRIES, score, own.quality))
         best, to_beat, quality = None, (-math.inf, 0), 1.0
         left = budget - own.cost - estimates.candidates[first].fee
         ends_ms = own.wait_ms + own.latency_ms

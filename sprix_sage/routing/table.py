@@ -1,5 +1,6 @@
 """The estimates priced into a table of steps by agents, and the exact score of any plan on it."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -92,6 +93,8 @@ class Table:
 
         offers = estimates.offers_by_step(self.names)
         backups = fallbacks(checkpoint, estimates, offers, self.prices)
+        if estimates.lagging:
+            self.friction *= self._chance_of_keeping_hands(backups)
         self.columns = [
             self._column(index, step, offers[step.name], backups.get(step.name, EMPTY))
             for index, step in enumerate(self.steps)
@@ -104,6 +107,12 @@ class Table:
         self.objective = Objective(
             self.prices, self.scales, estimates.success_model, checkpoint, self._narrowest
         )
+
+    def _chance_of_keeping_hands(self, backups: Mapping[str, Mapping[str, Fallback]]) -> float:
+        """A step that lags will mostly go to its fallback, whether it is moved now or not."""
+        lagging = [step for step in self.steps if step.name in self.estimates.lagging]
+        next_up = [backups.get(step.name, EMPTY).get(step.holder or "") for step in lagging]
+        return math.prod([1.0 - fallback.chance for fallback in next_up if fallback])
 
     def _column(
         self, index: int, step: Step, offers: Offers, backups: Mapping[str, Fallback]

@@ -79,8 +79,10 @@ class Attempt(Value):
     # How far past its forecast the plan in force knows it to be.
     reviewed_ms: Total = 0.0
     reviewed_pace: Total = 1.0
+    lags_after_ms: Total | None = None  # by its agent's timings when it began
 
     _named_by = "attempt_id"
+    _optional = ("lags_after_ms",)
 
     def _reconcile(self) -> None:
         if (self.phase is Phase.ENDED) != (self.ending is not None):

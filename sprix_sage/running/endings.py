@@ -14,6 +14,7 @@ class Ending(str, Enum):
     CALLER = "caller"  # the scheduler's own fault
     # The run's own doing.
     MOVED = "moved"  # it preferred another agent
+    LAGGING = "lagging"  # the same, in place of waiting for a likely failure
     STOPPED = "stopped"  # by a hard limit
     DROPPED = "dropped"  # by a shutdown, a cancel or a permission that was revoked
 
@@ -23,7 +24,9 @@ CAUSES = ("work", "busy", "unreachable", "lost", "caller")
 
 class Teaches(Enum):
     SKILL = auto()
-    PART = auto()  # the score of its last judged draft, and any bill that it had already overrun
+    PART = (
+        auto()
+    )  # its last judged draft and any overrun or, if it lagged, what such attempts came to
     CAPACITY = auto()
     HEALTH = auto()
     NOTHING = auto()
@@ -61,6 +64,9 @@ RULES = {
     Ending.LOST: Rule(Teaches.HEALTH, Unreported.AS_FAR_AS_IT_GOT, uses_attempt=True, bar=Bar.HIGH),
     Ending.CALLER: Rule(Teaches.NOTHING, Unreported.AS_FAR_AS_IT_GOT, uses_attempt=True),
     Ending.MOVED: Rule(Teaches.PART, Unreported.AS_FAR_AS_IT_GOT, bar=Bar.LOW),
+    Ending.LAGGING: Rule(
+        Teaches.PART, Unreported.AS_FAR_AS_IT_GOT, uses_attempt=True, bar=Bar.HIGH
+    ),
     Ending.STOPPED: Rule(Teaches.PART, Unreported.AS_FAR_AS_IT_GOT),
     Ending.DROPPED: Rule(Teaches.NOTHING, Unreported.AS_FAR_AS_IT_GOT),
 }

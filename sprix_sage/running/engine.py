@@ -19,6 +19,7 @@ from .attempt import Attempt, Phase
 from .endings import RULES, Ending
 from .events import Completed, Event, Failed, Progress
 from .history import History
+from .lagging import lag_of, lags_after_ms
 from .lessons import Lessons
 from .outbox import Log, Outbox
 from .plan import Plan
@@ -26,6 +27,7 @@ from .planner import Planner, Proposal
 from .pool import Account, BudgetPool
 from .records import Records
 from .saved import SavedRun
+from .state import retries_of
 
 RunStatus = Literal["running", "waiting", "blocked", "done", "canceled"]
 
@@ -51,7 +53,7 @@ class Engine:
         self.planner = Planner(router, self.options, history, self.plan, self._admission)
         self.approval = Approval(saved.approval, needs_approval, history, self.plan, self.planner)
         self.records = Records(history, self.outbox)
-        self._lessons = Lessons(history, self.plan, self.outbox)
+        self._lessons = Lessons(self._core, history, self.plan, self.outbox)
         self.planner.bids, self._roster_digest = saved.bids, saved.roster_digest
         self._has_news, self._obstacle, self._halt = saved.has_news, saved.obstacle, saved.halt
         self.cancel_reason, self.changes = saved.cancel_reason, saved.revision
@@ -271,17 +273,24 @@ class Engine:
         """Act on the decision, and return the steps that must wait to start."""
         history, starts, waiting = self.history, self.planner.starts_under(decision), []
         for attempt in self.planner.displaced_by(decision):
-            self.end(attempt, Ending.MOVED, f"moved to {decision.assignments[attempt.requirement]}")
+            self._move(attempt, decision.assignments[attempt.requirement])
         if decision is not self.plan.current:
             self.plan.adopt(decision, history, self.planner.is_long)
         for name in starts:
             if self._admission.admit(name, decision.steps[name], history.next_id):
-                attempt = history.begin(name, decision)
+                patience_ms = lags_after_ms(self._core, name, decision.steps[name])
+                attempt = history.begin(name, decision, patience_ms)
                 self.outbox.actions.append(history.start_of(attempt))
                 self.records.attempt("start", attempt, estimate=attempt.estimate)
             else:
                 waiting.append(name)
         return waiting
+
+    def _move(self, attempt: Attempt, agent_id: str) -> None:
+        """Moving an attempt that lags only brings its retry forward, so it uses that retry."""
+        has_retry = self.history.used[attempt.requirement] < retries_of(self.options)
+        lags = has_retry and lag_of(self._core, attempt, self.history.now_ms)
+        self.end(attempt, Ending.LAGGING if lags else Ending.MOVED, f"moved to {agent_id}")
 
     # News from outside
 

@@ -69,10 +69,10 @@ class History:
         self.clock_ms = self.no_earlier(now_ms)
         self.began_ms = self.clock_ms if self.began_ms is None else self.began_ms
 
-    def begin(self, name: str, decision: RouteDecision) -> Attempt:
+    def begin(self, name: str, decision: RouteDecision, lags_after_ms: float | None) -> Attempt:
         who = self.next_id, name, decision.assignments[name], decision.steps[name]
         source = decision.decision_id, decision.propensity
-        attempt = Attempt(*who, self.now_ms, self.now_ms, *source)
+        attempt = Attempt(*who, self.now_ms, self.now_ms, *source, lags_after_ms=lags_after_ms)
         self.store(attempt)
         return attempt
 

@@ -1,10 +1,12 @@
 """What a run teaches its router: of each attempt that has ended, and of the task as a whole."""
 
+from ..core import Core
 from ..learning.credit import Result, cost_of, latency_of, lesson_of
 from ..learning.update import Update
 from .attempt import LEAST_DONE, Attempt
 from .endings import RULES, Ending, Teaches
 from .history import History
+from .lagging import lag_of
 from .outbox import Outbox
 from .plan import Plan
 
@@ -17,11 +19,12 @@ _RESUMED = 0.1
 class Lessons:
     """Each has a key of its own, so that a journal takes it once however often it is sent."""
 
-    def __init__(self, history: History, plan: Plan, outbox: Outbox) -> None:
-        self._history, self._plan, self._outbox = history, plan, outbox
+    def __init__(self, core: Core, history: History, plan: Plan, outbox: Outbox) -> None:
+        self._core, self._history, self._plan, self._outbox = core, history, plan, outbox
 
     def attempt(self, attempt: Attempt, has_delivered: bool) -> None:
-        result = _result_of(attempt, has_delivered, self._history.spend_of(attempt).total)
+        spent = self._history.spend_of(attempt).total
+        result = self._cut_short(attempt, spent) or _result_of(attempt, has_delivered, spent)
         if result.score is not None or result.cost or result.latency or result.spent:
             self._teach(attempt.attempt_id, attempt, result)
 
@@ -31,6 +34,17 @@ class Lessons:
     def outcome(self, score: float | None) -> None:
         if score is not None and (update := self._plan.outcome(score)):
             self._outbox.teach(f"{self._history.task.task_id}#done", update)
+
+    def _cut_short(self, attempt: Attempt, spent: float) -> Result | None:
+        """One that lagged counts as those that ran on, or ending failures early would flatter."""
+        is_cut = RULES[attempt.ending or Ending.DROPPED].teaches is Teaches.PART
+        lag = lag_of(self._core, attempt, attempt.heard_ms) if is_cut else None
+        if lag is None or attempt.quality is not None:
+            return None
+        estimate, whole = attempt.estimate, 1.0 + lag.further
+        cost = cost_of(estimate).bill(attempt.cost and spent * whole, lag.belief * _EXTRAPOLATED)
+        time = latency_of(estimate).bill(attempt.worked_ms(attempt.heard_ms) * whole, lag.belief)
+        return Result(estimate.quality * lag.kept, lag.belief, cost, time, spent)
 
     def _teach(self, key: str, attempt: Attempt, result: Result) -> None:
         task = self._history.task

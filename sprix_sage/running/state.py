@@ -30,12 +30,11 @@ def state_of(
     bills: dict[str, dict[str, float]] = {}
     for name in names:
         for attempt in history.ended_at(name):
-            if attempt.ending is Ending.WORK:
+            if attempt.ending in (Ending.WORK, Ending.LAGGING):
                 scores.setdefault(name, {})[attempt.agent_id] = attempt.quality
                 if attempt.cost is not None and attempt.fraction == attempt.cost_fraction == 1.0:
                     bills.setdefault(name, {})[attempt.agent_id] = attempt.cost
-    # A result is turned down only if there is a score for it to fall short of.
-    retries = options.max_attempts - 1 if options.accept_score else 0
+    retries = retries_of(options)
     used = {name: history.used[name] for name in names if retries and name in history.used}
     assigned = {name: plan.assignments[name] for name in names if name in plan.assignments}
     return ExecutionState(
@@ -57,6 +56,11 @@ def state_of(
         retries_left=retries,
         retries_by_step={name: max(retries - count, 0) for name, count in used.items()},
     )
+
+
+def retries_of(options: Options) -> int:
+    """A result is turned down only if there is a score for it to fall short of."""
+    return options.max_attempts - 1 if options.accept_score else 0
 
 
 def _draft(history: History, name: str) -> Draft | None:

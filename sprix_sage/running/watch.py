@@ -50,9 +50,12 @@ def stalls_at(attempt: Attempt, options: Options) -> float:
 
 
 def overdue_at(attempt: Attempt) -> float:
-    known_ms = max(attempt.estimate.latency_ms, attempt.reviewed_ms)
+    first_ms = _OVERRUN * attempt.estimate.latency_ms
+    if attempt.lags_after_ms and attempt.fraction is None:
+        first_ms = min(first_ms, attempt.lags_after_ms)
     is_watched = attempt.estimate.latency_ms and attempt.is_timed and attempt.phase is Phase.WORKING
-    return attempt.started_ms + _OVERRUN * known_ms if is_watched else math.inf
+    due_ms = max(first_ms, _OVERRUN * attempt.reviewed_ms)
+    return attempt.started_ms + due_ms if is_watched else math.inf
 
 
 def is_overrunning(attempt: Attempt, now_ms: float) -> bool:

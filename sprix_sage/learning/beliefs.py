@@ -161,19 +161,20 @@ class Results(Value):
     @property
     def proven(self) -> float | None:
         """What the agent used to score, if it had a long record and has lapsed from it."""
-        if not self.former.weight and self.fall.evidence < _LAPSE_EVIDENCE:
-            return None
-        earlier = self._before_the_fall()
+        earlier = self._before_the_lapse()
         return min(earlier.mean, 1.0) if earlier.weight else None
 
     def add(self, scored: Scored) -> "Results":
         seen, odds, score, weight = scored
         rate, recovery = _at_odds(_laplace(self.tally), odds), 0.0
-        if self.former.weight:
-            former_rate = _at_odds(_laplace(self.former), odds)
+        earlier = self._before_the_lapse()
+        if earlier.weight:
+            former_rate = _at_odds(_laplace(earlier), odds)
             recovery = self.recovery - weight * _log_odds_of_fall(former_rate, seen)
             if recovery > _RECOVERY_EVIDENCE:
-                return Results(self.former)
+                return Results(earlier)
+            if not self.former.weight:  # or a short record would sink with the fall, and hide it
+                rate = former_rate
         steadiness = min(1.0 / self.dispersion(1.0), _MOST_STEADINESS)
         fall = self.fall.add(steadiness * _log_odds_of_fall(rate, seen), score, weight)
         rise = self.rise.add(steadiness * _log_odds_of_fall(1.0 - rate, 1.0 - seen), score, weight)
@@ -207,6 +208,10 @@ class Results(Value):
         tally = self.tally
         coin_squares = tally.weight * tally.mean * (1.0 - tally.mean) if tally.mean < 1.0 else 0.0
         return dispersion(tally.squares, coin_squares, usual)
+
+    def _before_the_lapse(self) -> Tally:
+        has_lapsed = self.former.weight or self.fall.evidence >= _LAPSE_EVIDENCE
+        return self._before_the_fall() if has_lapsed else NO_TALLY
 
     def _before_the_fall(self) -> Tally:
         earlier = self.former if self.former.weight else self.tally.without(self.fall.scores)

@@ -119,3 +119,15 @@ class Return(unittest.TestCase):
                 market = Market({"best": 0.95, "other": 0.8}, 300, graded)
                 market.router.observe([Observation("best", "code", 0)] * spell)
                 self.assertLess(market.tasks_until_it_leads("best", 500), 500)
+
+    def test_even_if_its_record_was_short_and_the_spell_too_short_to_prove_a_change(self):
+        for passes, failures in itertools.product((11, 14, 30), range(4, 12)):
+            with self.subTest(passes=passes, failures=failures):
+                market = Market({"best": 1, "other": 0.8}, 0, graded=False)
+                scores = {
+                    "other": [1, 1, 0, 1, 1] * 40,
+                    "best": [0] + [1] * passes + [0] * failures,
+                }
+                for name, own in scores.items():
+                    market.router.observe([Observation(name, "code", score) for score in own])
+                self.assertLess(market.tasks_until_it_leads("best", 500), 150)

@@ -77,6 +77,9 @@ class _Beam:
         # Nobody joins without a step. An owner may idle, but not beside just one peer.
         may_idle = table.owner if len(team.members) > 2 or team.open else None
         self._workers = {*team.members} - {may_idle}
+        _, _, gain, cost, work, _ = team.totals
+        at_best = gain, cost, work / team.hands, team.smallest - 1
+        self._least_odds = table.objective.log_odds_to_beat(to_beat, *at_best) - team.context
 
     def children(self, beam: list[_Partial], index: int) -> list[_Child]:
         """Each way to add this step to each partial plan, best bound first."""
@@ -86,6 +89,7 @@ class _Beam:
         is_open, context, smallest = team.open, team.context, team.smallest
         column = table.columns[index] if is_open else [r[index] for r in self._rows if index in r]
         hands, steps_left = team.hands, len(table.steps) - index
+        model, least_odds = table.estimates.success_model, self._least_odds
 
         children: list[_Child] = []
         for totals, old_size, switched, schedule in beam:
@@ -99,12 +103,14 @@ class _Beam:
                 agent, logit, duration = cell.agent, cell.logit, cell.duration
                 quality, weakest, gain, cost, work, shortfall = totals
                 quality += step.share * (logit - best_logit)
+                if logit < weakest:
+                    weakest = logit
+                if model.quality * quality + model.weakest * weakest < least_odds:
+                    continue  # most fall here, before their schedule is worked out
                 gain += cell.gain - best_gain
                 cost += cell.cost - least_cost
                 work += duration - least_duration
                 shortfall += cell.shortfall - least_shortfall
-                if logit < weakest:
-                    weakest = logit
                 if cell.moved and not switched:
                     gain += table.prices.gain(0.0, table.friction)
                 size, agents = old_size, smallest

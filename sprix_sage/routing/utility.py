@@ -15,6 +15,8 @@ from .checkpoint import Checkpoint
 _MS_PER_HOUR = 3_600_000.0
 # Adding this rounds a figure near 1 to about 3e-11, so float noise never breaks a tie.
 _GRID = 2.0**17
+# A figure that is worked back from a few ranks is off by fewer steps of that grid than this.
+_ROUNDINGS = 8
 
 # A broken limit is taken to forfeit this share of a success.
 _OVERRUN_LOSS = 0.3
@@ -190,6 +192,7 @@ class Objective:
     ) -> None:
         self._scales, self._model, self._narrowest = scales, model, narrowest
         self._value, self._grid = prices.value, prices.grid
+        self._slack = _ROUNDINGS * math.ulp(prices.grid)
         self._per_ms, self._per_edge = prices.latency, prices.coordination
         self._overhead = checkpoint.task.coordination_overhead
         self._budget, self._deadline = checkpoint.budget_left, checkpoint.time_left_ms
@@ -225,6 +228,19 @@ class Objective:
         if cost > self._budget or latency > self._deadline:
             overrun = self.over_budget(cost) + self.over_deadline(latency)
         return overrun, shortfall, self._grid - gain
+
+    def log_odds_to_beat(
+        self, rival: Rank, gain: float, cost: float, makespan: float, edges: int
+    ) -> float:
+        """Under these log odds of success, no plan with such totals or worse beats the rival."""
+        if breach(rival) != (0.0, 0.0):
+            return -math.inf
+        lost, won = (
+            disutility(self.rank(odds, 0.0, 0.0, gain, cost, makespan, edges, 0.0))
+            for odds in (-math.inf, math.inf)
+        )
+        chance = (lost - disutility(rival) - self._slack) / (lost - won) if won < lost else 0.0
+        return math.log(chance / (1.0 - chance)) if 0.0 < chance < 1.0 else -math.inf
 
 
 def _excess(over: float, scale: float) -> float:

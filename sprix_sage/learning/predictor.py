@@ -11,7 +11,7 @@ from . import kinds
 from .beliefs import BetaBelief, beta_deviation
 from .hardness import Correlations
 from .learner import Learner
-from .prices import Price, PriceList, Tariff, Work
+from .prices import Price, PriceList, Tariff, Work, bid_for
 from .records import SkillRecord
 from .success import OnlineSuccessModel
 from .timings import NO_TIMINGS, Timings
@@ -77,27 +77,23 @@ class Predictor:
         own, usual_dispersion = self._learner.evidence(agent), self._fleet.dispersion
         skills = [work.skill for work in works]
         beliefs = self._fleet.beliefs(agent.agent_id, agent.skills, own.results, skills)
-        costs, times = PriceList(agent, own, False), PriceList(agent, own, True)
+        costs = PriceList(agent, own, False).prices(works, bids)
+        times = PriceList(agent, own, True).prices(works, bids)
         forecasts = []
-        for work, (trust, strength, doubt) in zip(works, beliefs):
-            quality, dispersion, record = trust, usual_dispersion, own.skills.get(work.skill)
+        for work, (trust, strength, doubt), price, time in zip(works, beliefs, costs, times):
+            quality, dispersion, timings, confidence = trust, usual_dispersion, NO_TIMINGS, None
             optimism = doubt * self._boldness(work, own.weight)
-            if record:
+            if work.skill in own.skills:
+                record = own.skills[work.skill]
                 dispersion = record.results.dispersion(dispersion)
+                timings = record.timings or timings
                 if record.kinds or record.on_probation:
                     quality, optimism = self._for_its_kind(record, work, trust, optimism)
-            confidence, cost, latency, is_for_step = None, None, None, False
-            if bids and (bid := bids.get(work.name) or bids.get(None)):
-                confidence, cost, latency = bid.confidence, bid.quoted_cost, bid.promised_latency_ms
+            if bids and (bid := bid_for(work, bids)):
+                confidence = bid.confidence
                 quality += own.fidelity.estimate(0.0, _FIDELITY_PRIOR) * (confidence - quality)
-                is_for_step = bid.requirement is not None
-            price, time = (
-                costs.price(work, cost, is_for_step),
-                times.price(work, latency, is_for_step),
-            )
             uncertainty = beta_deviation(trust, strength)
             optimism = optimism if optimism < 1.0 else 1.0  # no score passes another by more
-            timings = (record and record.timings) or NO_TIMINGS
             forecasts.append(
                 Forecast(
                     trust,

@@ -1,9 +1,9 @@
 """An agent's quotes, corrected by its bills. The same code serves money and time."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from ..model.agent import Agent, slowdown
+from ..model.agent import Agent, Bid, slowdown
 from ..model.frozen import EMPTY
 from ..model.value import quickly
 from ..model.work import Rate, rates_of
@@ -25,6 +25,10 @@ class Work:
     size: float | None
     tags: Collection[str]
     is_only_try: bool = True
+
+
+def bid_for(work: Work, bids: Mapping[str | None, Bid]) -> Bid | None:
+    return bids.get(work.name) or bids.get(None)
 
 
 @dataclass(slots=True)
@@ -69,26 +73,36 @@ class PriceList:
             self._says[skill] = vote, vote * ratios.mean
             self._votes, self._voted = self._votes + vote, self._voted + vote * ratios.mean
 
-    def price(self, work: Work, bid: float | None, is_for_step: bool) -> Price:
-        """`bid` replaces the agent's standing quote, for this step or else for the whole task."""
-        skill, size = work.skill, work.size
-        rate, quoted = self._rate(skill) if self._agent.quotes else self._whole, bid
-        if bid is None:
-            is_for_step = rate is not self._whole
-            quoted = rate and (rate.at(size) if is_for_step else rate.fixed)
-        if quoted:
-            quoted *= self._stretch if is_for_step else self._stretch * work.share
-        billing = self._billings.get(skill)
-        if billing is None or (bid is not None and not billing.ratios.weight):
-            expected = quoted and quoted * (self._voted / self._votes)
-            return Price(quoted or 0.0, expected, NO_BILLS, rate, not is_for_step)
+    def prices(self, works: Iterable[Work], bids: Mapping[str | None, Bid]) -> list[Price]:
+        """A bid replaces the agent's standing quote, for its step or else for the whole task."""
+        own_quotes, billings, stretch = self._agent.quotes, self._billings, self._stretch
+        whole, ratio, prices = self._whole and self._whole.fixed, self._voted / self._votes, []
+        for work in works:
+            rate, quoted, is_share, has_bills = self._whole, whole, True, work.skill in billings
+            if work.skill in own_quotes and (rate := self._rate(work.skill)):
+                quoted, is_share = rate.at(work.size), False
+            if bids and (bid := bid_for(work, bids)):
+                quoted = bid.promised_latency_ms if self._in_time else bid.quoted_cost
+                is_share = bid.requirement is None
+                has_bills = has_bills and billings[work.skill].ratios.weight > 0.0
+            if quoted:
+                quoted *= stretch * work.share if is_share else stretch
+            if has_bills:
+                prices.append(self._by_bills(work, quoted, rate, is_share))
+            else:
+                expected = quoted and quoted * ratio
+                prices.append(Price(quoted or 0.0, expected, NO_BILLS, rate, is_share))
+        return prices
 
-        vote, voted = self._says[skill]
+    def _by_bills(
+        self, work: Work, quoted: float | None, rate: Rate | None, is_share: bool
+    ) -> Price:
+        billing, (vote, voted) = self._billings[work.skill], self._says[work.skill]
         elsewhere = max(self._voted - voted, 0.0) / (self._votes - vote)
         borrowed = min(self._votes - vote, max(_ENOUGH_BILLS - billing.ratios.weight, QUOTE_WEIGHT))
-        expected, bills = billing.forecast(quoted, rate, size, elsewhere, borrowed)
-        is_share = not is_for_step and bills is not billing.amounts
-        if size is not None or work.tags:
+        expected, bills = billing.forecast(quoted, rate, work.size, elsewhere, borrowed)
+        is_share = is_share and bills is not billing.amounts
+        if work.size is not None or work.tags:
             expected, bills = self._by_kind(work, quoted, rate, expected, bills)
         return Price(quoted or 0.0, expected, bills, rate, is_share)
 

@@ -90,11 +90,8 @@ class Teams:
 
     def _able(self, level: dict[_Members, Ideals], size: int, is_open: bool = False) -> list[Team]:
         """Those teams of one size that can cover the task, with their bounds."""
-        table, owner, holders = (
-            self._table,
-            self._table.checkpoint.owner,
-            self._table.checkpoint.holders,
-        )
+        table, fees, rank = self._table, self._table.fees, self._table.objective.rank
+        owner, holders = table.checkpoint.owner, table.checkpoint.holders
         context = table.best_context(size) if is_open else table.context_at(size)
         hands, crowding = table.hands(table.rows) if is_open else size, table.crowding(size)
         teams = []
@@ -111,15 +108,11 @@ class Teams:
             elif holders and not (is_open or holders.issubset(members)):
                 switched, handoff = True, table.friction
             for agent in members:
-                cost += table.fees[agent]
+                cost += fees[agent]
 
             # This is the search's own fast bound. Plans get their features from `step_features`.
-            quality, weakest, gain = (
-                table.settled_quality,
-                math.inf,
-                table.prices.gain(cost, handoff),
-            )
-            work, shortfall = 0.0, crowding
+            gain = table.prices.gain(cost, handoff)
+            quality, weakest, work, shortfall = table.settled_quality, math.inf, 0.0, crowding
             for share, (logit, own_gain, own_cost, duration, short) in zip(table.shares, ideals):
                 quality += share * logit
                 gain += own_gain
@@ -128,9 +121,7 @@ class Teams:
                 shortfall += short
                 if logit < weakest:
                     weakest = logit
-            bound = table.objective.rank(
-                context, quality, weakest, gain, cost, work / hands, size - 1, shortfall
-            )
+            bound = rank(context, quality, weakest, gain, cost, work / hands, size - 1, shortfall)
             totals = quality, weakest, gain, cost, work, shortfall
             teams.append(
                 Team(bound, members, is_open, size, ideals, totals, context, hands, switched)

@@ -20,6 +20,7 @@ _FATES = {
     "completed": "completed",
     "moved": "canceled",
     "lagging": "canceled",
+    "restarted": "canceled",
     "dropped": "canceled",
 }
 

@@ -26,6 +26,10 @@ _FIDELITY_PRIOR = 0.4
 _BOLDNESS, _MOST_BOLDNESS = 0.2, 2.0
 # With a fallback behind it a first try decides less, and a later try is no place to gamble.
 _WITH_RETRIES = 0.6
+# About one score in ten falls this many standard deviations short of its agent's usual work.
+_POOR_DEVIATIONS = 1.25
+# A poor score under this is as good as 0: the record is one of pass or fail, or nearly.
+_LEAST_POOR_SCORE = 0.05
 
 
 @dataclass(slots=True)
@@ -41,6 +45,20 @@ class Forecast:
     cost: Price
     latency: Price
     timings: Timings
+
+    @property
+    def variance(self) -> float:
+        return self.dispersion * self.quality * (1.0 - self.quality)
+
+    @property
+    def poor_score(self) -> float:
+        """About the worst that the record makes likely, which is 0 for scores of pass or fail."""
+        fall = max(_POOR_DEVIATIONS * math.sqrt(self.variance), self.dispersion * self.quality)
+        return self.quality - fall if self.quality - fall >= _LEAST_POOR_SCORE else 0.0
+
+    def is_slip(self, score: float | None) -> bool:
+        """Whether a draft with this score is a steady agent's wrong turn, not its usual work."""
+        return score is not None and score <= self.poor_score and self.poor_score > 0.0
 
 
 class Standing(NamedTuple):

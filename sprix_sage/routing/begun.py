@@ -16,6 +16,8 @@ from .checkpoint import Checkpoint, Step
 
 # Work judged on this task moves its agent's quality halfway once this much of the step is done.
 _HALFWAY = 1 / 3
+# A wrong turn is seldom undone, so a slip has that effect as soon as the work has properly begun.
+_HALFWAY_FOR_A_SLIP = 0.05
 # A guessed quote is often off a hundredfold. It is borne out by this many bills.
 _BILLS_TO_TRUST = 3.0
 
@@ -71,7 +73,7 @@ class BegunStep:
         if progress.fraction is None and uses:
             self._done = uses[0].used / (uses[0].used + uses[0].pace.left)
 
-        self._verdicts = {who: [(score or 0.0, 1.0)] for who, score in step.attempts.items()}
+        self._verdicts = {who: [(s or 0.0, _say(1.0))] for who, s in step.attempts.items()}
         self.tries = _ended_tries(step, checkpoint, forecast_of)
         excess = max([use.pace.excess for use in uses if use.is_telling], default=0.0)
         self._hardness = alike.hardness(with_excess(self.tries, excess) if excess else self.tries)
@@ -82,13 +84,17 @@ class BegunStep:
             self.if_moved = with_score(self.tries, score, holder.quality)
             self._hardness = alike.hardness(self.if_moved)
 
-        if step.holder is not None and progress.quality is not None and self._done:
-            self._verdicts.setdefault(step.holder, []).append((progress.quality, self._done))
-        self._draft = draft = checkpoint.state.drafts.get(step.name)
-        self._so_far = draft.quality if draft else progress.quality
+        draft = checkpoint.state.drafts.get(step.name)
+        author, self._so_far = draft.agent_id if draft else step.holder, (draft or progress).quality
+        usual = holder or forecast_of(author, step)
+        has_slipped = usual is not None and usual.is_slip(self._so_far)
+        # With no word of progress, nothing is known to be there for the next agent.
+        self._reusable = 0.0 if has_slipped else (draft or progress).fraction or 0.0
+        if step.holder is not None and progress.quality is not None:
+            say = _say(self._done, _HALFWAY_FOR_A_SLIP if has_slipped else _HALFWAY)
+            self._verdicts.setdefault(step.holder, []).append((progress.quality, say))
         if self._so_far is None:
-            author = draft.agent_id if draft else step.holder
-            self._so_far = self._quality_of(author, _usual(holder or forecast_of(author, step)))
+            self._so_far = self._quality_of(author, _usual(usual))
 
     def continued_by(self, agent_id: str, forecast: Forecast) -> Outlook:
         step, quality = self._step, self._quality_of(agent_id, forecast.quality)
@@ -97,8 +103,7 @@ class BegunStep:
             reused = self._done
             cost, latency = (use.pace.left if use else 1.0 - reused for use in uses)
         else:
-            # With no word of progress, nothing is known to be there for the next agent.
-            reused = ((self._draft or step.progress).fraction or 0.0) * step.transferability
+            reused = self._reusable * step.transferability
             is_urgent = any(use.threatens_limit for use in uses if use)
             cost, latency = (
                 self._needed(price, 1.0 - reused, None if is_urgent else use)
@@ -119,9 +124,13 @@ class BegunStep:
         quality = self._hardness.quality(usual)
         if self._lag and agent_id == self._step.holder:
             quality = self._before_the_lag.quality(usual) * self._lag.kept
-        for score, fraction in self._verdicts.get(agent_id or "", ()):
-            quality += (score - quality) * fraction / (fraction + _HALFWAY)
+        for score, say in self._verdicts.get(agent_id or "", ()):
+            quality += (score - quality) * say
         return quality
+
+
+def _say(fraction: float, halfway: float = _HALFWAY) -> float:
+    return fraction / (fraction + halfway)
 
 
 def _usual(forecast: Forecast | None) -> float:

@@ -144,6 +144,10 @@ class Approval:
         is_nagging = self.stage is Stage.REJECTED and not has_news
         return (proposed, "declined") if is_nagging else (proposal, "held")
 
+    def is_needless(self, decision: RouteDecision) -> bool:
+        """Whether the decision may act with nobody asked, and with no question still open."""
+        return not (self.decision or self._was_rejected(decision) or self._needs_approval(decision))
+
     def _moves(self, decision: RouteDecision) -> list[str]:
         in_force = self._planner.in_force(decision.assignments)
         return [name for name, agent in decision.assignments.items() if agent != in_force.get(name)]

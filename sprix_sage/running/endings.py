@@ -15,6 +15,7 @@ class Ending(str, Enum):
     # The run's own doing.
     MOVED = "moved"  # it preferred another agent
     LAGGING = "lagging"  # the same, in place of waiting for a likely failure
+    RESTARTED = "restarted"  # its draft slipped, and the same agent begins again
     STOPPED = "stopped"  # by a hard limit
     DROPPED = "dropped"  # by a shutdown, a cancel or a permission that was revoked
 
@@ -24,9 +25,7 @@ CAUSES = ("work", "busy", "unreachable", "lost", "caller")
 
 class Teaches(Enum):
     SKILL = auto()
-    PART = (
-        auto()
-    )  # its last judged draft and any overrun or, if it lagged, what such attempts came to
+    PART = auto()  # its last judged draft and any overrun or, if it lagged, what such tries came to
     CAPACITY = auto()
     HEALTH = auto()
     NOTHING = auto()
@@ -67,6 +66,7 @@ RULES = {
     Ending.LAGGING: Rule(
         Teaches.PART, Unreported.AS_FAR_AS_IT_GOT, uses_attempt=True, bar=Bar.HIGH
     ),
+    Ending.RESTARTED: Rule(Teaches.PART, Unreported.AS_FAR_AS_IT_GOT),
     Ending.STOPPED: Rule(Teaches.PART, Unreported.AS_FAR_AS_IT_GOT),
     Ending.DROPPED: Rule(Teaches.NOTHING, Unreported.AS_FAR_AS_IT_GOT),
 }

@@ -255,7 +255,12 @@ class Engine:
             return approval.review(Proposal(approval.decision), has_news=False)
         if self._is_routine and not approval.decision and (routine := planner.routine()):
             return routine, "applied"
-        return approval.review(planner.propose(), has_news=True)
+        proposal = planner.propose()
+        for attempt, restart in planner.restarts(proposal):
+            if approval.is_needless(restart.decision):
+                self.end(attempt, Ending.RESTARTED, "its draft slipped")
+                return restart, "applied"
+        return approval.review(proposal, has_news=True)
 
     def _exhausted(self) -> str | None:
         last = watch.exhausted(self.history, self.options)

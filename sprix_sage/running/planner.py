@@ -1,8 +1,7 @@
 """Asking the router for a run's next plan, in a way that cannot pass a step back and forth."""
 
-import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from ..model.value import amended
 from ..router import SAGERouter, core_of
 from ..routing.checkpoint import Checkpoint
 from .admission import Admission
-from .attempt import Attempt
+from .attempt import Attempt, Phase
 from .endings import RULES, Bar, Ending
 from .history import History
 from .options import Options
@@ -34,9 +33,9 @@ _FORECAST_ERROR = 0.1
 # refused a step this often, which takes about 20 s of backoff. Only the latest refusals count,
 # enough for ten agents, so that each is asked again in turn.
 _MOST_REFUSALS, _REFUSALS_COUNTED = 8, 80
-# A poor draft is taken to fall this many standard deviations short of its agent's usual work,
-# or to be worthless if that agent's scores are pass or fail.
-_POOR_DEVIATIONS = 1.5
+# Cantelli's bound on a poor score's chance is exact for pass or fail. For steady scores, a normal
+# tail is about this share of it.
+_STEADY_TAIL = 0.25
 
 
 class Proposal(NamedTuple):
@@ -55,6 +54,10 @@ class _Question(NamedTuple):
     task: Task
     bids: list[Bid]
     state: ExecutionState
+
+
+def _not_begun(state: ExecutionState, name: str) -> ExecutionState:
+    return replace(state, inflight={n: p for n, p in state.inflight.items() if n != name})
 
 
 class Planner:
@@ -85,6 +88,28 @@ class Planner:
         if self._plan.mode and decision.switch_recommended:
             proposal = self._restrained(proposal, question)
         return self._within_pool(proposal, question)
+
+    def restarts(self, proposal: Proposal) -> Iterator[tuple[Attempt, Proposal]]:
+        """Each attempt whose agent would do better to begin again, with the plan for that."""
+        decision, account = proposal.decision, self._admission.account
+        for attempt in list(self._history.live.values()):
+            if not self._may_restart(attempt, attempt.quality):
+                continue
+            name, question = attempt.requirement, self._with_bars(self._question(), {})
+            afresh = question._replace(state=_not_begun(question.state, name))
+            again = self._if_allowed(afresh, {**decision.assignments, name: attempt.agent_id})
+            is_better = again and again.feasible and again.utility > decision.utility
+            if again and is_better and (not account or account.could_afford(again.cost)):
+                yield attempt, proposal.instead(again, "A draft slipped, so its step begins again.")
+
+    def _may_restart(self, attempt: Attempt, score: float | None) -> bool:
+        """Once for a step, since a second slip is more likely the step's doing."""
+        if score is None or attempt.phase is not Phase.WORKING:
+            return False
+        name = attempt.requirement
+        usual = self._core.forecast(name, attempt.estimate)
+        has_restarted = any(a.ending is Ending.RESTARTED for a in self._history.ended_at(name))
+        return usual is not None and usual.is_slip(score) and not has_restarted
 
     def routine(self) -> Proposal | None:
         """The last decision at a long task's frontier, while enough of it has yet to begin."""
@@ -191,19 +216,21 @@ class Planner:
         verdict, chance = self._poor_verdict(attempt)
         inflight = {**state.inflight, attempt.requirement: replace(progress, quality=verdict)}
         checkpoint = Checkpoint(task, replace(state, inflight=inflight), None, bids)
-        return chance * self._core.gain_from_moving(checkpoint, attempt.requirement)
+        afresh = None
+        if self._may_restart(attempt, verdict):
+            afresh = Checkpoint(task, _not_begun(state, attempt.requirement), None, bids)
+        return chance * self._core.gain_from_moving(checkpoint, attempt.requirement, afresh)
 
     def _poor_verdict(self, attempt: Attempt) -> tuple[float, float]:
         """About the worst score that the agent's record makes likely, and its chance."""
         usual = self._core.forecast(attempt.requirement, attempt.estimate)
         if usual is None:
             return 0.0, 1.0
-        variance = usual.dispersion * usual.quality * (1.0 - usual.quality)
-        fall = max(_POOR_DEVIATIONS * math.sqrt(variance), usual.dispersion * usual.quality)
-        fall = min(fall, usual.quality)
+        variance, fall = usual.variance, usual.quality - usual.poor_score
         chance = variance and variance / (variance + fall * fall)  # Cantelli's bound
+        chance *= _STEADY_TAIL if usual.poor_score else 1.0
         # Each draft that has already passed makes a poor one less likely.
-        return usual.quality - fall, chance / (1 + attempt.verdicts) ** 2
+        return usual.poor_score, chance / (1 + attempt.verdicts) ** 2
 
     # Asking
 

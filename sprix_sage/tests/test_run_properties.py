@@ -44,6 +44,7 @@ class World:
             {},
             {name: set() for name in self.steps},
         )
+        self.restarted = set()
         self.must_teach, self.may_teach, self.seen = Counter(), Counter(), Counter()
 
     def play(self):
@@ -105,6 +106,12 @@ class World:
                 self.seen[action.reason.split()[0]] += 1
                 start = self.end(action.attempt_id, teaches=False)
                 if action.reason == "permission revoked":
+                    continue
+                if action.reason == "its draft slipped":
+                    test.assertNotIn(start.requirement, self.restarted)
+                    test.assertTrue(decisions[-1]["decision"]["feasible"])
+                    self.restarted.add(start.requirement)
+                    self.seen["restarted"] += 1
                     continue
                 self.left[start.requirement].add(start.agent_id)
                 if action.reason == "stalled":
@@ -211,6 +218,6 @@ class SeededRuns(unittest.TestCase):
         troubles = (
             "done waiting blocked moved stalled permission returned late parallel approved rejected"
         )
-        for trouble in troubles.split():
+        for trouble in [*troubles.split(), "restarted"]:
             self.assertGreater(seen[trouble], 0, trouble)
         self.assertGreater(seen["done"], RUNS / 2)

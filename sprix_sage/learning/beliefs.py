@@ -200,8 +200,9 @@ class Results(Value):
         return self.fall.evidence < before.fall.evidence
 
     def breaks_with(self, before: "Results") -> bool:
-        """Whether that result showed the agent to have changed."""
-        return self.tally.weight < before.tally.weight or self.former != before.former
+        """Whether that result showed the agent to have changed. The end of a lapse does not."""
+        has_begun_anew = self.changed and self.tally.weight < before.tally.weight
+        return has_begun_anew or self.former != before.former
 
     def dispersion(self, usual: float) -> float:
         """The scores' variance, as a share of what pass or fail would have around their mean."""

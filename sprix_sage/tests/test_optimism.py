@@ -4,7 +4,7 @@ import itertools
 import random
 import unittest
 
-from sprix_sage import Completed, Observation, SAGERouter, TaskRun
+from sprix_sage import Completed, Observation, Requirement, SAGERouter, Task, TaskRun
 
 from .cases import coder, one_step
 
@@ -131,3 +131,14 @@ class Return(unittest.TestCase):
                 for name, own in scores.items():
                     market.router.observe([Observation(name, "code", score) for score in own])
                 self.assertLess(market.tasks_until_it_leads("best", 500), 150)
+
+    def test_a_short_lapse_does_not_wipe_what_is_known_of_a_tag(self):
+        task = Task("t", [Requirement("code", tags={"legacy"})])
+        for failures in range(3, 8):
+            router = SAGERouter([coder("a", 0.9)])
+            for _ in range(20):
+                router.observe(Observation("a", "code", 0, tags={"legacy"}))
+                router.observe([Observation("a", "code", 1, tags={"new"})] * 4)
+            scores = [0] * failures + [1] * 15
+            router.observe([Observation("a", "code", score, tags={"new"}) for score in scores])
+            self.assertLess(router.route(task).steps["code"].quality, 0.4, failures)

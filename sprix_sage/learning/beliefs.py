@@ -21,6 +21,9 @@ _STEADINESS_PRIOR = 0.5
 _SYNERGY_PRIOR = 2.0
 # A record of this many results is proof enough to be worth going back to.
 _PROVEN = 10.0
+# A record this long outweighs a mere lapse. Setting its bad luck aside would only flatter it,
+# until its ordinary results looked like a fall.
+_LONG = 50.0
 # Log odds of a fall at which an agent has lapsed, and of a recovery at which the slate is wiped:
 # about two failures of a good agent, and four clean results.
 _LAPSE_EVIDENCE, _RECOVERY_EVIDENCE = 3.0, 3.0
@@ -168,7 +171,7 @@ class Results(Value):
         seen, odds, score, weight = scored
         rate, recovery = _at_odds(_laplace(self.tally), odds), 0.0
         earlier = self._before_the_lapse()
-        if earlier.weight:
+        if earlier.weight and (self.former.weight or self.tally.weight < _LONG):
             former_rate = _at_odds(_laplace(earlier), odds)
             recovery = self.recovery - weight * _log_odds_of_fall(former_rate, seen)
             if recovery > _RECOVERY_EVIDENCE:

@@ -136,9 +136,15 @@ class Return(unittest.TestCase):
         task = Task("t", [Requirement("code", tags={"legacy"})])
         for failures in range(3, 8):
             router = SAGERouter([coder("a", 0.9)])
-            for _ in range(20):
+            for _ in range(6):
                 router.observe(Observation("a", "code", 0, tags={"legacy"}))
                 router.observe([Observation("a", "code", 1, tags={"new"})] * 4)
             scores = [0] * failures + [1] * 15
             router.observe([Observation("a", "code", score, tags={"new"}) for score in scores])
             self.assertLess(router.route(task).steps["code"].quality, 0.4, failures)
+
+    def test_a_long_record_is_not_flattered_by_forgetting_its_bad_luck(self):
+        router = SAGERouter([coder("a", 0.5)])
+        scores = [0, 1] * 40 + ([0] * 14 + [1] * 14 + [0, 1] * 10) * 5
+        router.observe([Observation("a", "code", score) for score in scores])
+        self.assertAlmostEqual(router.route(one_step()).steps["code"].quality, 0.5, delta=0.03)

@@ -176,8 +176,9 @@ class Results(Value):
             recovery = self.recovery - weight * _log_odds_of_fall(former_rate, seen)
             if recovery > _RECOVERY_EVIDENCE:
                 return Results(earlier)
-            if not self.former.weight:  # or a short record would sink with the fall, and hide it
-                rate = former_rate
+            if not self.former.weight:
+                # A short record sinks with a fall and hides it. Its good start may have been luck.
+                rate = (rate + former_rate) / 2.0
         steadiness = min(1.0 / self.dispersion(1.0), _MOST_STEADINESS)
         fall = self.fall.add(steadiness * _log_odds_of_fall(rate, seen), score, weight)
         rise = self.rise.add(steadiness * _log_odds_of_fall(1.0 - rate, 1.0 - seen), score, weight)

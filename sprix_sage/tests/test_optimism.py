@@ -132,6 +132,16 @@ class Return(unittest.TestCase):
                     market.router.observe([Observation(name, "code", score) for score in own])
                 self.assertLess(market.tasks_until_it_leads("best", 500), 150)
 
+    def test_even_if_its_record_was_short_and_it_fell_only_part_of_the_way(self):
+        for record, seed in itertools.product((12, 25), range(12)):
+            with self.subTest(record=record, seed=seed):
+                market = Market({"best": 0.95, "other": 0.8}, record, graded=False, seed=seed)
+                for rate, tasks in ((0.95, 10), (0.4, 700)):
+                    market.rates["best"] = rate
+                    market.wins("best", tasks)
+                market.rates["best"] = 0.95
+                self.assertLess(market.tasks_until_it_leads("best", 500), 500)
+
     def test_a_short_lapse_does_not_wipe_what_is_known_of_a_tag(self):
         task = Task("t", [Requirement("code", tags={"legacy"})])
         for failures in range(3, 8):

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import unittest
 
+from sprix_sage.tests.tiers import second_tier
+
 from .support import EXAMPLES
 
 OFFLINE = """
@@ -22,6 +24,7 @@ runpy.run_path(sys.argv[1], run_name="__main__")
 """
 
 
+@second_tier
 class Frameworks(unittest.TestCase):
     def output(self, script, *packages):
         if not all(map(importlib.util.find_spec, packages)):

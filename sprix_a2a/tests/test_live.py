@@ -14,6 +14,7 @@ from pathlib import Path
 
 from sprix_a2a import Dispatcher, profile_from_agent_card
 from sprix_sage import Journal, Requirement, SAGERouter, Task, TaskRun
+from sprix_sage.tests.tiers import second_tier
 
 from .support import EXAMPLES, HAS_SDK, endings, needs_sdk, text_of, until
 
@@ -50,6 +51,7 @@ def tearDownModule():
     SERVERS.close()
 
 
+@second_tier
 @needs_sdk
 class Live(unittest.IsolatedAsyncioTestCase):
     async def asyncSetUp(self):

@@ -7,6 +7,7 @@ import unittest
 from sprix_sage import Completed, Observation, Requirement, SAGERouter, Task, TaskRun
 
 from .cases import coder, one_step
+from .tiers import sized
 
 
 class Market:
@@ -133,7 +134,7 @@ class Return(unittest.TestCase):
                 self.assertLess(market.tasks_until_it_leads("best", 500), 150)
 
     def test_even_if_its_record_was_short_and_it_fell_only_part_of_the_way(self):
-        for record, seed in itertools.product((12, 25), range(12)):
+        for record, seed in itertools.product((12, 25), range(sized(2, 12))):
             with self.subTest(record=record, seed=seed):
                 market = Market({"best": 0.95, "other": 0.8}, record, graded=False, seed=seed)
                 for rate, tasks in ((0.95, 10), (0.4, 700)):

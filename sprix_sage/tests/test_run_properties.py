@@ -10,8 +10,9 @@ from dataclasses import replace
 from sprix_sage import Cancel, Completed, Failed, Progress, SAGERouter, TaskRun, Waiting
 
 from .cases import random_agent, random_task, through_json
+from .tiers import sized
 
-RUNS = 400
+RUNS = sized(80, 400)
 MOST_TURNS = 400  # far more than any run here needs, so reaching it means a loop
 ACCEPTABLE = 0.25
 POLICIES = [None, None, lambda decision: False, lambda decision: decision.switch_recommended]

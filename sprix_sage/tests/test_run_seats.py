@@ -22,6 +22,7 @@ from sprix_sage import (
 
 from .cases import coder, one_step
 from .runs import Clock, agents_started, chain, fan, lone, many, pair, restored, started, step
+from .tiers import second_tier
 
 
 class Seats(unittest.TestCase):
@@ -171,6 +172,7 @@ class NoStarvation(unittest.TestCase):
         clock = Clock().play(TaskRun(router, chain(5)), TaskRun(router, one_step(task_id="u")))
         self.assertEqual([start.task_id for _, start in clock.starts].index("u"), 1)
 
+    @second_tier
     def test_nobody_is_overtaken_for_ever_when_forecasts_are_far_too_short(self):
         rng = random.Random(1)
         router = SAGERouter(

@@ -8,6 +8,7 @@ from dataclasses import replace
 from sprix_sage import Agent, NoRouteError, Requirement, SAGERouter, Task
 
 from .cases import WIDE, coder, one_step, routable_cases, teach
+from .tiers import second_tier
 
 NOISE = 1e-9
 
@@ -141,11 +142,13 @@ class LongTasks(unittest.TestCase):
         for less, more in zip(short, long):
             self.assertLess(more, 5 * less)
 
+    @second_tier
     def test_a_chain_is_linear_listed_in_either_order(self):
         agents = [coder("a", 0.9), coder("b", 0.8, cost=0.5)]
         self.assert_linear(lambda length: (agents, chain(length, "code")))
         self.assert_linear(lambda length: (agents, chain(length, "code")[::-1]))
 
+    @second_tier
     def test_a_chain_that_needs_another_agent_at_every_step_is_linear(self):
         def build(length):
             return [Agent(f"a{i}", {f"s{i}": 0.9}, 1, 1) for i in range(length)], chain(length)

@@ -5,6 +5,7 @@ from itertools import pairwise
 from sprix_sage import Agent, Observation, SAGERouter
 
 from .cases import coder, one_step
+from .tiers import second_tier
 
 
 def results(agent_id, scores, skill="code", **fields):
@@ -131,6 +132,7 @@ class Roster(unittest.TestCase):
         router.upsert_agent(coder("a", 1.0))
         self.assertEqual(router.trust("a", "code"), before)
 
+    @second_tier
     def test_churn_does_not_grow_the_state_without_bound(self):
         router = SAGERouter([])
         for index in range(10_020):

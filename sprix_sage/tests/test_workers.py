@@ -11,8 +11,9 @@ from pathlib import Path
 from sprix_sage import Journal, JournaledRouter, Requirement, SAGERouter, Task
 
 from .stores import AGENTS, OnPostgres, OnSQLite, connect
+from .tiers import sized
 
-WORKERS, OUTCOMES_EACH, KILLS = 4, 2_500, 10
+WORKERS, OUTCOMES_EACH, KILLS = 4, sized(400, 2_500), sized(2, 10)
 
 
 def work(where, worker, first):

@@ -116,26 +116,19 @@ class Core:
         staying_put = table.staying_put()
         return describe(plan, table, itemise(staying_put, table) if staying_put else None, {})
 
-    def gain_from_moving(
-        self, checkpoint: Checkpoint, name: str, afresh: Checkpoint | None
-    ) -> float:
-        """What moving this step, or beginning it `afresh`, gains over staying put, in money."""
+    def gain_from_moving(self, checkpoint: Checkpoint, name: str) -> float:
+        """What moving this step gains over staying put, in money."""
         try:
             table = self._table(checkpoint)
-            restart = self._table(afresh).staying_put() if afresh else None
         except NoRouteError:
             return 0.0
         search = Search(table)
-        moves = any(c.moved for s, c in zip(table.steps, search.best.cells) if s.name == name)
-        if not search.staying_put:
-            return math.inf if moves else 0.0
-        staying = disutility(search.staying_put.rank)
-        gains = [staying - disutility(search.best.rank)] if moves else []
-        if restart and restart.feasible and disutility(restart.rank) < staying:
-            gains.append(staying - disutility(restart.rank))
-        if not gains:
+        if not any(c.moved for s, c in zip(table.steps, search.best.cells) if s.name == name):
             return 0.0
-        return max(gains) / table.prices.cost if table.prices.cost else math.inf
+        if not (search.staying_put and table.prices.cost):
+            return math.inf
+        gain = disutility(search.staying_put.rank) - disutility(search.best.rank)
+        return gain / table.prices.cost
 
     def forecast(self, name: str, step: StepEstimate) -> Forecast | None:
         """What is now expected of a step's agent on the whole step, if it still has the skill."""

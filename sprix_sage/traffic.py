@@ -1,4 +1,4 @@
-"""Seats and health: how each agent stands now, as the runs of one router have found it.
+"""Seats and benches: how each agent stands now, as the runs of one router have found it.
 
 Nothing here is learned or saved. Claims are held weakly, so a run that is forgotten frees its own.
 """
@@ -16,7 +16,7 @@ from .model.checks import MAX_AMOUNT
 from .model.state import Condition
 
 # A refusal benches an agent this long at first, and twice as long each time up to the second.
-FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS = 100.0, 10_000.0
+FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS = 100.0, 60_000.0
 # A bench also ends after this many starts elsewhere, since runs need not share a clock.
 _BENCH_STARTS = 50
 # A refusal comes quickly, so a probe that is still out after this long has got through.
@@ -24,15 +24,6 @@ _PROBE_MS = 1_000.0
 # A capacity that refusals have shown may have risen. So it grows by this much with each delivery,
 # and is forgotten a minute after the last refusal.
 _CAPACITY_GROWTH, _CAPACITY_KEPT_MS = 0.1, 60_000.0
-# The share of attempts lost follows about the last ten, but a second loss in a row counts for half.
-_LOSS_WEIGHT, _REPEATED_LOSS_WEIGHT = 0.1, 0.5
-# Losses are held against an agent for a minute, or for ten times as long as its last attempt took.
-_LOSSES_KEPT_MS, _LOSSES_KEPT_ATTEMPTS = 60_000.0, 10.0
-# An agent is steady after this many deliveries, which are counted for the latest so many agents.
-_STEADY, _AGENTS_REMEMBERED = 4, 10_000
-# A slow spell fades over this many of the agent's steps. It is taken to be at most fivefold, since
-# beyond that the task was more likely large than the agent slow.
-_SLOW_STEPS, _SLOWEST = 20.0, 5.0
 # A run that is this late to look for its seat does not hold up those behind it.
 _GRACE_MS = 1_000.0
 
@@ -48,8 +39,7 @@ class Claim:
     place: int = 0  # in this queue, give or take those ahead that have left
     due_ms: float = math.inf  # when its run will look again
     due_to_start_ms: float = math.inf  # as was first forecast
-    attempt_id: str | None = None  # once it is a seat
-    slowness: float = 1.0  # of its agent by then, which `expected_ms` allows for
+    key: str | None = None  # of its attempt, once it is a seat
 
 
 @dataclass
@@ -79,11 +69,6 @@ class _Station:
     refusals: int = 0  # in a row
     is_down: bool = False  # the last of them found nobody there
     probe: _Spell | None = None  # since then, an attempt has gone to see whether it is back
-    losses: float = 0.0
-    losses_in_a_row: int = 0
-    losses_hold: _Spell = field(default_factory=_Spell)
-    slowness: float = 1.0  # as last seen
-    slow_spell: _Spell = field(default_factory=_Spell)
 
     def enqueue(self, claim: Claim, ticket: int) -> None:
         """By ticket, so that a step which changes queues cannot be overtaken for ever."""
@@ -102,14 +87,6 @@ class _Station:
         if not self.capacity_holds.left_ms(now_ms, starts):
             self.capacity = math.inf
 
-    def slowness_at(self, now_ms: float, starts: int) -> float:
-        left_ms = self.slow_spell.left_ms(now_ms, starts)
-        return 1.0 + (left_ms and (self.slowness - 1.0) * left_ms / self.slow_spell.length_ms)
-
-    def is_troubled(self, now_ms: float, starts: int) -> bool:
-        is_slow = self.slow_spell.left_ms(now_ms, starts) > 0.0
-        return is_slow or self.refusals > 0 or self.losses > _LOSS_WEIGHT**2
-
     def room(self, agent: Agent) -> float:
         """One attempt at a time finds out whether an agent that was down is back."""
         room = min(agent.max_concurrent or math.inf, 1.0 if self.is_down else self.capacity)
@@ -123,7 +100,6 @@ class Traffic:
         self._lock = threading.Lock()
         self._stations: dict[str, _Station] = {}
         self._starts, self._tickets = 0, count(1)
-        self._deliveries: dict[str, int] = {}  # by agent, since it last lost two in a row
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Traffic, ()
@@ -137,7 +113,6 @@ class Traffic:
             if self._has_turn(station, claim, agent, now_ms):
                 station.queue.pop(claim, None)
                 station.seats.add(claim)
-                claim.slowness = station.slowness_at(now_ms, self._starts)
                 self._starts += 1
                 if station.is_down:
                     station.probe = self._spell(_PROBE_MS, now_ms)
@@ -165,7 +140,7 @@ class Traffic:
         """The seat of a restored attempt: the one that it still has here, or else a new one."""
         with self._lock:
             seats = self._station(claim.agent_id).seats
-            claim = next((seat for seat in seats if seat.attempt_id == claim.attempt_id), claim)
+            claim = next((seat for seat in seats if seat.key == claim.key), claim)
             seats.add(claim)
             return claim
 
@@ -177,39 +152,12 @@ class Traffic:
 
     # What attempts show
 
-    def delivered(self, agent_id: str, took_ms: float, now_ms: float) -> None:
+    def delivered(self, agent_id: str, now_ms: float) -> None:
         with self._lock:
             station = self._station(agent_id)
-            self._deliveries[agent_id] = self._deliveries.pop(agent_id, 0) + 1
-            if len(self._deliveries) > _AGENTS_REMEMBERED:
-                del self._deliveries[next(iter(self._deliveries))]
             station.capacity += _CAPACITY_GROWTH
             if station.is_down or not station.bench.left_ms(now_ms, self._starts):
                 station.bench, station.refusals, station.is_down = _Spell(), 0, False
-            was_probe = not station.losses_hold.left_ms(now_ms, self._starts)
-            station.losses *= 1.0 - (_REPEATED_LOSS_WEIGHT if was_probe else _LOSS_WEIGHT)
-            if was_probe and station.losses_in_a_row > 1:  # an outage is over
-                station.losses = 0.0
-            station.losses_in_a_row = 0
-            self._hold_losses(station, took_ms, now_ms)
-
-    def slowed(self, seat: Claim, slowness: float, now_ms: float) -> None:
-        """The attempt in this seat takes so many times its agent's usual time. 1 ends a spell."""
-        with self._lock:
-            station = self._station(seat.agent_id)
-            length_ms = _SLOW_STEPS * seat.expected_ms / seat.slowness if slowness > 1.0 else 0.0
-            station.slowness = min(slowness, _SLOWEST)
-            station.slow_spell = self._spell(length_ms, now_ms)
-
-    def lost(self, agent_id: str, took_ms: float, now_ms: float) -> None:
-        with self._lock:
-            station = self._station(agent_id)
-            weight = _REPEATED_LOSS_WEIGHT if station.losses_in_a_row > 1 else _LOSS_WEIGHT
-            station.losses += weight * (1.0 - station.losses)
-            station.losses_in_a_row += 1
-            self._hold_losses(station, took_ms, now_ms)
-            if station.losses_in_a_row > 1:
-                self._deliveries.pop(agent_id, None)
 
     def refused(
         self, agent_id: str, is_down: bool, retry_after_ms: float | None, now_ms: float
@@ -227,22 +175,10 @@ class Traffic:
             length_ms = backoff_ms(station.refusals) if retry_after_ms is None else retry_after_ms
             station.bench = self._spell(min(max(length_ms, left_ms), LONGEST_BACKOFF_MS), now_ms)
 
-    def _hold_losses(self, station: _Station, took_ms: float, now_ms: float) -> None:
-        length_ms = max(_LOSSES_KEPT_MS, _LOSSES_KEPT_ATTEMPTS * took_ms)
-        station.losses_hold = self._spell(length_ms, now_ms)
-
     def _spell(self, length_ms: float, now_ms: float) -> _Spell:
         return _Spell(now_ms + length_ms, length_ms, self._starts + _BENCH_STARTS)
 
     # Reading
-
-    def is_steady(self, agent_id: str) -> bool:
-        """Whether it has been delivering, so that one lost attempt is likely to be mere luck."""
-        return self._deliveries.get(agent_id, 0) >= _STEADY
-
-    def is_down(self, agent_id: str) -> bool:
-        station = self._stations.get(agent_id)
-        return station is not None and station.is_down
 
     def condition(self, agent: Agent, own: Collection[Claim], now_ms: float) -> Condition:
         """How the agent stands for the run that has these claims on it."""
@@ -257,7 +193,7 @@ class Traffic:
         with self._lock:
             for agent_id, station in list(self._stations.items()):
                 agent, is_in_use = agents.get(agent_id), station.seats or station.queue
-                if agent and (is_in_use or station.is_troubled(now_ms, self._starts)):
+                if agent and (is_in_use or station.refusals):
                     found[agent_id] = self._condition(station, agent, own.get(agent_id, ()), now_ms)
                 elif not is_in_use:
                     del self._stations[agent_id]
@@ -270,8 +206,8 @@ class Traffic:
         wait_ms, health = station.bench.left_ms(now_ms, self._starts), 1.0
         if wait_ms and station.is_down:
             health = 0.5**station.refusals
-        if station.losses_hold.left_ms(now_ms, self._starts):  # one loss may happen to anyone
-            health *= 1.0 - max(station.losses - _LOSS_WEIGHT, 0.0)
+        elif wait_ms:  # the longer it stays busy, the likelier that its quota is spent
+            health = 1.0 - backoff_ms(station.refusals - 1) / LONGEST_BACKOFF_MS
 
         ahead, head = len(station.queue), next(iter(station.queue), None)
         for claim in own:
@@ -283,13 +219,7 @@ class Traffic:
             claims = list(station.seats) or list(filter(None, [head]))
             usual_ms = sum(claim.expected_ms for claim in claims) / max(len(claims), 1)
             wait_ms += (must_end - 0.5) * max(usual_ms, 1.0) / room
-        return Condition(
-            health,
-            min(wait_ms, MAX_AMOUNT),
-            load,
-            occupancy=min(load / room, 1.0),
-            slowness=station.slowness_at(now_ms, self._starts),
-        )
+        return Condition(health, min(wait_ms, MAX_AMOUNT), load, occupancy=min(load / room, 1.0))
 
     def _station(self, agent_id: str) -> _Station:
         if agent_id not in self._stations:
@@ -298,5 +228,5 @@ class Traffic:
 
 
 def backoff_ms(refusals: int) -> float:
-    doublings = min(refusals - 1, math.log2(LONGEST_BACKOFF_MS / FIRST_BACKOFF_MS))
-    return FIRST_BACKOFF_MS * math.pow(2.0, doublings)
+    doublings = min(refusals - 1, math.ceil(math.log2(LONGEST_BACKOFF_MS / FIRST_BACKOFF_MS)))
+    return min(FIRST_BACKOFF_MS * math.pow(2.0, doublings), LONGEST_BACKOFF_MS)

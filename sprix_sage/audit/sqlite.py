@@ -17,7 +17,8 @@ T = TypeVar("T")
 # SQLite's own wait backs off to 100 ms, which lets a busy worker starve the rest. This stays
 # near the time that one commit takes.
 _RETRY_S = 0.001
-_LOCKED = "database is locked"
+_LOCKED, _IN_MEMORY = "database is locked", ":memory:"
+_OWNER_ALONE = 0o600
 
 
 class SQLiteStore:
@@ -30,7 +31,17 @@ class SQLiteStore:
             raise JournalError(f"there is no journal at {self.name}")
         self._connection = None  # for a file that may only be read, each read makes its own
         if not exists or all(os.access(each, os.W_OK) for each in (self._file, self._file.parent)):
+            if not exists and path != _IN_MEMORY:
+                self._create_private()
             self._connection = self._patiently(lambda: _connect(path))
+
+    def _create_private(self) -> None:
+        """SQLite gives the files that it keeps beside this one the same permissions."""
+        try:
+            with suppress(FileExistsError):  # another worker was quicker
+                self._file.touch(_OWNER_ALONE, exist_ok=False)
+        except OSError as error:
+            raise self._failure(error.strerror) from error
 
     def read(self, statement: str, *values: object) -> Rows:
         if connection := self._connection:

@@ -76,6 +76,15 @@ class Bills(Value):
         spread = max(math.sqrt(variance), _LEAST_SPREAD)
         return unchecked(Bills, weight=total, mean=max(mean, 0.0), last=figure, spread=spread)
 
+    def without(self, figure: float | None, weight: float) -> "Bills":
+        """These bills, less one that has been revised."""
+        if figure is None:
+            return self
+        if (left := self.weight - weight) < LEAST_WEIGHT:
+            return NO_BILLS
+        mean = self.mean + (self.mean - min(figure, _WILD * self.mean)) * weight / left
+        return amended(self, weight=left, mean=max(mean, 0.0))
+
     def toward(self, prior: float, weight: float = QUOTE_WEIGHT) -> float:
         return (weight * prior + self.weight * self.mean) / (weight + self.weight)
 
@@ -109,6 +118,10 @@ class Billing(Value):
         if bill.amount is not None:
             amounts = amounts.add(bill.amount, bill.weight, 0.0)
         return unchecked(Billing, ratios=ratios, amounts=amounts, rate=rate)
+
+    def without(self, bill: Bill) -> "Billing":
+        ratios = self.ratios.without(bill.ratio, bill.weight)
+        return amended(self, ratios=ratios, amounts=self.amounts.without(bill.amount, bill.weight))
 
     def compared(self, bill: Bill, size: float | None) -> tuple[float | None, Bills]:
         """The bill's figure, and the earlier ones that it is to be compared with."""

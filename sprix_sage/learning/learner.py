@@ -108,12 +108,11 @@ class Learner:
                 partners = self._evidence_of(agent_id).partners
                 partners[partner] = partners.get(partner, NO_TALLY).add(score, 1.0)
 
-        # Some lessons only say what was spent, for reports.
-        lessons = [x for x in update.lessons if x.score is not None or x.cost or x.latency]
+        lessons = [lesson for lesson in update.lessons if lesson.teaches]
         due = []
         for lesson in lessons:
             self._add(lesson)
-            due += self._count(lesson.skill)
+            due += [] if lesson.is_revision else self._count(lesson.skill)
         changed = {lesson.agent_id for lesson in lessons}
         for agent_id in changed:
             self._recount(agent_id)
@@ -144,7 +143,9 @@ class Learner:
         team = dict.fromkeys(seen.team)
         together = mean_synergy(team, {agent: self.synergies(agent, team) for agent in team})
         features = Features(1.0, seen.quality, seen.weakest, len(team) - 1.0, together, seen.retry)
-        self.success_model = trained(self.success_model, features, seen.success)
+        self.success_model = trained(
+            self.success_model, features, seen.success, seen.former_success
+        )
 
     def _evidence_of(self, agent_id: str) -> Evidence:
         if agent_id not in self._evidence:
@@ -157,6 +158,7 @@ class Learner:
         own = self._of_version(self._evidence_of(lesson.agent_id), lesson.version)
         self._evidence[lesson.agent_id], own.version = own, lesson.version or own.version
         record = own.skills.get(lesson.skill) or SkillRecord(ORDINARY_CLAIM)
+        record = record.before(lesson, self._results_seen[lesson.skill])
         claim = record.claim if lesson.claim is None else lesson.claim
         expected = self.fleet.pulled_claim(lesson.agent_id, lesson.skill, claim)
         tally, strength = record.results.tally, self.fleet.prior_strength

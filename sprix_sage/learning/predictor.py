@@ -9,6 +9,7 @@ from ..model.agent import Agent, Bid
 from ..model.frozen import EMPTY
 from . import kinds
 from .beliefs import BetaBelief, beta_deviation
+from .delivery import NO_DELIVERY, Delivery
 from .hardness import Correlations
 from .learner import Learner
 from .prices import Price, PriceList, Tariff, Work, bid_for
@@ -45,6 +46,8 @@ class Forecast:
     cost: Price
     latency: Price
     timings: Timings
+    delivery: Delivery
+    hope: float  # what the chance that it delivers may well be
 
     @property
     def variance(self) -> float:
@@ -69,6 +72,7 @@ class Standing(NamedTuple):
     results: float  # on all of them
     cost: Tariff
     latency: Tariff
+    is_failing: bool = False  # it has lost its latest attempt at some skill
 
 
 class Predictor:
@@ -101,8 +105,13 @@ class Predictor:
         for work, (trust, strength, doubt), price, time in zip(works, beliefs, costs, times):
             quality, dispersion, timings, confidence = trust, usual_dispersion, NO_TIMINGS, None
             optimism = doubt * self._boldness(work, own.weight)
+            delivery, hope = NO_DELIVERY, 1.0
             if work.skill in own.skills:
                 record = own.skills[work.skill]
+                delivery = record.delivery
+                hope = delivery.hope(
+                    self._learner.results_on(work.skill), self._boldness(work, own.weight)
+                )
                 dispersion = record.results.dispersion(dispersion)
                 timings = record.timings or timings
                 if record.kinds or record.on_probation:
@@ -123,6 +132,8 @@ class Predictor:
                     price,
                     time,
                     timings,
+                    delivery,
+                    hope,
                 )
             )
         return forecasts
@@ -163,13 +174,14 @@ class Predictor:
 
     def standing(self, agent: Agent) -> Standing:
         own = self._learner.evidence(agent)
+        rest = *self.tariffs(agent), any(record.delivery.streak for record in own.skills.values())
         if not own.results:
-            return Standing(agent.skills, (), 0.0, *self.tariffs(agent))
+            return Standing(agent.skills, (), 0.0, *rest)
         scores = own_scores(agent.skills, own.results)
         for skill, record in own.skills.items():
             if record.on_probation and record.results.proven and skill in scores:
                 scores[skill] = 1.0  # so that its probe is not kept off the shortlist
-        return Standing(scores, frozenset(own.results), own.weight, *self.tariffs(agent))
+        return Standing(scores, frozenset(own.results), own.weight, *rest)
 
     def tariffs(self, agent: Agent) -> tuple[Tariff, Tariff]:
         own = self._learner.evidence(agent)

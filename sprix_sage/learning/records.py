@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ..model.fields import Count, Fraction, Id
-from ..model.value import Value
+from ..model.value import Value, amended
 from . import kinds
 from .beliefs import NO_RESULTS, NO_SLOPE, Results, Scored, Slope, Tally
 from .bills import NO_BILLING, Billing
+from .delivery import NO_DELIVERY, Delivery
 from .kinds import Kind
 from .timings import NO_TIMINGS, Timings
 from .update import Lesson
@@ -39,8 +40,21 @@ class SkillRecord(Value):
     relapses: Count = 0
     kinds: tuple[Kind, ...] = ()
     timings: Timings | None = None
+    delivery: Delivery = NO_DELIVERY
 
     _optional = ("timings",)
+
+    def before(self, lesson: Lesson, now: int) -> "SkillRecord":
+        """This record with the try's delivery counted, and without what the lesson revises."""
+        record = self
+        if lesson.delivered is not None:
+            record = amended(record, delivery=self.delivery.add(lesson.delivered, now))
+        if lesson.former_score is not None:
+            taught = Tally(lesson.weight, lesson.former_score, 0.0)
+            record = amended(record, results=Results(self.results.tally.without(taught)))
+        if lesson.former_cost:
+            record = amended(record, cost=self.cost.without(lesson.former_cost))
+        return record
 
     def add(
         self, lesson: Lesson, scored: Scored | None, claim: float, expected: float
@@ -67,7 +81,9 @@ class SkillRecord(Value):
         cost = self.cost.add(lesson.cost, lesson.size) if lesson.cost else self.cost
         latency = self.latency.add(lesson.latency, lesson.size) if lesson.latency else self.latency
         standing = None, on_probation, relapses
-        return SkillRecord(claim, results, cost, latency, *standing, by_kind, timings)
+        return SkillRecord(
+            claim, results, cost, latency, *standing, by_kind, timings, self.delivery
+        )
 
     def _timed(self, lesson: Lesson, scored: Scored) -> Timings | None:
         """The timings with this result, if it is of a first try whose time has a yardstick."""

@@ -29,7 +29,10 @@ def _with_billings(body: Body) -> Body:
 
 
 _ADDED_IN_2 = "likeness open_work version kinds former recovery amounts rate spread"
-_FORMAT = Format("sprix-sage-router/snapshot", {2: Upgrade(_ADDED_IN_2.split(), _with_billings)})
+_FORMAT = Format(
+    "sprix-sage-router/snapshot",
+    {2: Upgrade(_ADDED_IN_2.split(), _with_billings), 3: Upgrade(["delivery"])},
+)
 
 
 class OpenWork(NamedTuple):

@@ -101,13 +101,18 @@ def success_chance(
     )
 
 
-def trained(model: OnlineSuccessModel, seen: Features, success: float) -> OnlineSuccessModel:
-    """The model after one outcome: a Kalman step that treats the weights as independent."""
+def trained(
+    model: OnlineSuccessModel, seen: Features, success: float, former: float | None = None
+) -> OnlineSuccessModel:
+    """The model after one outcome: a Kalman step that treats the weights as independent.
+
+    If it was taught the `former` outcome of the same task, it moves by the difference alone.
+    """
     context = context_log_odds(model, seen.team_size, seen.synergy, seen.retry)
     chance = success_chance(model, context, seen.quality, seen.weakest)
-    slope = chance * (1.0 - chance)
+    slope = chance * (1.0 - chance) if former is None else 0.0
     doubt = sum(x * x / held for x, held in zip(seen, model.information))
-    error = (success - chance) / (1.0 + slope * doubt)
+    error = (success - (chance if former is None else former)) / (1.0 + slope * doubt)
 
     lowest = dict.fromkeys(Features._fields, -_LARGEST_WEIGHT)
     lowest |= {"quality": min(model.quality, _LEAST_QUALITY_WEIGHT), "weakest": 0.0, "synergy": 0.0}

@@ -38,6 +38,19 @@ class Lesson(Value):
     tags: Tags = ()
     version: Id | None = None
     tries: Tries = NO_TRIES
+    delivered: bool | None = None  # None if the try does not show it
+    # Later news of a try replaces what was taught of it, if anything was.
+    is_revision: bool = False
+    former_score: Fraction | None = None
+    former_cost: Bill | None = None
+
+    _optional = "delivered", "former_score", "former_cost"
+
+    @property
+    def teaches(self) -> bool:
+        """Or else it only says what was spent, for reports."""
+        news = self.score, self.cost, self.latency, self.delivered, self.former_cost
+        return any(each is not None for each in news)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +64,9 @@ class Example(Value):
     forecast: Fraction
     success: Fraction
     teaches: bool = True  # or else it is only for the report on calibration
+    former_success: Fraction | None = None  # what this revises
+
+    _optional = ("former_success",)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +80,10 @@ class Update(Value):
     decision_id: Id | None = None
     propensity: Fraction | None = None  # of that decision
     labels: Mapping[str, str] = field(default_factory=dict)
+    run_id: str | None = None  # empty for a run that an earlier release began
+    attempt_id: Id | None = None
+
+    _optional = "run_id", "attempt_id"
 
     def to_dict(self) -> dict[str, Any]:
         return Value.to_dict(self) | {"pair_scores": pair_rows(self.pair_scores)}

@@ -25,9 +25,19 @@ MIN_AMOUNT = 1 / MAX_AMOUNT
 
 # Deeper than any real document, and well inside the recursion limit of whatever reads it next.
 _DEEPEST_JSON = 100
+# Python refuses to write out a whole number of over 4,300 digits, which is a little more than this.
+_MOST_BITS = 14_000
 
 _NO_NAMES: frozenset[str] = frozenset()
-_BRIEF = reprlib.Repr()
+
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        bits = x.bit_length()
+        return super().repr_int(x, level) if bits <= _MOST_BITS else f"a number of {bits:,} bits"
+
+
+_BRIEF = _Brief()
 _BRIEF.maxstring = _BRIEF.maxother = 80  # a whole id or URL, but never a whole document
 
 
@@ -101,7 +111,9 @@ def identifier(value: Any, field: str) -> str:
 
 def json_value(value: Any, field: str, depth: int = 0) -> Any:
     """A deep copy of strict JSON data."""
-    if value is None or isinstance(value, (str, int)):
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, int) and value.bit_length() <= _MOST_BITS:
         return value
     if isinstance(value, float):
         return finite(value, field)

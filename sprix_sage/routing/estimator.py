@@ -109,8 +109,13 @@ class Estimator:
         # Cantelli's bound: the chance of a zero, among scores of this mean and variance.
         varies = forecast.dispersion * (1.0 - quality)
         failure = varies and varies / (varies + quality)
-        if condition is not AT_REST and not (step.is_in_flight and step.holder == agent.agent_id):
-            quality, optimism = quality * condition.health, optimism * condition.health
+        if not (step.is_in_flight and step.holder == agent.agent_id):
+            delivers = forecast.delivery.chance
+            hope = (
+                delivers if condition.load else max(forecast.hope, delivers)
+            )  # one probe at a time
+            optimism = min((optimism * hope + quality * (hope - delivers)) * condition.health, 1.0)
+            quality *= delivers * condition.health
             wait_ms = condition.wait_ms * (_LASTING_WAIT if step.after else 1.0)
             latency *= condition.slowness
         figures = (

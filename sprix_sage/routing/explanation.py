@@ -85,10 +85,10 @@ def describe(
 
 def itemise(plan: Plan, table: Table) -> Itemised:
     model, prices = table.estimates.success_model, table.prices
-    risk, doubt, optimism, load = map(sum, zip(*[cell.exposure for cell in plan.cells]))
+    risk, doubt, optimism, load, wait = map(sum, zip(*[cell.exposure for cell in plan.cells]))
     edges, handoff = len(plan.topology), plan.loss + table.friction * plan.switched
     latency = table.objective.latency(plan.makespan, edges)
-    amounts = Amounts(plan.cost, latency, risk, handoff, edges, doubt, optimism, load)
+    amounts = Amounts(plan.cost, latency, risk, handoff, edges, doubt, optimism, load, wait)
 
     chance = eventual = success_chance(model, *plan.log_odds)
     fallback_prices = [cell.fallback.price(prices) for cell in plan.cells if cell.fallback]

@@ -32,6 +32,7 @@ class Listing:
     results: float
     cost: Tariff
     latency: Tariff
+    is_failing: bool
     narrowness: float  # minus the sum of its claims
     log_odds: dict[str, float]  # of its scores, each worked out when a shortlist first needs it
 

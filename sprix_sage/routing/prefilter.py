@@ -51,6 +51,7 @@ class Prefilter:
     def __init__(self, index: Index, checkpoint: Checkpoint, predictor: Predictor) -> None:
         self._index, self._checkpoint, self._predictor = index, checkpoint, predictor
         self._passed_over: Collection[str] = ()
+        self._skips_failing = False
         self._bidders = {
             agent_id: self._as_bid(index.listings[agent_id])
             for agent_id, bids in sorted(checkpoint.bids.items())
@@ -89,7 +90,8 @@ class Prefilter:
             for agent_id, now in conditions.items()
             if now.wait_ms or now.health < 1.0 or now.slowness > 1.0
         }
-        if not chosen.keys().isdisjoint(self._passed_over):
+        self._skips_failing = True
+        if any(x.is_failing or x.agent_id in self._passed_over for x in chosen.values()):
             chosen |= self._choose(limit, settings, prices)
         return chosen
 
@@ -127,9 +129,9 @@ class Prefilter:
         return sorted(needs.values(), key=attrgetter("share"), reverse=True)
 
     def _permitted(self, need: Need, order: Order) -> Iterator[Listing]:
-        allows, passed_over = need.allows, self._passed_over
+        allows, passed_over, skips = need.allows, self._passed_over, self._skips_failing
         for x in self._index.ranked(need.step.demands, order):
-            if x.agent_id not in passed_over and allows(x.agent):
+            if x.agent_id not in passed_over and not (x.is_failing and skips) and allows(x.agent):
                 yield x
 
     def _heads(self, need: Need, depth: int, merit: Merit) -> Collection[Listing]:

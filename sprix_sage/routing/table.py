@@ -26,7 +26,7 @@ class Cell:
     duration: float
     shortfall: float  # 1 if it misses the step's minimum
     moved: bool  # away from its holder
-    exposure: tuple[float, float, float, float]  # its part of the risk, doubt, optimism and load
+    exposure: tuple[float, ...]  # its part of the risk, doubt, optimism, load and wait
     offer: Offer
     fallback: Fallback | None
 
@@ -128,13 +128,14 @@ class Table:
             optimism, load, fallback = step.share * offer.optimism, 0.0, None
             if agent in conditions:
                 load = part * load_of(conditions[agent])
-            gain = prices.gain(cost, step.loss if moved else 0.0, risk, doubt, optimism, load)
+            exposure = risk, doubt, optimism, load, offer.wait_ms
+            gain = prices.gain(cost, step.loss if moved else 0.0, *exposure)
             if agent in backups:
                 fallback = backups[agent]
                 quality += fallback.chance * fallback.quality
                 gain -= fallback.price(prices)
             short = 1.0 if newly and offer.claim < minimum else 0.0
-            duration, exposure = offer.wait_ms + offer.latency_ms, (risk, doubt, optimism, load)
+            duration = offer.wait_ms + offer.latency_ms
             self.rows[agent][index] = cell = Cell(
                 agent, logit(quality), gain, cost, duration, short, moved, exposure, offer, fallback
             )

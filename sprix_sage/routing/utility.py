@@ -13,6 +13,8 @@ from ..model.state import Condition
 from .checkpoint import Checkpoint
 
 _MS_PER_HOUR = 3_600_000.0
+# However little time is worth, waiting this long to start costs the task's whole value.
+_LONGEST_WAIT_MS = 24 * _MS_PER_HOUR
 # Adding this rounds a figure near 1 to about 3e-11, so float noise never breaks a tie.
 _GRID = 2.0**17
 # A figure that is worked back from a few ranks is off by fewer steps of that grid than this.
@@ -69,6 +71,7 @@ class Amounts:
     doubt: float = 0.0
     optimism: float = 0.0
     load: float = 0.0
+    wait: float = 0.0
 
 
 @dataclass(slots=True)
@@ -118,11 +121,17 @@ class Prices:
         doubt: float = 0.0,
         optimism: float = 0.0,
         load: float = 0.0,
+        wait: float = 0.0,
     ) -> float:
         """The sum of the `terms` that add up over steps and agents, for the search's loops."""
         gain = self.value * optimism + (self.exploration - self.uncertainty) * doubt
         gain -= self.cost * cost + self.handoff * handoff + self.risk * risk
-        return gain - _LOAD_PRICE * self.unit * load
+        return gain - _LOAD_PRICE * self.unit * load - (wait and self.wait * wait)
+
+    @property
+    def wait(self) -> float:
+        """What a wait costs beyond the price of its time, so that none is free."""
+        return max(self.unit / _LONGEST_WAIT_MS - self.latency, 0.0)
 
     def terms(self, amounts: Amounts) -> dict[str, float]:
         """Each price times its amount, signed."""
@@ -136,6 +145,7 @@ class Prices:
             "exploration": self.exploration * amounts.doubt,
             "optimism": self.value * amounts.optimism,
             "load": 0.0 - _LOAD_PRICE * self.unit * amounts.load,
+            "wait": 0.0 - self.wait * amounts.wait,
         }
 
 

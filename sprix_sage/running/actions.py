@@ -33,6 +33,7 @@ class Start(Value):
     _: KW_ONLY
     output_modes: MediaTypes = field(default=(), compare=False)  # those that the step accepts
     previous: Previous | None = field(default=None, compare=False)
+    run_id: str = field(default="", compare=False)  # it tells two runs of one task id apart
 
     _named_by = "attempt_id"
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import dataclass
 from random import Random
 
 from ..core import Core
@@ -10,53 +11,57 @@ from ..model.decision import StepEstimate
 from ..model.state import AT_REST, Condition
 from ..model.value import amended
 from ..traffic import LONGEST_BACKOFF_MS, Claim, backoff_ms
-from .attempt import Attempt, Phase
-from .endings import RULES, Ending, Teaches
-from .history import History
-from .pool import Account
-from .slowness import slowness_shown
+from .attempt import NO_SPEND, Attempt, Spend
+from .endings import Ending, Teaches
+from .ledger import Ledger
+from .pool import Account, Reservation
+from .watch import PATIENCE_MS, patience_ms
 
 # A waiting run looks again after this share of its expected wait, within these bounds.
 _LOOK_AFTER, _SOONEST_MS, _LATEST_MS = 0.125, 10.0, 1_000.0
-# Runs that were refused together come back spread over up to this much more of their wait.
-_JITTER = 0.5
+# Runs that were refused together come back spread over up to this share more, or this long.
+_JITTER, _LONGEST_JITTER_MS = 0.5, 5_000.0
 # A wait is worth a new decision each time that it has lasted this many times as long as before.
 _OVERDUE = 2.0
-# A stall shows nothing about an agent until its attempt has had this many times its forecast.
-_FAIR_TRIAL = 1.5
 # A queue that has not moved in this long may be held up by an attempt that waits for a person.
 _STUCK_MS = 10_000.0
+
+
+@dataclass(slots=True)
+class _Wait:
+    """A step that is ready, and cannot start yet."""
+
+    claim: Claim
+    estimate: StepEstimate
+    since_ms: float  # for this agent or another
+    patience_ms: float = 0.0
 
 
 class Admission:
     """One run's claims. A restored run takes its seats again, and joins any queue afresh."""
 
-    def __init__(self, core: Core, history: History, account: Account | None) -> None:
-        self._core, self._traffic, self._history = core, core.traffic, history
+    def __init__(self, core: Core, ledger: Ledger, account: Account | None) -> None:
+        self._core, self._traffic, self._ledger = core, core.traffic, ledger
         self.account = account
         self._seats: dict[str, Claim] = {}  # by attempt
-        self._queued: dict[str, tuple[Claim, StepEstimate]] = {}  # by step
+        self._queued: dict[str, _Wait] = {}  # by step
         self._full: set[str] = set()  # agents that had a wait at the last decision
-        self._down_since_ms: dict[str, float] = {}  # by step
         self._review_ms = math.inf
         self.wake_ms: float | None = None
-        for attempt in history.live.values():
-            estimate = attempt.estimate
+        for attempt in ledger.live.values():
             if attempt.is_open:
-                claim = Claim(attempt.agent_id, estimate.latency_ms, attempt.started_ms)
-                claim.attempt_id = attempt.attempt_id
+                claim = Claim(attempt.agent_id, attempt.estimate.latency_ms, attempt.started_ms)
+                claim.key = ledger.key_of(attempt.attempt_id)
                 self._seats[attempt.attempt_id] = self._traffic.adopt(claim)
-            if account:
-                left = max(estimate.cost - history.spend_of(attempt).billed, 0.0)
-                account.adopt(attempt.attempt_id, left, _is_blind(estimate))
+            self._charge(attempt, attempt)
 
     # Before a decision
 
     def conditions(self, skills: Collection[str]) -> dict[str, Condition]:
-        now_ms, agents = self._history.now_ms, self._core.roster.agents
+        now_ms, agents = self._ledger.now_ms, self._core.roster.agents
         with self._core.lock:
             found = self._traffic.conditions(agents, self._claims(), now_ms)
-            for agent_id in self._history.not_before_ms.keys() & agents.keys():
+            for agent_id in self._ledger.not_before_ms.keys() & agents.keys():
                 now = found.get(agent_id, AT_REST)
                 wait_ms = max(now.wait_ms, self._backoff_left(agent_id))
                 found[agent_id] = amended(now, wait_ms=wait_ms)
@@ -65,11 +70,12 @@ class Admission:
                 for agent_id, now in sorted(found.items())
                 if now != AT_REST and not agents[agent_id].skills.keys().isdisjoint(skills)
             }
-        for claim, _ in self._queued.values():
-            if (now := found.get(claim.agent_id, AT_REST)).wait_ms:
+        for name, wait in self._queued.items():
+            if (now := found.get(wait.claim.agent_id, AT_REST)).wait_ms:
                 # A wait that has outlasted its forecast may well go on as long again.
-                wait_ms = max(now.wait_ms, now_ms - claim.due_to_start_ms)
-                found[claim.agent_id] = amended(now, wait_ms=wait_ms)
+                wait_ms = max(now.wait_ms, now_ms - wait.claim.due_to_start_ms)
+                health = now.health if now_ms < self._gives_up_ms(name) else 0.0
+                found[wait.claim.agent_id] = amended(now, wait_ms=wait_ms, health=health)
         self._full = {agent_id for agent_id, now in found.items() if now.wait_ms}
         return found
 
@@ -77,55 +83,63 @@ class Admission:
         """Whether a waiting step can start now, or might do better with another agent."""
         if not self._queued:
             return False
-        if self._history.now_ms >= self._review_ms:
+        if self._ledger.now_ms >= self._review_ms:
             return True
-        waited_for = {claim.agent_id for claim, _ in self._queued.values()}
-        return any(self._can_start(*queued) for queued in self._queued.values()) or any(
+        waited_for = {wait.claim.agent_id for wait in self._queued.values()}
+        return any(map(self._can_start, self._queued.values())) or any(
             not self._wait_for(agent_id) for agent_id in self._full - waited_for
         )
 
     # After one
 
-    def admit(self, name: str, estimate: StepEstimate, attempt_id: str) -> bool:
-        """Take what this start needs. If that cannot be had yet, keep its place in the queue."""
-        agent_id, now_ms = estimate.agent_id or "", self._history.now_ms
-        claim, _ = self._queued.pop(name, (None, None))
-        if claim is None or claim.agent_id != agent_id:
-            if claim:
-                self._traffic.release(claim)
-            claim = Claim(agent_id, estimate.latency_ms, now_ms, claim.ticket if claim else None)
+    def admit(self, name: str, estimate: StepEstimate) -> bool:
+        """Take what the next attempt needs. If that cannot be had yet, keep its place in line."""
+        agent_id, now_ms = estimate.agent_id or "", self._ledger.now_ms
+        claim = Claim(agent_id, estimate.latency_ms, now_ms)
+        wait = self._queued.pop(name, None) or _Wait(claim, estimate, now_ms)
+        if wait.claim.agent_id != agent_id:
+            self._traffic.release(wait.claim)
+            claim.ticket, wait.claim = wait.claim.ticket, claim
+        claim, wait.estimate = wait.claim, estimate
+
         agent, account = self._core.roster.agents.get(agent_id), self.account
-        needs = attempt_id, estimate.cost, _is_blind(estimate)
-        if agent and not self._backoff_left(agent_id) and (not account or account.reserve(*needs)):
+        key, wanted = self._ledger.key_of(self._ledger.next_id), _reservation(estimate)
+        if (
+            agent
+            and not self._backoff_left(agent_id)
+            and (not account or account.reserve(key, wanted))
+        ):
             if self._traffic.take(claim, agent, now_ms):
-                claim.attempt_id, self._seats[attempt_id] = attempt_id, claim
+                claim.key, self._seats[self._ledger.next_id] = key, claim
                 return True
             if account:
-                account.charge(attempt_id, 0.0, has_ended=True)
+                account.post(key, NO_SPEND, NO_SPEND, None)
         else:
             self._traffic.release(claim)  # it could not use its turn, so it holds up nobody
-        self._queued[name] = claim, estimate
+        self._queued[name] = wait
         claim.due_to_start_ms = min(claim.due_to_start_ms, now_ms + self._wait_for(agent_id))
+        forecast_ms = self._shared_wait_for(agent_id) or estimate.latency_ms  # else for money
+        wait.patience_ms = max(wait.patience_ms, patience_ms(forecast_ms))
         return False
 
     def keep_only(self, names: Collection[str]) -> None:
         """Leave the queue for every other step, and set when the waits are to be weighed again."""
-        self._down_since_ms = {n: ms for n, ms in self._down_since_ms.items() if n in names}
         for name in self._queued.keys() - set(names):
-            claim, _ = self._queued.pop(name)
-            self._traffic.release(claim)
-        now_ms = self._history.now_ms
-        waits = [
-            max(self._wait_for(claim.agent_id), now_ms - claim.since_ms, _SOONEST_MS)
-            for claim, _ in self._queued.values()
-        ]
-        self._review_ms = now_ms + _OVERDUE * min(waits, default=math.inf)
+            self._traffic.release(self._queued.pop(name).claim)
+        now_ms, self._review_ms = self._ledger.now_ms, math.inf
+        for name, wait in self._queued.items():
+            wait_ms = max(
+                self._wait_for(wait.claim.agent_id), now_ms - wait.claim.since_ms, _SOONEST_MS
+            )
+            self._review_ms = min(
+                self._review_ms, now_ms + _OVERDUE * wait_ms, self._gives_up_ms(name)
+            )
 
     def set_alarm(self) -> None:
-        waits = [self._next_look(claim.agent_id) for claim, _ in self._queued.values()]
-        self.wake_ms = self._history.now_ms + min(waits) if waits else None
-        for claim, _ in self._queued.values():
-            claim.due_ms = self.wake_ms or 0.0
+        waits = [self._next_look(wait.claim.agent_id) for wait in self._queued.values()]
+        self.wake_ms = self._ledger.now_ms + min(waits) if waits else None
+        for wait in self._queued.values():
+            wait.claim.due_ms = self.wake_ms or 0.0
 
     @property
     def is_waiting(self) -> bool:
@@ -133,81 +147,95 @@ class Admission:
 
     @property
     def expects_to_start(self) -> bool:
-        now_ms = self._history.now_ms
-        return any(now_ms - claim.since_ms < _STUCK_MS for claim, _ in self._queued.values())
+        now_ms = self._ledger.now_ms
+        return any(now_ms - wait.claim.since_ms < _STUCK_MS for wait in self._queued.values())
 
-    def waiting_for_the_down(self) -> dict[str, float]:
-        """Since when each step has been seen to wait for an agent that nobody can reach."""
-        self._down_since_ms = {
-            name: self._down_since_ms.get(name, self._history.now_ms)
-            for name, (claim, _) in self._queued.items()
-            if self._traffic.is_down(claim.agent_id)
-        }
-        return self._down_since_ms
+    # Giving up. It takes a start that has just failed, so a run that slept gets its try first.
+
+    def refused_for_too_long(self) -> str | None:
+        for name in sorted(self._ledger.unaccepted - self._ledger.live.keys()):
+            refusals = self._ledger.refusals_at(name)
+            if (
+                refusals
+                and refusals[0].rule.backs_off
+                and refusals[0].heard_ms >= _last_try_ms(refusals)
+            ):
+                return self._nobody_accepts(name)
+        return None
+
+    def queued_for_too_long(self) -> str | None:
+        overdue = (name for name in self._queued if self._ledger.now_ms >= self._gives_up_ms(name))
+        return next(map(self._nobody_accepts, overdue), None)
+
+    def _gives_up_ms(self, name: str) -> float:
+        """After refusals it allows for one more bench, which its last try may have to wait out."""
+        wait, refusals = self._queued[name], self._ledger.refusals_at(name)
+        if refusals and refusals[0].rule.backs_off:
+            return _last_try_ms(refusals) + max(wait.patience_ms - PATIENCE_MS, LONGEST_BACKOFF_MS)
+        return wait.since_ms + wait.patience_ms
+
+    def _nobody_accepts(self, name: str) -> str:
+        if refusals := self._ledger.refusals_at(name):
+            cause = f"last {refusals[0].agent_id!r}: {refusals[0].reason!r}"
+        else:
+            agent_id = self._queued[name].claim.agent_id
+            cause = f"it waits for {repr(agent_id) if self._wait_for(agent_id) else 'the pool'}"
+        return f"nobody has accepted the step {name!r} for an hour or more; {cause}"
 
     # As attempts go on
 
     def not_before(self, attempt: Attempt, retry_after_ms: float | None) -> float:
-        """When this run may ask again of an agent that has just refused it."""
-        refusals = self._history.refusals_at(attempt.requirement)
+        """When this run may ask again of an agent that has just turned it away."""
+        refusals = self._ledger.refusals_at(attempt.requirement)
         count = 1 + sum(refusal.agent_id == attempt.agent_id for refusal in refusals)
         wait_ms = retry_after_ms or backoff_ms(count)
-        jitter = Random(ascii(attempt.attempt_id)).uniform(0.0, _JITTER)
-        return min(
-            attempt.heard_ms + wait_ms + jitter * min(wait_ms, LONGEST_BACKOFF_MS), MAX_AMOUNT
+        jitter_ms = Random(ascii(attempt.attempt_id)).random() * min(
+            _JITTER * wait_ms, _LONGEST_JITTER_MS
         )
+        return min(attempt.heard_ms + wait_ms + jitter_ms, MAX_AMOUNT)
 
-    def changed(self, before: Attempt, after: Attempt, retry_after_ms: float | None = None) -> None:
-        """Charge the pool for an attempt's news, and free its seat if its agent is done with it."""
-        if self.account:
-            old, new = (self._charged(attempt) for attempt in (before, after))
-            self.account.charge(after.attempt_id, new - old, after.phase is Phase.ENDED)
-        if before.is_open and after.fraction != before.fraction:
-            seat = self._seats[after.attempt_id]
-            if slowness := slowness_shown(after, seat.slowness, self._core):
-                self._traffic.slowed(seat, slowness, self._history.now_ms)
+    def post(self, before: Attempt, after: Attempt, retry_after_ms: float | None) -> None:
+        """Charge the pool for an entry, and free its seat if its agent is done with it."""
+        self._charge(before, after)
         if before.is_open and not after.is_open:
             self._traffic.release(self._seats.pop(after.attempt_id))
-            self._tell_traffic(after, retry_after_ms)
+            agent_id, now_ms = after.agent_id, self._ledger.now_ms
+            if after.rule.backs_off:
+                is_down = after.ending is Ending.UNREACHABLE
+                self._traffic.refused(agent_id, is_down, retry_after_ms, now_ms)
+            elif after.has_result or after.rule.teaches is Teaches.RESULT:
+                self._traffic.delivered(agent_id, now_ms)
 
-    def _charged(self, attempt: Attempt) -> float:
-        spend = self._history.spend_of(attempt)
-        return spend.total if attempt.ending else spend.billed
+    def _charge(self, before: Attempt, after: Attempt) -> None:
+        if self.account:
+            held = _reservation(after.estimate)._replace(left=self._ledger.reserved_for(after))
+            charges = self._charged(before), self._charged(after)
+            key = self._ledger.key_of(after.attempt_id)
+            self.account.post(key, *charges, None if after.ending else held)
 
-    def _tell_traffic(self, attempt: Attempt, retry_after_ms: float | None) -> None:
-        agent_id, now_ms = attempt.agent_id, self._history.now_ms
-        rule, took_ms = RULES[attempt.ending or Ending.COMPLETED], attempt.worked_ms(now_ms)
-        if rule.backs_off:
-            self._traffic.refused(agent_id, rule.teaches is Teaches.HEALTH, retry_after_ms, now_ms)
-        elif rule.teaches is Teaches.SKILL:
-            self._traffic.delivered(agent_id, took_ms, now_ms)
-        elif rule.teaches is Teaches.HEALTH and self._is_the_agents_loss(attempt, took_ms):
-            self._traffic.lost(agent_id, took_ms, now_ms)
-
-    def _is_the_agents_loss(self, attempt: Attempt, took_ms: float) -> bool:
-        """Not if the stall limit was too short, and only once a step, in case the fault is ours."""
-        forecast_ms = attempt.estimate.latency_ms
-        if attempt.has_stalled and not took_ms >= _FAIR_TRIAL * forecast_ms > 0.0:
-            return False
-        earlier = self._history.ended_at(attempt.requirement)
-        return not any(a.ending is Ending.LOST and a is not attempt for a in earlier)
+    def _charged(self, attempt: Attempt) -> Spend:
+        """Until it ends, its reservation stands for what it has not reported."""
+        spend = self._ledger.spend_of(attempt)
+        return spend if attempt.ending else Spend(spend.billed, 0.0)
 
     # Waits
 
     def _claims(self) -> dict[str, list[Claim]]:
         claims: dict[str, list[Claim]] = {}
-        for claim in (*self._seats.values(), *(claim for claim, _ in self._queued.values())):
+        for claim in (*self._seats.values(), *(wait.claim for wait in self._queued.values())):
             claims.setdefault(claim.agent_id, []).append(claim)
         return claims
 
     def _backoff_left(self, agent_id: str) -> float:
-        now_ms = self._history.now_ms
-        return min(max(self._history.not_before_ms.get(agent_id, now_ms) - now_ms, 0.0), MAX_AMOUNT)
+        now_ms = self._ledger.now_ms
+        return min(max(self._ledger.not_before_ms.get(agent_id, now_ms) - now_ms, 0.0), MAX_AMOUNT)
 
     def _wait_for(self, agent_id: str) -> float:
+        return max(self._shared_wait_for(agent_id), self._backoff_left(agent_id))
+
+    def _shared_wait_for(self, agent_id: str) -> float:
         agent, own = self._core.roster.agents.get(agent_id), self._claims().get(agent_id, ())
-        shared = self._traffic.condition(agent, own, self._history.now_ms).wait_ms if agent else 0.0
-        return max(shared, self._backoff_left(agent_id))
+        return self._traffic.condition(agent, own, self._ledger.now_ms).wait_ms if agent else 0.0
 
     def _next_look(self, agent_id: str) -> float:
         if (backoff := self._backoff_left(agent_id)) and self._full <= {agent_id}:
@@ -215,17 +243,24 @@ class Admission:
         wait_ms = self._wait_for(agent_id) or (_LATEST_MS if self.account else 0.0)
         return min(max(_LOOK_AFTER * wait_ms, _SOONEST_MS), _LATEST_MS)
 
-    def _can_start(self, claim: Claim, estimate: StepEstimate) -> bool:
+    def _can_start(self, wait: _Wait) -> bool:
+        claim, estimate = wait.claim, wait.estimate
         agent, account = self._core.roster.agents.get(claim.agent_id), self.account
         if account and not account.could_afford(estimate.cost):
             return True  # so that the run finds a cheaper plan, or stops
         return (
             agent is not None
             and not self._backoff_left(claim.agent_id)
-            and (not account or account.has_room(estimate.cost, _is_blind(estimate)))
-            and self._traffic.has_turn(claim, agent, self._history.now_ms)
+            and (not account or account.has_room(_reservation(estimate)))
+            and self._traffic.has_turn(claim, agent, self._ledger.now_ms)
         )
 
 
-def _is_blind(estimate: StepEstimate) -> bool:
-    return not estimate.cost and estimate.cost_rate is None
+def _reservation(estimate: StepEstimate) -> Reservation:
+    return Reservation(estimate.cost, not estimate.cost and estimate.cost_rate is None)
+
+
+def _last_try_ms(refusals: list[Attempt]) -> float:
+    """An hour after the first refusal, or whatever later time an agent named within that hour."""
+    hour_ms = refusals[-1].started_ms + PATIENCE_MS
+    return max([hour_ms, *(r.not_before_ms or hour_ms for r in refusals if r.heard_ms < hour_ms)])

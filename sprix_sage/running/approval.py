@@ -9,7 +9,7 @@ from ..model.decision import RouteDecision
 from ..model.errors import InputError
 from ..model.fields import Names, Total
 from ..model.value import Value
-from .history import History
+from .ledger import Ledger
 from .plan import Plan
 from .planner import Planner, Proposal
 
@@ -66,14 +66,14 @@ class Approval:
         self,
         saved: SavedApproval,
         needs_approval: NeedsApproval | None,
-        history: History,
+        ledger: Ledger,
         plan: Plan,
         planner: Planner,
     ) -> None:
         self.stage, self._decision, self._total = saved.stage, saved.decision, saved.total
         self._rejected = {name: set(agents) for name, agents in saved.rejected.items()}
         self._needs_approval = needs_approval or _is_infeasible
-        self._history, self._plan, self._planner = history, plan, planner
+        self._ledger, self._plan, self._planner = ledger, plan, planner
 
     def saved(self) -> SavedApproval:
         return SavedApproval(self.stage, self._decision, self._total, self._rejected)
@@ -88,7 +88,7 @@ class Approval:
     def decided(self, decision: RouteDecision | None, status: Status, is_queued: bool) -> None:
         if decision and status == "held":
             self._move("hold")
-            self._decision, self._total = decision, self._history.spend.total + decision.cost
+            self._decision, self._total = decision, self._ledger.spend.total + decision.cost
         elif status == "applied" and self.stage is Stage.APPROVED:
             if not is_queued:
                 self._move("act")
@@ -112,7 +112,7 @@ class Approval:
 
     def _move(self, move: Move) -> None:
         if (self.stage, move) not in _NEXT:
-            raise InputError(f"no decision of task {self._history.task.task_id!r} is pending")
+            raise InputError(f"no decision of task {self._ledger.task.task_id!r} is pending")
         self.stage = _NEXT[self.stage, move]
 
     def forget_rejections(self, name: str | None = None) -> None:
@@ -123,7 +123,7 @@ class Approval:
 
     def review(self, proposed: Proposal, has_news: bool) -> tuple[Proposal, Status]:
         """The proposal to go by, which after a rejection may be to stay put, and its fate."""
-        proposal, history = proposed, self._history
+        proposal, ledger = proposed, self._ledger
         if self._was_rejected(proposed.decision):
             kept = self._planner.stay_put()
             if kept is None or self._was_rejected(kept):
@@ -135,18 +135,14 @@ class Approval:
             return proposed, "unchanged" if proposal is proposed else "declined"
         if self._was_approved(decision):
             return proposal, "applied"
-        is_free = history.spend.total + decision.cost == 0.0  # which even a budget of 0 allows
-        if not (starts and history.is_budget_spent and not is_free) and not self._needs_approval(
+        is_free = ledger.spend.total + decision.cost == 0.0  # which even a budget of 0 allows
+        if not (starts and ledger.is_budget_spent and not is_free) and not self._needs_approval(
             decision
         ):
             return proposal, "applied"
         # A person who has just said no is not asked again until something happens.
         is_nagging = self.stage is Stage.REJECTED and not has_news
         return (proposed, "declined") if is_nagging else (proposal, "held")
-
-    def is_needless(self, decision: RouteDecision) -> bool:
-        """Whether the decision may act with nobody asked, and with no question still open."""
-        return not (self.decision or self._was_rejected(decision) or self._needs_approval(decision))
 
     def _moves(self, decision: RouteDecision) -> list[str]:
         in_force = self._planner.in_force(decision.assignments)
@@ -161,7 +157,7 @@ class Approval:
             and decision.agents[0] == approved.agents[0]
             and decision.assignments.items() <= approved.assignments.items()
             and _limits_broken(decision) <= _limits_broken(approved)
-            and self._history.spend.total + decision.cost <= _COST_LEEWAY * self._total
+            and self._ledger.spend.total + decision.cost <= _COST_LEEWAY * self._total
         )
 
     def _was_rejected(self, decision: RouteDecision) -> bool:

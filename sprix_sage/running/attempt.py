@@ -1,4 +1,4 @@
-"""One agent's try at one step: its life as a table, and what it has cost."""
+"""One entry of the ledger: an agent's try at a step, its life as a table, and what it has cost."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -8,7 +8,7 @@ from ..model import checks
 from ..model.decision import StepEstimate
 from ..model.fields import Amount, Count, Fraction, Id, JsonData, Signed, Total
 from ..model.value import Value, amended
-from .endings import RULES, Ending, Unreported
+from .endings import RULES, Ending, Rule, Worked
 from .events import Completed, Event, Failed, Progress, Waiting
 
 # A reason is an agent's text. This keeps a sentence or two of it, never a document.
@@ -24,7 +24,7 @@ class Phase(str, Enum):
     ENDED = "ended"
 
 
-# Where each event leads. Any other is late, and adds nothing but its cost.
+# Where each event leads. Any other is late, and can only revise the bill or bring a first verdict.
 _NEXT: dict[tuple[Phase, type[Event]], Phase] = {
     (Phase.WORKING, Progress): Phase.WORKING,
     (Phase.WORKING, Waiting): Phase.WAITING,
@@ -50,6 +50,9 @@ class Spend(NamedTuple):
         return min(self.billed + self.estimated, checks.MAX_AMOUNT)
 
 
+NO_SPEND = Spend(0.0, 0.0)
+
+
 @dataclass(frozen=True, slots=True)
 class Attempt(Value):
     attempt_id: Id
@@ -64,10 +67,13 @@ class Attempt(Value):
     ending: Ending | None = None
     reason: str | None = None  # why it waits, or why it ended
     not_before_ms: Signed | None = None  # after a refusal, when its agent may be asked again
+    unchanged_ms: Total = 0.0  # for how long, by `heard_ms`, it had given only signs of life
     has_stalled: bool = False
+    has_result: bool = False  # whatever the judge made of it
     is_timed: bool = True  # false after a wait for a person, or a time when nobody was listening
     output: JsonData = None
     quality: Fraction | None = None  # as last judged
+    is_judged: bool = False  # whether that verdict was on this very output
     verdicts: Count = 0  # each of which cost the judge's fee
     late_verdict: Fraction | None = None
     # The last reports. Times count from its start.
@@ -79,14 +85,22 @@ class Attempt(Value):
     # How far past its forecast the plan in force knows it to be.
     reviewed_ms: Total = 0.0
     reviewed_pace: Total = 1.0
-    lags_after_ms: Total | None = None  # by its agent's timings when it began
 
     _named_by = "attempt_id"
-    _optional = ("lags_after_ms",)
 
     def _reconcile(self) -> None:
         if (self.phase is Phase.ENDED) != (self.ending is not None):
             checks.refuse("ending", f"in keeping with the phase {self.phase.value!r}", self.ending)
+
+    @property
+    def rule(self) -> Rule:
+        """Until it ends, it counts as if it were dropped now."""
+        return RULES[self.ending or Ending.DROPPED]
+
+    @property
+    def was_accepted(self) -> bool:
+        """Whether its agent took the work on."""
+        return self.rule.worked is not Worked.NONE
 
     @property
     def is_open(self) -> bool:
@@ -115,22 +129,20 @@ class Attempt(Value):
         return Spend((self.cost or 0.0) + self.verdicts * judge_cost, self._unreported(now_ms))
 
     def _unreported(self, now_ms: float) -> float:
-        rule = RULES[self.ending].unreported if self.ending else Unreported.AS_FAR_AS_IT_GOT
-        if rule is Unreported.NONE or self.cost_fraction == 1.0:
+        """A cost on the way is a floor. The work since that report is charged at the forecast."""
+        worked, worked_ms = self.rule.worked, self.worked_ms(now_ms)
+        if worked is Worked.NONE or self.cost_fraction == 1.0:
             return 0.0
-        is_whole = rule is Unreported.ALL and self.fraction is None
-        done = 1.0 if is_whole else self.done_by(now_ms)
+        done = 1.0 if worked is Worked.ALL and self.fraction is None else self.done_by(now_ms)
         if self.cost is None:
-            return self.estimate.cost * done
-        if self.cost_fraction is not None:
-            then = max(self.cost_fraction, LEAST_DONE)
-            return self.cost * max(done / then - 1.0, 0.0)
-        # Time is a poorer guide, since a bill may come all at once. So the forecast caps it.
-        worked_ms = self.heard_ms - self.started_ms
-        then = max(self.cost_ms / worked_ms, LEAST_DONE) if worked_ms > self.cost_ms else 1.0
-        return min(self.cost / then, self.estimate.cost) * (1.0 - then) * (not self.is_open)
+            then = 0.0
+        elif self.cost_fraction is not None:
+            then = self.cost_fraction
+        else:
+            then = done * self.cost_ms / worked_ms if worked_ms > self.cost_ms else done
+        return self.estimate.cost * max(done - then, 0.0)
 
-    def after(self, event: Event, now_ms: float, accept_score: float) -> "Attempt":
+    def after(self, event: Event, now_ms: float, pass_mark: float) -> "Attempt":
         """This attempt once the event is counted. It is the same object if there was no news."""
         phase = _NEXT.get((self.phase, next(kind for _, kind in _NEXT if isinstance(event, kind))))
         if isinstance(event, Waiting):
@@ -139,22 +151,31 @@ class Attempt(Value):
             return amended(self, phase=phase, reason=event.reason, is_timed=False, heard_ms=now_ms)
         news = self._bill(event, now_ms)
         if phase is None or self._is_stale(event):
+            if isinstance(event, Completed) and self.ending is Ending.COMPLETED:
+                news |= self._verdict(event.score, None) if self.quality is None else {}
             return amended(self, **news) if news else self
 
         if isinstance(event, Progress):
             news |= self._progress(event, now_ms)
-            if not news and event != Progress(self.attempt_id):
+            if not news and (event.cost or event != Progress(self.attempt_id, cost=event.cost)):
                 return self
+            is_unchanged = not news and self.phase is Phase.WORKING
+            news["unchanged_ms"] = is_unchanged * (self.unchanged_ms + now_ms - self.heard_ms)
         else:
-            news |= self._result(event, accept_score)
+            news |= self._result(event, pass_mark)
         heard_ms = self.heard_ms if self.phase is Phase.DELIVERED else now_ms
         return amended(self, **{"reason": None, **news}, phase=phase, heard_ms=heard_ms)
 
     def delivered(self, event: Completed, now_ms: float) -> "Attempt":
         """This attempt with its work in hand, and its clock stopped, until the judge is done."""
-        output = self.output if event.output is None else event.output
-        news = self._bill(event, now_ms) | {"fraction": 1.0, "output": output, "reason": None}
+        news = self._bill(event, now_ms) | self._output(event.output)
+        news |= {"fraction": 1.0, "has_result": True, "reason": None}
         return amended(self, **news, phase=Phase.DELIVERED, heard_ms=now_ms)
+
+    def billed(self, event: Completed, now_ms: float) -> "Attempt":
+        """This attempt with the bill of a result that came again, or too late."""
+        news = self._bill(event, now_ms)
+        return amended(self, **news) if news else self
 
     def ended(self, ending: Ending, reason: str, now_ms: float) -> "Attempt":
         """This attempt as the run itself ends it."""
@@ -162,8 +183,8 @@ class Attempt(Value):
         return amended(self, phase=Phase.ENDED, ending=ending, reason=reason, heard_ms=heard_ms)
 
     def _bill(self, event: Progress | Completed | Failed, now_ms: float) -> dict[str, Any]:
-        if event.cost is None:
-            return {}
+        if event.cost is None or (isinstance(event, Progress) and not event.cost):
+            return {}  # a zero on the way is a meter that has yet to run
         if self.cost is not None and event.cost <= self.cost:
             confirms = not isinstance(event, Progress) and self.cost_fraction != 1.0
             return {"cost_fraction": 1.0} if confirms else {}
@@ -180,23 +201,37 @@ class Attempt(Value):
         is_older = event.cost < self.cost or (event.cost == self.cost and event.output is None)
         return is_behind and is_older
 
+    def _output(self, output: Any) -> dict[str, Any]:
+        is_new = output is not None and output != self.output
+        return {"output": output, "is_judged": False} if is_new else {}
+
+    def _verdict(self, score: float | None, output: Any) -> dict[str, Any]:
+        """The judge is paid once for an output, however often its verdict is told."""
+        if score is None:
+            return {}
+        is_repeat = self.is_judged and not self._output(output) and score == self.quality
+        is_judged = output is not None or self.output is not None
+        return {
+            "quality": score,
+            "is_judged": is_judged,
+            "verdicts": self.verdicts + (not is_repeat),
+        }
+
     def _progress(self, event: Progress, now_ms: float) -> dict[str, Any]:
-        news: dict[str, Any] = {}
-        if event.output is not None and event.output != self.output:
-            news["output"] = event.output
+        news = self._output(event.output)
         if event.fraction not in (None, self.fraction):
             news |= {"fraction": event.fraction, "fraction_ms": now_ms - self.started_ms}
-        if event.quality is not None and (news or event.quality != self.quality):
-            news |= {"quality": event.quality, "verdicts": self.verdicts + 1}
+        if news or event.quality != self.quality:
+            news |= self._verdict(event.quality, event.output)
         return news
 
-    def _result(self, event: Completed | Failed, accept_score: float) -> dict[str, Any]:
-        news: dict[str, Any] = {} if event.output is None else {"output": event.output}
+    def _result(self, event: Completed | Failed, pass_mark: float) -> dict[str, Any]:
+        news = self._output(event.output)
         if isinstance(event, Failed):
-            return news | {"ending": Ending(event.cause), "reason": event.reason[:LONGEST_REASON]}
-        news |= {"ending": Ending.COMPLETED, "fraction": 1.0, "quality": event.score}
-        if event.score is not None:
-            news["verdicts"] = self.verdicts + 1
-            if event.score < accept_score:
-                news |= {"ending": Ending.WORK, "reason": f"scored {event.score:g}"}
+            reason = event.reason[:LONGEST_REASON]
+            return news | {"ending": Ending(event.cause), "reason": reason, "has_result": False}
+        news |= {"ending": Ending.COMPLETED, "fraction": 1.0, "has_result": True, "quality": None}
+        news |= self._verdict(event.score, event.output)
+        if event.score is not None and event.score < pass_mark:
+            news |= {"ending": Ending.WORK, "reason": f"scored {event.score:g}"}
         return news

@@ -58,7 +58,7 @@ async def drive(
         bids = checks.each(nested(Bid))(bids, "bids")
 
     driver = _Driver(run, execute, judge, resume, on_cancel, save)
-    with run.attended(driver.wake) as next_write:
+    with run.attended(driver.wake, has_judge=judge is not None) as next_write:
         try:
             driver.take_over()
             await driver.loop(next_write, bids)
@@ -159,8 +159,8 @@ class _Driver:
             await self._save_changes()
         except BaseException:
             for start in starts:
-                self._run.report(Progress(start.attempt_id, cost=0.0), decided_ms)
                 self._run.abandon(start.attempt_id)
+                self._run.report(Failed(start.attempt_id, "never sent", cost=0.0), decided_ms)
             raise
         finally:
             for cancel in (action for action in actions if isinstance(action, Cancel)):
@@ -312,7 +312,8 @@ class _Driver:
         elif self._judge and isinstance(event, Progress) and event.output is not None:
             score = None
             try:
-                if run.worth_judging(attempt_id, event.fraction):
+                is_new = run.verdict_on(attempt_id, event.output) is None
+                if is_new and run.worth_judging(attempt_id, event.fraction):
                     score = await self._score(start, event.output)
             finally:  # the draft is paid for, so it is kept whatever becomes of the judge
                 self._report(amended(event, quality=score))
@@ -320,7 +321,10 @@ class _Driver:
             self._report(event)
 
     async def _verdict(self, start: Start, output: Any) -> None:
-        self._report(Completed(start.attempt_id, await self._score(start, output)))
+        score = self._run.verdict_on(start.attempt_id, output)
+        if score is None:
+            score = await self._score(start, output)
+        self._report(Completed(start.attempt_id, score))
 
     async def _score(self, start: Start, output: Any) -> float | None:
         try:

@@ -7,34 +7,32 @@ from typing import NamedTuple
 class Ending(str, Enum):
     COMPLETED = "completed"
     # The causes that a `Failed` may give.
-    WORK = "work"  # bad work, or a score under `accept_score`
+    WORK = "work"  # bad work, or a score under the pass mark
+    REFUSED = "refused"  # the agent will not take this request: a bad key, or one too large
     BUSY = "busy"  # a 429, or a full queue
     UNREACHABLE = "unreachable"  # no connection, or the wrong protocol
-    LOST = "lost"  # a stall, or a stream that died
+    LOST = "lost"  # a stall, a crash, or a stream that died
     CALLER = "caller"  # the scheduler's own fault
     # The run's own doing.
     MOVED = "moved"  # it preferred another agent
-    LAGGING = "lagging"  # the same, in place of waiting for a likely failure
-    RESTARTED = "restarted"  # its draft slipped, and the same agent begins again
-    STOPPED = "stopped"  # by a hard limit
+    STOPPED = "stopped"  # by a limit
     DROPPED = "dropped"  # by a shutdown, a cancel or a permission that was revoked
 
 
-CAUSES = ("work", "busy", "unreachable", "lost", "caller")
+CAUSES = ("work", "refused", "busy", "unreachable", "lost", "caller")
 
 
 class Teaches(Enum):
-    SKILL = auto()
-    PART = auto()  # its last judged draft and any overrun or, if it lagged, what such tries came to
-    CAPACITY = auto()
-    HEALTH = auto()
+    RESULT = auto()
+    PART = auto()  # its last judged draft, and any overrun
+    LOSS = auto()
     NOTHING = auto()
 
 
-class Unreported(Enum):
-    """What an attempt is taken to have cost, beyond what was reported."""
+class Worked(Enum):
+    """How much of the step it is charged for, where no final bill says."""
 
-    ALL = auto()  # the estimate
+    ALL = auto()
     AS_FAR_AS_IT_GOT = auto()
     NONE = auto()
 
@@ -45,28 +43,26 @@ class Bar(IntEnum):
     NONE = 0
     LOW = 1
     HIGH = 2
+    UNTIL_RETRY = 3  # which is never lifted
 
 
 class Rule(NamedTuple):
     teaches: Teaches
-    unreported: Unreported
+    worked: Worked
     uses_attempt: bool = False
     bar: Bar = Bar.NONE
     backs_off: bool = False
 
 
 RULES = {
-    Ending.COMPLETED: Rule(Teaches.SKILL, Unreported.ALL),
-    Ending.WORK: Rule(Teaches.SKILL, Unreported.ALL, uses_attempt=True, bar=Bar.HIGH),
-    Ending.BUSY: Rule(Teaches.CAPACITY, Unreported.NONE, backs_off=True),
-    Ending.UNREACHABLE: Rule(Teaches.HEALTH, Unreported.NONE, backs_off=True),
-    Ending.LOST: Rule(Teaches.HEALTH, Unreported.AS_FAR_AS_IT_GOT, uses_attempt=True, bar=Bar.HIGH),
-    Ending.CALLER: Rule(Teaches.NOTHING, Unreported.AS_FAR_AS_IT_GOT, uses_attempt=True),
-    Ending.MOVED: Rule(Teaches.PART, Unreported.AS_FAR_AS_IT_GOT, bar=Bar.LOW),
-    Ending.LAGGING: Rule(
-        Teaches.PART, Unreported.AS_FAR_AS_IT_GOT, uses_attempt=True, bar=Bar.HIGH
-    ),
-    Ending.RESTARTED: Rule(Teaches.PART, Unreported.AS_FAR_AS_IT_GOT),
-    Ending.STOPPED: Rule(Teaches.PART, Unreported.AS_FAR_AS_IT_GOT),
-    Ending.DROPPED: Rule(Teaches.NOTHING, Unreported.AS_FAR_AS_IT_GOT),
+    Ending.COMPLETED: Rule(Teaches.RESULT, Worked.ALL),
+    Ending.WORK: Rule(Teaches.RESULT, Worked.ALL, uses_attempt=True, bar=Bar.HIGH),
+    Ending.REFUSED: Rule(Teaches.NOTHING, Worked.NONE, bar=Bar.UNTIL_RETRY),
+    Ending.BUSY: Rule(Teaches.NOTHING, Worked.NONE, backs_off=True),
+    Ending.UNREACHABLE: Rule(Teaches.NOTHING, Worked.NONE, backs_off=True),
+    Ending.LOST: Rule(Teaches.LOSS, Worked.AS_FAR_AS_IT_GOT, uses_attempt=True, bar=Bar.HIGH),
+    Ending.CALLER: Rule(Teaches.NOTHING, Worked.AS_FAR_AS_IT_GOT, uses_attempt=True),
+    Ending.MOVED: Rule(Teaches.PART, Worked.AS_FAR_AS_IT_GOT, bar=Bar.LOW),
+    Ending.STOPPED: Rule(Teaches.PART, Worked.AS_FAR_AS_IT_GOT, bar=Bar.LOW),
+    Ending.DROPPED: Rule(Teaches.NOTHING, Worked.AS_FAR_AS_IT_GOT),
 }

@@ -58,8 +58,8 @@ class Completed(Value):
 class Failed(Value):
     """The attempt has ended without delivering. Its `output` goes to the next one.
 
-    `cause` is "work", "busy", "unreachable", "lost" or "caller". Only the first counts against
-    the agent's skill. A busy or unreachable agent is not asked again before `retry_after_ms`.
+    `cause` is "work", "refused", "busy", "unreachable", "lost" or "caller". Only the first counts
+    against the agent's skill. A busy or unreachable one is not asked again before `retry_after_ms`.
     """
 
     attempt_id: Id

@@ -1,76 +1,108 @@
-"""What a run teaches its router: of each attempt that has ended, and of the task as a whole."""
+"""What a run teaches its router: each entry of its ledger, again whenever news revises it."""
 
-from ..core import Core
 from ..learning.credit import Result, cost_of, latency_of, lesson_of
-from ..learning.update import Update
+from ..learning.update import Lesson, Update
+from ..model.value import amended
 from .attempt import LEAST_DONE, Attempt
-from .endings import RULES, Ending, Teaches
-from .history import History
-from .lagging import lag_of
+from .endings import Ending, Teaches, Worked
+from .ledger import Ledger
 from .outbox import Outbox
 from .plan import Plan
 
-# A bill that was extrapolated from a part of the work counts for this much of a real one.
-_EXTRAPOLATED = 0.5
+# A bill that is partly an estimate counts for this much of a real one.
+_ESTIMATED = 0.5
 # A bill for finishing a draft counts for less, since how much of the draft was of use is a guess.
 _RESUMED = 0.1
+# A stall shows nothing about an agent until its attempt has had this many times its forecast.
+_FAIR_TRIAL = 1.5
+# An attempt that is given up at this many times its forecast was not going to deliver.
+_HOPELESS = 5.0
 
 
 class Lessons:
-    """Each has a key of its own, so that a journal takes it once however often it is sent."""
+    """A key names a piece of news, so a journal takes it once, from whichever copy of the run."""
 
-    def __init__(self, core: Core, history: History, plan: Plan, outbox: Outbox) -> None:
-        self._core, self._history, self._plan, self._outbox = core, history, plan, outbox
+    def __init__(self, ledger: Ledger, plan: Plan, outbox: Outbox) -> None:
+        self._ledger, self._plan, self._outbox = ledger, plan, outbox
 
-    def attempt(self, attempt: Attempt, has_delivered: bool) -> None:
-        spent = self._history.spend_of(attempt).total
-        result = self._cut_short(attempt, spent) or _result_of(attempt, has_delivered, spent)
-        if result.score is not None or result.cost or result.latency or result.spent:
-            self._teach(attempt.attempt_id, attempt, result)
+    def post(self, before: Attempt, after: Attempt) -> None:
+        if not after.ending:
+            return
+        lesson = self._lesson_in(after)
+        if not before.ending:
+            lesson = amended(lesson, delivered=self._delivery_of(after))
+            if lesson.teaches or lesson.spent:
+                self._teach(after, "", lesson)
+            return
+        taught = self._lesson_in(before)
+        revision = amended(lesson, is_revision=True, score=None, cost=None, latency=None)
+        if (after.cost, after.cost_fraction) != (before.cost, before.cost_fraction):
+            news = f"#bill:{after.cost!r}:{after.cost_fraction!r}"
+            self._teach(after, news, amended(revision, cost=lesson.cost, former_cost=taught.cost))
+        if after.late_verdict != before.late_verdict or lesson.score != taught.score:
+            news = "#score" if after.late_verdict is None else "#verdict"
+            self._teach(
+                after, news, amended(revision, score=lesson.score, former_score=taught.score)
+            )
 
-    def verdict(self, attempt: Attempt) -> None:
-        self._teach(f"{attempt.attempt_id}#verdict", attempt, Result(attempt.late_verdict))
+    def outcome(self, score: float | None, former: float | None = None) -> None:
+        """How the task turned out, or how it did after all, if `former` is what was taught."""
+        if score is not None and (update := self._plan.outcome(score, former)):
+            news = "#done" if former is None else f"#done:{former!r}:{score!r}"
+            run_id = self._ledger.run_id
+            key = f"{run_id}{self._ledger.task.task_id}{news}"
+            self._outbox.teach(key, amended(update, run_id=run_id))
 
-    def outcome(self, score: float | None) -> None:
-        if score is not None and (update := self._plan.outcome(score)):
-            self._outbox.teach(f"{self._history.task.task_id}#done", update)
-
-    def _cut_short(self, attempt: Attempt, spent: float) -> Result | None:
-        """One that lagged counts as those that ran on, or ending failures early would flatter."""
-        is_cut = RULES[attempt.ending or Ending.DROPPED].teaches is Teaches.PART
-        lag = lag_of(self._core, attempt, attempt.heard_ms) if is_cut else None
-        if lag is None or attempt.quality is not None:
-            return None
-        estimate, whole = attempt.estimate, 1.0 + lag.further
-        cost = cost_of(estimate).bill(attempt.cost and spent * whole, lag.belief * _EXTRAPOLATED)
-        time = latency_of(estimate).bill(attempt.worked_ms(attempt.heard_ms) * whole, lag.belief)
-        return Result(estimate.quality * lag.kept, lag.belief, cost, time, spent)
-
-    def _teach(self, key: str, attempt: Attempt, result: Result) -> None:
-        task = self._history.task
-        lesson = lesson_of(task.task_id, attempt.requirement, attempt.estimate, result)
+    def _teach(self, attempt: Attempt, news: str, lesson: Lesson) -> None:
+        task, run_id = self._ledger.task, self._ledger.run_id
         source = task.task_id, attempt.decision_id, attempt.propensity, task.labels
-        self._outbox.teach(key, Update((lesson,), {}, None, *source))
+        update = Update((lesson,), {}, None, *source, run_id, attempt.attempt_id)
+        self._outbox.teach(self._ledger.key_of(attempt.attempt_id) + news, update)
+
+    def _lesson_in(self, attempt: Attempt) -> Lesson:
+        result = _result_of(attempt)._replace(spent=self._ledger.spend_of(attempt).total)
+        return lesson_of(self._ledger.task.task_id, attempt.requirement, attempt.estimate, result)
+
+    def _delivery_of(self, attempt: Attempt) -> bool | None:
+        """Whether the agent delivered, if the attempt shows it.
+
+        So that one caller's fault cannot spoil a fleet, only a step's first loss counts.
+        """
+        rule, forecast_ms = attempt.rule, attempt.estimate.latency_ms
+        took_ms = attempt.worked_ms(attempt.heard_ms)
+        if rule.teaches is Teaches.RESULT:
+            return True
+        if rule.teaches is Teaches.LOSS:
+            is_lost = not attempt.has_stalled or took_ms >= _FAIR_TRIAL * forecast_ms
+        else:
+            was_at_work = attempt.is_timed and rule.worked is not Worked.NONE
+            is_lost = (
+                was_at_work and not attempt.has_result and took_ms > _HOPELESS * forecast_ms > 0
+            )
+        earlier = self._ledger.ended_at(attempt.requirement)
+        is_first = not any(a.ending is Ending.LOST and a is not attempt for a in earlier)
+        return False if is_lost and is_first else None
 
 
-def _result_of(attempt: Attempt, has_delivered: bool, spent: float) -> Result:
-    teaches = RULES[attempt.ending or Ending.DROPPED].teaches
-    if teaches not in (Teaches.SKILL, Teaches.PART):
-        return Result(None, spent=spent)
-
-    cost, time = cost_of(attempt.estimate), latency_of(attempt.estimate)
+def _result_of(attempt: Attempt) -> Result:
+    teaches, cost, time = (
+        attempt.rule.teaches,
+        cost_of(attempt.estimate),
+        latency_of(attempt.estimate),
+    )
     billed = None if attempt.cost is None else attempt.spend(attempt.heard_ms).total
     took_ms = attempt.worked_ms(attempt.heard_ms) if attempt.is_timed else None
-    if has_delivered:
-        weight = 1.0 if billed == attempt.cost else _EXTRAPOLATED
+    if attempt.has_result and teaches is Teaches.RESULT:
+        weight = 1.0 if billed == attempt.cost else _ESTIMATED
         sure = _RESUMED if attempt.is_resumed else 1.0
-        bills = cost.bill(billed, sure * weight), time.bill(took_ms, sure)
-        return Result(attempt.quality, 1.0, *bills, spent)
+        return Result(
+            attempt.score, 1.0, cost.bill(billed, sure * weight), time.bill(took_ms, sure)
+        )
 
     # Part of the work costing less than all of it should says nothing, but costing more does.
-    cost_bill = cost.bill(billed) if billed and billed > cost.expected else None
-    if teaches is Teaches.SKILL:
-        return Result(0.0, 1.0, cost_bill, None, spent)
+    cost_bill = cost.bill(billed) if attempt.cost and billed and billed > cost.expected else None
+    if teaches is not Teaches.PART:
+        return Result(0.0 if teaches is Teaches.RESULT else None, 1.0, cost_bill)
     time_bill = time.bill(took_ms) if took_ms and took_ms > time.expected else None
     done = max(attempt.done_by(attempt.heard_ms), LEAST_DONE)
-    return Result(attempt.quality, min(done, 1.0 - LEAST_DONE), cost_bill, time_bill, spent)
+    return Result(attempt.quality, min(done, 1.0 - LEAST_DONE), cost_bill, time_bill)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from ..learning.credit import example_of
 from ..learning.update import Update
 from ..model.decision import RouteDecision
-from ..model.fields import Id, Total
+from ..model.fields import Id, Score, Total
 from ..model.state import Mode
 from ..model.value import Value, amended
-from .history import History
+from .ledger import Ledger
 
 # A long task is planned whole again once this share of its steps is new: linear time in all.
 _MOST_UNPLANNED = 0.1
@@ -31,6 +31,7 @@ class SavedPlan(Value):
     assignments: Mapping[str, Id] = field(default_factory=dict)
     # What the task's end will teach about its first plan, with its score still to come.
     forecast: Update | None = None
+    taught: Score | None = None  # that score, once it has
     # For a long task alone: the decision that routine starts follow, and each step's reserve.
     current: RouteDecision | None = None
     reserves: Mapping[str, Reserve] = field(default_factory=dict)
@@ -47,25 +48,26 @@ class Plan:
     def __init__(self, saved: SavedPlan) -> None:
         self.owner_id, self.mode, self.current = saved.owner_id, saved.mode, saved.current
         self.assignments, self._forecast = dict(saved.assignments), saved.forecast
+        self._taught = saved.taught
         self._reserved: list[Fraction] = []
         self._reserve(saved.reserves)
 
     def saved(self) -> SavedPlan:
-        kept = self.assignments, self._forecast, self.current, self._reserves
+        kept = self.assignments, self._forecast, self._taught, self.current, self._reserves
         return SavedPlan(self.owner_id, self.mode, *kept)
 
     def is_changed_by(self, decision: RouteDecision) -> bool:
         return self.mode is None or decision.switch_recommended
 
-    def has_reserves_for(self, history: History) -> bool:
+    def has_reserves_for(self, ledger: Ledger) -> bool:
         """Whether a long task can be planned at its frontier alone."""
-        unplanned = len(history.steps) - len(history.completed) - len(self._reserves)
-        return unplanned <= _MOST_UNPLANNED * len(history.steps)
+        unplanned = len(ledger.steps) - len(ledger.completed) - len(self._reserves)
+        return unplanned <= _MOST_UNPLANNED * len(ledger.steps)
 
-    def adopt(self, decision: RouteDecision, history: History, is_long: bool) -> None:
+    def adopt(self, decision: RouteDecision, ledger: Ledger, is_long: bool) -> None:
         if self.mode is None:
             self._forecast = forecast_of(decision)
-        is_at_frontier = is_long and self.has_reserves_for(history)
+        is_at_frontier = is_long and self.has_reserves_for(ledger)
         self.current = decision if is_at_frontier else None
         if is_long and not is_at_frontier:
             self._reserve(_reserves_of(decision))
@@ -78,12 +80,14 @@ class Plan:
         if reserve := self._reserves.pop(name, None):
             self._reserved = [total - Fraction(x) for total, x in zip(self._reserved, reserve)]
 
-    def outcome(self, score: float) -> Update | None:
-        """What the task's score teaches. It does so only once."""
-        forecast, self._forecast = self._forecast, None
-        if not (forecast and forecast.example):
+    def outcome(self, score: float, former: float | None) -> Update | None:
+        """What the task's score teaches. It does so once, but a verdict may revise the `former`."""
+        forecast = self._forecast
+        if not (forecast and forecast.example) or former != self._taught or score == former:
             return None
-        return amended(forecast, example=amended(forecast.example, success=score))
+        self._taught = score
+        example = amended(forecast.example, success=score, former_success=former)
+        return amended(forecast, example=example)
 
     def reserve_beyond(self, names: Iterable[str]) -> Reserve:
         within = [self._reserves[name] for name in names if name in self._reserves]

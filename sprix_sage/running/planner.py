@@ -1,7 +1,7 @@
 """Asking the router for a run's next plan, in a way that cannot pass a step back and forth."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,9 +16,9 @@ from ..model.value import amended
 from ..router import SAGERouter, core_of
 from ..routing.checkpoint import Checkpoint
 from .admission import Admission
-from .attempt import Attempt, Phase
-from .endings import RULES, Bar, Ending
-from .history import History
+from .attempt import Attempt
+from .endings import Bar, Ending
+from .ledger import Ledger
 from .options import Options
 from .plan import Plan
 from .state import part_of, state_of
@@ -29,10 +29,6 @@ _LONG = 32
 _FRONTIER = 16
 # A forecast of the remaining cost or time is easily off by this share of itself.
 _FORECAST_ERROR = 0.1
-# Where waiting costs nothing, no forecast would leave a busy agent. So one is barred once it has
-# refused a step this often, which takes about 20 s of backoff. Only the latest refusals count,
-# enough for ten agents, so that each is asked again in turn.
-_MOST_REFUSALS, _REFUSALS_COUNTED = 8, 80
 # Cantelli's bound on a poor score's chance is exact for pass or fail. For steady scores, a normal
 # tail is about this share of it.
 _STEADY_TAIL = 0.25
@@ -56,10 +52,6 @@ class _Question(NamedTuple):
     state: ExecutionState
 
 
-def _not_begun(state: ExecutionState, name: str) -> ExecutionState:
-    return replace(state, inflight={n: p for n, p in state.inflight.items() if n != name})
-
-
 class Planner:
     """It reads the run, and changes none of it."""
 
@@ -67,17 +59,25 @@ class Planner:
         self,
         router: SAGERouter,
         options: Options,
-        history: History,
+        ledger: Ledger,
         plan: Plan,
         admission: Admission,
     ) -> None:
         self._router, self._core, self._options = router, core_of(router), options
-        self._history, self._plan, self._admission = history, plan, admission
+        self._ledger, self._plan, self._admission = ledger, plan, admission
         self.bids: tuple[Bid, ...] = ()
+        self.has_judge = False  # by its driver's word
 
     @property
     def is_long(self) -> bool:
-        return len(self._history.steps) > _LONG
+        return len(self._ledger.steps) > _LONG
+
+    @property
+    def retries(self) -> int:
+        """The further tries to plan for: none, unless a verdict can turn a result down in time."""
+        accept_score = self._options.accept_score
+        can_fail = self.has_judge if accept_score is None else accept_score > 0.0
+        return self._options.max_attempts - 1 if can_fail else 0
 
     # Proposing
 
@@ -89,36 +89,14 @@ class Planner:
             proposal = self._restrained(proposal, question)
         return self._within_pool(proposal, question)
 
-    def restarts(self, proposal: Proposal) -> Iterator[tuple[Attempt, Proposal]]:
-        """Each attempt whose agent would do better to begin again, with the plan for that."""
-        decision, account = proposal.decision, self._admission.account
-        for attempt in list(self._history.live.values()):
-            if not self._may_restart(attempt, attempt.quality):
-                continue
-            name, question = attempt.requirement, self._with_bars(self._question(), {})
-            afresh = question._replace(state=_not_begun(question.state, name))
-            again = self._if_allowed(afresh, {**decision.assignments, name: attempt.agent_id})
-            is_better = again and again.feasible and again.utility > decision.utility
-            if again and is_better and (not account or account.could_afford(again.cost)):
-                yield attempt, proposal.instead(again, "A draft slipped, so its step begins again.")
-
-    def _may_restart(self, attempt: Attempt, score: float | None) -> bool:
-        """Once for a step, since a second slip is more likely the step's doing."""
-        if score is None or attempt.phase is not Phase.WORKING:
-            return False
-        name = attempt.requirement
-        usual = self._core.forecast(name, attempt.estimate)
-        has_restarted = any(a.ending is Ending.RESTARTED for a in self._history.ended_at(name))
-        return usual is not None and usual.is_slip(score) and not has_restarted
-
     def routine(self) -> Proposal | None:
         """The last decision at a long task's frontier, while enough of it has yet to begin."""
-        decision, history = self._plan.current, self._history
-        if decision is None or not decision.feasible or history.is_budget_spent:
+        decision, ledger = self._plan.current, self._ledger
+        if decision is None or not decision.feasible or ledger.is_budget_spent:
             return None
-        open_steps = [name for name in decision.assignments if name not in history.completed]
-        covers_all = len(open_steps) + len(history.completed) == len(history.steps)
-        is_current = covers_all or 2 * (len(open_steps) - len(history.live)) >= _FRONTIER
+        open_steps = [name for name in decision.assignments if name not in ledger.completed]
+        covers_all = len(open_steps) + len(ledger.completed) == len(ledger.steps)
+        is_current = covers_all or 2 * (len(open_steps) - len(ledger.live)) >= _FRONTIER
         return Proposal(decision) if is_current and self.starts_under(decision) else None
 
     def stay_put(self) -> RouteDecision | None:
@@ -148,7 +126,7 @@ class Planner:
         return proposal
 
     def _stays(self, attempt: Attempt) -> bool:
-        moves = sum(a.ending is Ending.MOVED for a in self._history.ended_at(attempt.requirement))
+        moves = sum(a.ending is Ending.MOVED for a in self._ledger.ended_at(attempt.requirement))
         return moves >= self._options.max_attempts
 
     def _is_near_miss(self, kept: RouteDecision, question: _Question) -> bool:
@@ -187,17 +165,17 @@ class Planner:
     # What a decision would do
 
     def displaced_by(self, decision: RouteDecision) -> list[Attempt]:
-        live = self._history.live.items()
+        live = self._ledger.live.items()
         return [a for name, a in live if a.is_open and decision.assignments[name] != a.agent_id]
 
     def starts_under(self, decision: RouteDecision) -> list[str]:
         """The steps that it would start now, as far as this run's own attempts leave room."""
-        history, agents = self._history, self._core.roster.agents
+        ledger, agents = self._ledger, self._core.roster.agents
         displaced = {attempt.requirement for attempt in self.displaced_by(decision)}
-        staying = {name: a for name, a in history.live.items() if name not in displaced}
+        staying = {name: a for name, a in ledger.live.items() if name not in displaced}
         held, starts = Counter(a.agent_id for a in staying.values() if a.is_open), []
-        ready = filter(history.frontier.is_ready, decision.assignments)
-        for name in history.frontier.in_order(ready):
+        ready = filter(ledger.frontier.is_ready, decision.assignments)
+        for name in ledger.frontier.in_order(ready):
             agent = agents.get(decision.assignments[name])
             if agent and name not in staying and held[agent.agent_id] < (agent.max_concurrent or 1):
                 held[agent.agent_id] += 1
@@ -211,15 +189,12 @@ class Planner:
         task, bids, state = self._with_bars(self._question(), {})
         progress = state.inflight[attempt.requirement]
         if fraction is not None:
-            elapsed_ms = progress.elapsed_ms and attempt.worked_ms(self._history.now_ms)
+            elapsed_ms = progress.elapsed_ms and attempt.worked_ms(self._ledger.now_ms)
             progress = replace(progress, fraction=fraction, spent=None, elapsed_ms=elapsed_ms)
         verdict, chance = self._poor_verdict(attempt)
         inflight = {**state.inflight, attempt.requirement: replace(progress, quality=verdict)}
         checkpoint = Checkpoint(task, replace(state, inflight=inflight), None, bids)
-        afresh = None
-        if self._may_restart(attempt, verdict):
-            afresh = Checkpoint(task, _not_begun(state, attempt.requirement), None, bids)
-        return chance * self._core.gain_from_moving(checkpoint, attempt.requirement, afresh)
+        return chance * self._core.gain_from_moving(checkpoint, attempt.requirement)
 
     def _poor_verdict(self, attempt: Attempt) -> tuple[float, float]:
         """About the worst score that the agent's record makes likely, and its chance."""
@@ -235,13 +210,13 @@ class Planner:
     # Asking
 
     def _question(self) -> _Question:
-        history, task = self._history, self._history.task
-        names: Collection[str] = history.steps
+        ledger, task = self._ledger, self._ledger.task
+        names: Collection[str] = ledger.steps
         omitted = Omitted()
-        if self.is_long and self._plan.has_reserves_for(history):
-            names = history.frontier.next_up(history.live, max(_FRONTIER, len(history.live)))
-            task, omitted = part_of(history, self._plan, names)
-        state = state_of(history, self._plan, self._options, names)
+        if self.is_long and self._plan.has_reserves_for(ledger):
+            names = ledger.frontier.next_up(ledger.live, max(_FRONTIER, len(ledger.live)))
+            task, omitted = part_of(ledger, self._plan, names)
+        state = state_of(ledger, self._plan, self.retries, names)
         conditions = self._admission.conditions({skill_of(step) for step in task.requirements})
         agents, within = self._core.roster.agents, {None, *names}
         bids = [bid for bid in self.bids if bid.agent_id in agents and bid.requirement in within]
@@ -258,39 +233,44 @@ class Planner:
                 return self._router.route(*barred), barred
             except NoRouteError as error:
                 # With no step blocked, the limits are the cause, and any bar may break them.
-                bars = barred.state.barred_agents
+                bars = {name for name in barred.state.barred_agents if lifted[name] < Bar.HIGH}
                 stuck = error.blocked_steps or tuple(bars)
-                if not stuck or not bars.keys() >= set(stuck):
-                    raise
+                if not stuck or not bars.issuperset(stuck):
+                    raise self._with_refusals(error) from None
                 lifted.update(stuck)
 
+    def _with_refusals(self, error: NoRouteError) -> NoRouteError:
+        """The error or, if a step's agents have all refused it, one that gives their reasons."""
+        ledger = self._ledger
+        for name in error.blocked_steps:
+            refusals = [a for a in ledger.ended_at(name) if a.ending is Ending.REFUSED]
+            if said := [
+                f"{a.agent_id!r}: {a.reason!r}" for a in refusals if ledger.is_since_retry(a)
+            ]:
+                return NoRouteError(f"the step {name!r} was refused by {', '.join(said)}")
+        return error
+
     def _with_bars(self, question: _Question, lifted: Mapping[str, int]) -> _Question:
-        history, bars = self._history, dict[str, set[str]]()
+        ledger, bars = self._ledger, dict[str, set[str]]()
         for name in (step.name for step in question.task.requirements):
-            holder = history.live[name].agent_id if name in history.live else None
-            ended = history.ended_at(name) if name not in history.completed else []
-            refusers = self._refusers(name) if len(ended) >= _MOST_REFUSALS else ()
+            holder = ledger.live[name].agent_id if name in ledger.live else None
+            ended = ledger.ended_at(name) if name not in ledger.completed else []
             for attempt in ended:
                 bar = self._bar(attempt, ended)
-                if attempt.agent_id in refusers:
-                    bar = max(bar, Bar.LOW)
                 if bar > lifted.get(name, Bar.NONE) and attempt.agent_id != holder:
                     bars.setdefault(name, set()).add(attempt.agent_id)
         state = replace(question.state, barred_agents=bars) if bars else question.state
         return question._replace(state=state)
 
-    def _refusers(self, name: str) -> set[str]:
-        latest = self._history.refusals_at(name)[:_REFUSALS_COUNTED]
-        refusals = Counter(attempt.agent_id for attempt in latest)
-        return {agent_id for agent_id, count in refusals.items() if count >= _MOST_REFUSALS}
-
     def _bar(self, attempt: Attempt, at_its_step: list[Attempt]) -> Bar:
-        rule = RULES[attempt.ending or Ending.DROPPED]
+        rule = attempt.rule
+        if rule.bar is Bar.UNTIL_RETRY and not self._ledger.is_since_retry(attempt):
+            return Bar.NONE
         if self._options.retry_in_place and rule.uses_attempt:
             return Bar.NONE
-        if attempt.ending is Ending.LOST and self._core.traffic.is_steady(attempt.agent_id):
-            losses = [a for a in at_its_step if a.ending is Ending.LOST]
-            return Bar.NONE if len(losses) == 1 else rule.bar
+        if attempt.ending is Ending.LOST and sum(a.ending is Ending.LOST for a in at_its_step) == 1:
+            usual = self._core.forecast(attempt.requirement, attempt.estimate)
+            return Bar.NONE if usual and usual.delivery.is_steady else rule.bar
         return rule.bar
 
     def _if_allowed(

@@ -2,19 +2,29 @@
 
 import math
 import threading
+from collections import OrderedDict
 from dataclasses import dataclass
-from typing import Any
-from weakref import WeakSet
+from fractions import Fraction
+from typing import Any, NamedTuple
+from weakref import ref
 
 from ..model import checks
-from .history import ROUNDING
+from .attempt import NO_SPEND, Spend
+from .ledger import ROUNDING
+
+# So that a copy of a run which repeats old news is not charged again, the pool remembers what it
+# charged for this many attempts: about 30 MB. For an older one it takes the run's word.
+_ATTEMPTS_REMEMBERED = 100_000
+
+
+class Reservation(NamedTuple):
+    left: float  # of the attempt's forecast, after what it has billed
+    is_blind: bool  # nothing is known of what the attempt will cost
 
 
 @dataclass(eq=False)
-class Reservation:
-    attempt_id: str
-    left: float  # of the attempt's forecast, after what it has billed
-    is_blind: bool  # nothing is known of what the attempt will cost
+class _Holder:
+    """Every copy of the run that holds a reservation keeps this alive."""
 
 
 class BudgetPool:
@@ -24,9 +34,12 @@ class BudgetPool:
     """
 
     def __init__(self, limit: float, *, spent: float = 0.0) -> None:
-        self._limit, self._spent = checks.amount(limit, "limit"), checks.amount(spent, "spent")
+        self._limit = checks.amount(limit, "limit")
         self._lock = threading.RLock()
-        self._reservations: WeakSet[Reservation] = WeakSet()  # so a forgotten run frees its own
+        # Exact sums, so that no trace of an estimate is left once its bill has come.
+        self._spent, self._estimated = Fraction(checks.amount(spent, "spent")), Fraction(0)
+        self._charges: OrderedDict[str, Spend] = OrderedDict()  # by attempt, the latest last
+        self._held: dict[str, tuple[ref[_Holder], Reservation]] = {}
 
     @property
     def limit(self) -> float:
@@ -34,70 +47,97 @@ class BudgetPool:
 
     @property
     def spent(self) -> float:
-        return self._spent
+        """Bills, and estimates for the attempts that have ended or been forgotten without one."""
+        with self._lock:
+            self._charge_the_forgotten()
+            return max(float(self._spent), 0.0)
+
+    @property
+    def estimated(self) -> float:
+        """The part of `spent` for which no bill has come."""
+        with self._lock:
+            self._charge_the_forgotten()
+            return max(float(self._estimated), 0.0)
 
     @property
     def reserved(self) -> float:
         with self._lock:
-            return math.fsum(reservation.left for reservation in self._reservations)
+            self._charge_the_forgotten()
+            return math.fsum(reservation.left for _, reservation in self._held.values())
+
+    def _charge_the_forgotten(self) -> None:
+        """A run that nobody refers to will report nothing, though its agents may be at work."""
+        for key in [key for key, (holder, _) in self._held.items() if holder() is None]:
+            _, reservation = self._held.pop(key)
+            before = self._charges.get(key, NO_SPEND)
+            self._charge(key, before, Spend(before.billed, reservation.left))
+
+    def _charge(self, key: str, before: Spend, after: Spend) -> None:
+        """Replace an attempt's charge. A copy of its run may be behind, but no bill is undone."""
+        before = self._charges.pop(key, before)
+        if after.billed < before.billed:
+            after = before
+        self._charges[key] = after
+        if len(self._charges) > _ATTEMPTS_REMEMBERED:
+            self._charges.popitem(last=False)
+        if after != before:
+            change = Fraction(after.estimated) - Fraction(before.estimated)
+            self._estimated += change
+            self._spent += change + Fraction(after.billed) - Fraction(before.billed)
 
     def __repr__(self) -> str:
-        return f"BudgetPool({self._limit:g}, spent={self._spent:g})"
+        return f"BudgetPool({self._limit:g}, spent={self.spent:g})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a BudgetPool cannot be copied, since that would double the budget")
 
 
 class Account:
-    """One run's dealings with a pool."""
+    """One run's dealings with a pool. A key names one attempt among those of all runs."""
 
     def __init__(self, pool: BudgetPool) -> None:
         self._pool = pool
-        self._own: dict[str, Reservation] = {}
+        self._holders: dict[str, _Holder] = {}
 
     @property
     def unspent(self) -> float:
         return max(self._pool.limit - self._pool.spent, 0.0)
 
+    @property
+    def is_overdrawn(self) -> bool:
+        """Whether the pool could not honour every reservation."""
+        with self._pool._lock:
+            return self._pool.reserved + self._pool.spent > self._pool.limit * ROUNDING
+
     def could_afford(self, cost: float) -> bool:
         """Whether it would fit if nothing else were reserved. Any work may turn out to cost."""
-        return self._pool.spent + cost <= self._pool.limit * ROUNDING and self.unspent > 0.0
+        spent, limit = self._pool.spent, self._pool.limit
+        return spent + cost <= limit * ROUNDING and spent * ROUNDING < limit
 
-    def has_room(self, cost: float, is_blind: bool) -> bool:
+    def has_room(self, wanted: Reservation) -> bool:
         """Work of unknown cost goes one attempt at a time, until a bill shows what it costs."""
         pool = self._pool
         with pool._lock:
-            if is_blind and any(reservation.is_blind for reservation in pool._reservations):
+            reserved = pool.reserved
+            if wanted.is_blind and any(held.is_blind for _, held in pool._held.values()):
                 return False
-            return self.could_afford(pool.reserved + cost)
+            return self.could_afford(reserved + wanted.left)
 
-    def reserve(self, attempt_id: str, cost: float, is_blind: bool) -> bool:
+    def reserve(self, key: str, wanted: Reservation) -> bool:
         with self._pool._lock:
-            if has_room := self.has_room(cost, is_blind):
-                self._own[attempt_id] = Reservation(attempt_id, cost, is_blind)
-                self._pool._reservations.add(self._own[attempt_id])
+            if has_room := self.has_room(wanted):
+                self._pool._charges.pop(key, None)  # another copy's start, whose charge stands
+                self.post(key, NO_SPEND, NO_SPEND, wanted)
             return has_room
 
-    def adopt(self, attempt_id: str, left: float, is_blind: bool) -> None:
-        """Reserve for a restored attempt, unless the pool still does."""
-        with self._pool._lock:
-            held = self._pool._reservations
-            known = (reservation for reservation in held if reservation.attempt_id == attempt_id)
-            self._own[attempt_id] = next(known, Reservation(attempt_id, left, is_blind))
-            held.add(self._own[attempt_id])
-
-    def charge(self, attempt_id: str, amount: float, has_ended: bool) -> None:
-        with self._pool._lock:
-            self._pool._spent = max(self._pool.spent + amount, 0.0)
-            if reservation := self._own.get(attempt_id):
-                reservation.left = max(reservation.left - amount, 0.0)
-                if has_ended:
-                    self._pool._reservations.discard(self._own.pop(attempt_id))
-
-    def must_stop(self) -> bool:
-        """Whether the pool is overdrawn, or would be and this run has used up a reservation."""
+    def post(self, key: str, before: Spend, after: Spend, held: Reservation | None) -> None:
+        """Set what an attempt is charged, and what it still holds."""
         pool = self._pool
         with pool._lock:
-            has_overrun = any(not reservation.left for reservation in self._own.values())
-            at_stake = pool.spent + (pool.reserved if has_overrun else 0.0)
-            return at_stake > pool.limit * ROUNDING
+            pool._charge(key, before, after)
+            known = pool._held.pop(key, None)
+            if held is None:
+                self._holders.pop(key, None)
+            else:
+                self._holders[key] = holder = (known and known[0]()) or _Holder()
+                pool._held[key] = ref(holder), held

@@ -6,19 +6,20 @@ from ..model.value import to_json
 from .attempt import LONGEST_REASON, Attempt
 from .endings import Ending
 from .events import Completed, Event
-from .history import History
+from .ledger import Ledger
 from .outbox import Outbox
 from .planner import Proposal
 
 
 class Records:
-    def __init__(self, history: History, outbox: Outbox) -> None:
-        self._history, self._outbox = history, outbox
+    def __init__(self, ledger: Ledger, outbox: Outbox) -> None:
+        self._ledger, self._outbox = ledger, outbox
 
     def note(self, kind: str, **fields: Any) -> None:
         if self._outbox.is_logging:
-            task, at_ms = self._history.task, self._history.clock_ms
-            head = {"kind": kind, "task_id": task.task_id, "at_ms": at_ms, "labels": task.labels}
+            task, at_ms = self._ledger.task, self._ledger.clock_ms
+            head: dict[str, Any] = {"kind": kind, "task_id": task.task_id}
+            head |= {"run_id": self._ledger.run_id, "at_ms": at_ms, "labels": task.labels}
             if fields.get("reason"):
                 fields["reason"] = fields["reason"][:LONGEST_REASON]
             self._outbox.note(to_json(head | fields))
@@ -29,6 +30,10 @@ class Records:
         self.note("decision", decision=decision, status=status, **about)
 
     def attempt(self, kind: str, attempt: Attempt, **fields: Any) -> None:
+        """It holds the entry as it now stands, so a reader needs only each attempt's last."""
+        if not self._outbox.is_logging:
+            return
+        spend = self._ledger.spend_of(attempt)
         about: dict[str, Any] = {
             "attempt_id": attempt.attempt_id,
             "requirement": attempt.requirement,
@@ -37,9 +42,14 @@ class Records:
             "decision_id": attempt.decision_id,
         }
         if attempt.ending:
-            spend = self._history.spend_of(attempt)
             about |= {"ending": attempt.ending, "took_ms": attempt.worked_ms(attempt.heard_ms)}
             about |= {"spent": spend.total, "billed": not spend.estimated}
+            about["estimated"] = spend.estimated
+        else:
+            about |= {"spent": spend.billed, "reserved": self._ledger.reserved_for(attempt)}
+        if attempt.ending is Ending.COMPLETED:
+            weight = self._ledger.steps[attempt.requirement].weight
+            about |= {"weight": weight, "step_score": attempt.score}
         self.note(kind, **about | fields)
 
     def event(self, event: Event, attempt: Attempt, is_late: bool) -> None:
@@ -50,5 +60,5 @@ class Records:
         self.attempt(type(event).__name__.lower(), attempt, **fields, late=is_late)
 
     def end(self, kind: str, **fields: Any) -> None:
-        spend, elapsed_ms = self._history.spend, self._history.elapsed_ms
+        spend, elapsed_ms = self._ledger.spend, self._ledger.elapsed_ms
         self.note(kind, spent=spend.total, billed=spend.billed, elapsed_ms=elapsed_ms, **fields)

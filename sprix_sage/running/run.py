@@ -1,5 +1,6 @@
 """One task from its first decision to its last step, with no I/O and no clock."""
 
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -24,7 +25,7 @@ from .outbox import Log, SavedOutbox, Write
 from .plan import SavedPlan
 from .pool import BudgetPool
 from .saved import FORMAT, SavedRun
-from .state import state_of, with_presumed_progress
+from .state import state_of
 
 
 class TaskRun:
@@ -41,7 +42,7 @@ class TaskRun:
         *,
         owner_id: str | None = None,
         stall_after_ms: float | None = None,
-        accept_score: float = 0.0,
+        accept_score: float | None = None,
         max_attempts: int = 3,
         retry_in_place: bool = False,
         needs_approval: NeedsApproval | None = None,
@@ -53,7 +54,7 @@ class TaskRun:
         attempts = stall_after_ms, accept_score, max_attempts, retry_in_place
         options = Options(*attempts, stop_at_limits, judge_cost)
         task, plan = nested(Task)(task, "task"), SavedPlan(owner_id)
-        saved = SavedRun(task, options, plan, SavedApproval(), SavedOutbox())
+        saved = SavedRun(task, options, plan, SavedApproval(), SavedOutbox(), uuid.uuid4().hex)
         self._attach(router, saved, needs_approval, log, pool)
 
     def _attach(
@@ -68,6 +69,13 @@ class TaskRun:
             checks.refuse("router", "a SAGERouter", router)
         checks.optional(checks.function)(needs_approval, "needs_approval")
         checks.optional(checks.function)(log, "log")
+        if needs_approval is not None:
+            saved = amended(saved, options=amended(saved.options, has_approval=True))
+        elif saved.options.has_approval:
+            raise InputError(
+                f"the run of {saved.task.task_id!r} was saved with needs_approval, "
+                "so from_dict needs needs_approval= too"
+            )
         if pool is not None:
             if not isinstance(pool, BudgetPool):
                 checks.refuse("pool", "a BudgetPool", pool)
@@ -95,7 +103,7 @@ class TaskRun:
         return self._engine.advance(now_ms)
 
     def report(self, event: Event, now_ms: float) -> None:
-        """Count an event. A repeated one is ignored, and a late one adds only its cost."""
+        """Count an event. A repeated one is ignored, and a late one revises the bill."""
         if not isinstance(event, Event):
             checks.refuse("event", "a Progress, Waiting, Completed or Failed", event)
         self._require_pool()
@@ -150,13 +158,13 @@ class TaskRun:
         self._changed()
 
     def record_verdict(self, step: str, score: float) -> bool:
-        """Teach how good a completed step turned out. False if it has had such a verdict."""
-        history, score = self._engine.history, checks.score(score, "score")
-        checks.known([checks.identifier(step, "step")], history.steps, "step", "step")
-        if step not in history.completed:
+        """Say how a completed step turned out, in place of its judge. False the second time."""
+        ledger, score = self._engine.ledger, checks.score(score, "score")
+        checks.known([checks.identifier(step, "step")], ledger.steps, "step", "step")
+        if step not in ledger.completed:
             raise InputError(f"the step {step!r} of {self._name} is open, so it takes no verdict")
-        if is_new := history.completed[step].late_verdict is None:
-            self._engine.record_verdict(history.completed[step], score)
+        if is_new := ledger.completed[step].late_verdict is None:
+            self._engine.record_verdict(ledger.completed[step], score)
         self._changed(is_certain=is_new)
         return is_new
 
@@ -170,11 +178,16 @@ class TaskRun:
 
     def worth_judging(self, attempt_id: str, fraction: float | None = None) -> bool:
         """Whether a verdict on this attempt's draft, at `fraction` done, is worth `judge_cost`."""
-        attempt, fee = self._engine.history.find(attempt_id), self._engine.options.judge_cost
+        attempt, fee = self._engine.ledger.find(attempt_id), self._engine.options.judge_cost
         fraction = checks.optional(checks.fraction)(fraction, "fraction")
         if not (attempt.is_open and fee):
             return attempt.is_open
         return self._engine.planner.worth_of_verdict(attempt, fraction) > fee
+
+    def verdict_on(self, attempt_id: str, output: Any) -> float | None:
+        """The score that this very output of the attempt has been given, if any."""
+        attempt = self._engine.ledger.find(attempt_id)
+        return attempt.quality if attempt.is_judged and output == attempt.output else None
 
     def await_verdict(self, event: Completed, now_ms: float) -> None:
         """Keep a delivery, and stop its agent's clock, until a `Completed` brings its score."""
@@ -188,44 +201,53 @@ class TaskRun:
 
         So was `delay_ms` of the time that it has taken. None means that its time is not known.
         """
-        history, attempt = self._engine.history, self._engine.history.find(attempt_id)
+        ledger, attempt = self._engine.ledger, self._engine.ledger.find(attempt_id)
         now_ms = checks.signed(now_ms, "now_ms")
         delay_ms = checks.optional(checks.amount)(delay_ms, "delay_ms")
         if attempt.phase is Phase.WORKING:
             self._engine.tick(now_ms)
-            history.restart_clock(attempt, delay_ms)
+            ledger.restart_clock(attempt, delay_ms)
             self._engine.changes += 1
 
     def abandon(self, attempt_id: str) -> None:
-        """End an attempt that the caller cannot follow any more. It is not counted as a failure."""
-        attempt = self._engine.history.find(attempt_id)
+        """End an attempt that the caller cannot follow any more. It uses up no attempt."""
+        attempt = self._engine.ledger.find(attempt_id)
         if attempt.is_open:
-            self._engine.end(amended(attempt, is_timed=False), Ending.DROPPED, "lost")
+            self._engine.end(attempt, Ending.DROPPED, "lost")
             self._changed()
 
     @contextmanager
-    def attended(self, wake: Callable[[], object]) -> Iterator[Callable[[], Write | None]]:
+    def attended(
+        self, wake: Callable[[], object], *, has_judge: bool = False
+    ) -> Iterator[Callable[[], Write | None]]:
         """For an event loop: `wake` is called at each change, and no call waits for a journal.
 
         It gives a function that returns the next slow write, to be called in any thread, or None.
-        `advance` returns no actions until those writes are done.
+        `advance` returns no actions until those writes are done. With `has_judge`, results will be
+        scored in time, so fallbacks are planned.
         """
         if self._wake is not None:
             raise InputError(f"{self._name} is already being driven")
         self._wake = checks.function(wake, "wake")
+        self._engine.planner.has_judge = checks.flag(has_judge, "has_judge")
         self._engine.defer_slow_writes(True)
         try:
             yield self._engine.outbox.next_slow_write
         finally:
-            self._wake = None
+            self._wake, self._engine.planner.has_judge = None, False
             self._engine.defer_slow_writes(False)
 
     # Looking at it
 
     @property
+    def run_id(self) -> str:
+        """Random, and kept by a save. It tells two runs of one task id apart."""
+        return self._engine.ledger.run_id
+
+    @property
     def task(self) -> Task:
         """The task, with any steps that have been added."""
-        return self._engine.history.task
+        return self._engine.ledger.task
 
     @property
     def status(self) -> RunStatus:
@@ -254,9 +276,9 @@ class TaskRun:
     @property
     def open_attempts(self) -> tuple[Start, ...]:
         """The `Start` of every attempt that an agent still has."""
-        history, unsent = self._engine.history, set(self._engine.outbox.unsent)
+        ledger, unsent = self._engine.ledger, set(self._engine.outbox.unsent)
         sent = [a for a in self._live() if a.is_open and a.attempt_id not in unsent]
-        return tuple(map(history.start_of, sent))
+        return tuple(map(ledger.start_of, sent))
 
     @property
     def waiting_attempts(self) -> dict[str, str]:
@@ -267,26 +289,25 @@ class TaskRun:
     def unjudged(self) -> list[tuple[Start, Any]]:
         """The `Start` and a copy of the output of each delivery that awaits its verdict."""
         delivered = [attempt for attempt in self._live() if attempt.phase is Phase.DELIVERED]
-        return [(self._engine.history.start_of(a), _output_of(a)) for a in delivered]
+        return [(self._engine.ledger.start_of(a), _output_of(a)) for a in delivered]
 
     @property
     def spent(self) -> Spend:
         """What has been `billed`, what is `estimated` to have gone besides, and their `total`."""
-        return self._engine.history.spend
+        return self._engine.ledger.spend
 
     @property
     def state(self) -> ExecutionState:
         engine = self._engine
-        state = state_of(engine.history, engine.plan, engine.options, engine.history.steps)
-        return with_presumed_progress(state, engine.history)
+        return state_of(engine.ledger, engine.plan, engine.planner.retries, engine.ledger.steps)
 
     @property
     def outputs(self) -> dict[str, Any]:
         """A copy of each completed step's output."""
-        return {name: _output_of(a) for name, a in self._engine.history.completed.items()}
+        return {name: _output_of(a) for name, a in self._engine.ledger.completed.items()}
 
     def _live(self) -> Iterable[Attempt]:
-        return self._engine.history.live.values()
+        return self._engine.ledger.live.values()
 
     @property
     def _name(self) -> str:

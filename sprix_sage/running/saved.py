@@ -1,4 +1,4 @@
-"""The stored form of a run, and the way up from version 1."""
+"""The stored form of a run, and the way up from earlier versions."""
 
 from dataclasses import dataclass
 
@@ -23,6 +23,7 @@ class SavedRun(Value):
     plan: SavedPlan
     approval: SavedApproval
     outbox: SavedOutbox
+    run_id: str = ""  # a run from before version 3 has none, so its keys and messages stay as sent
     status: str = "running"  # for whoever lists saved runs; it follows from the rest
     revision: Count = 0  # it rises with every change
     attempts: tuple[Attempt, ...] = ()
@@ -46,7 +47,7 @@ class SavedRun(Value):
             checks.known(decision.steps, steps, "a decision", "step")
 
 
-def _from_ledger(body: Body) -> Body:
+def _to_version_2(body: Body) -> Body:
     """Version 1 kept options, plan, approval and outbox in one flat record."""
     body = dict(body)
 
@@ -101,10 +102,35 @@ def _violation(text: str) -> Body:
     return {"limit": limit, "figure": figure, "bound": bound, "step": step or None}
 
 
+def _to_version_3(body: Body) -> Body:
+    """Two endings have gone. Each becomes the one that costs, counts and bars as it did."""
+
+    def upgraded(attempt: Body) -> Body:
+        ending = {"lagging": "lost", "restarted": "dropped"}.get(
+            attempt["ending"], attempt["ending"]
+        )
+        was_turned_down = ending == "work" and str(attempt["reason"]).startswith("scored ")
+        has_result = was_turned_down or ending == "completed" or attempt["phase"] == "delivered"
+        kept = {name: item for name, item in attempt.items() if name != "lags_after_ms"}
+        return kept | {"ending": ending, "has_result": has_result}
+
+    return body | {"attempts": list(map(upgraded, body["attempts"]))}
+
+
 _ADDED_IN_2 = """
     status revision is_routine retried_at halt cancel_reason stop_at_limits judge_cost has_pool
     labels size tags decision_id propensity violations fallbacks output_modes previous
     not_before_ms has_stalled verdicts late_verdict fraction_ms cost_ms reviewed_ms reviewed_pace
     teaches rescue remaining version cost_rate latency_rate tries task_id step spent amount rate
 """
-FORMAT = Format("sprix-sage-router/run", {2: Upgrade(_ADDED_IN_2.split(), _from_ledger)})
+_ADDED_IN_3 = """
+    run_id has_approval unchanged_ms is_judged taught attempt_id former_success
+    delivered is_revision former_score former_cost
+"""
+FORMAT = Format(
+    "sprix-sage-router/run",
+    {
+        2: Upgrade(_ADDED_IN_2.split(), _to_version_2),
+        3: Upgrade(_ADDED_IN_3.split(), _to_version_3),
+    },
+)

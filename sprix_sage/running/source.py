@@ -5,6 +5,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import suppress
 
 from ..model import checks
+from ..model.errors import InputError
+from ..model.secrets import withheld
 from .actions import Start
 from .events import Event, Failed
 
@@ -21,16 +23,21 @@ class Source:
         try:
             if self._events is None:
                 self._events = self._execute(self.start)
-            event = self._checked(await anext(self._events))
+            event = await anext(self._events)
         except StopAsyncIteration:
             return None
         except Exception as error:
             # A connection that breaks after the agent has answered has lost work that was begun.
             is_refusal = isinstance(error, ConnectionError) and not self._has_answered
             cause = "unreachable" if is_refusal else "lost"
-            return Failed(self.start.attempt_id, f"{type(error).__name__}: {error}", cause=cause)
+            return Failed(
+                self.start.attempt_id, withheld(error, self.start.attempt_id), cause=cause
+            )
         self._has_answered = True
-        return event
+        try:
+            return self._checked(event)
+        except InputError as error:
+            return Failed(self.start.attempt_id, str(error), cause="lost")
 
     async def interrupt(self) -> Event | None:
         """Cancel a generator that was resting at a `yield`, just as if it had been awaiting."""

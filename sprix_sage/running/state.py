@@ -1,71 +1,56 @@
 """A run as the router sees it: a task, or the frontier of a long one, and its state."""
 
-import math
 from collections.abc import Collection
-from dataclasses import replace
 
-from ..learning.bills import UNPROVEN_SPREAD
-from ..learning.pace import pace
 from ..model import checks
 from ..model.state import Draft, ExecutionState, Mode, Omitted, StepProgress
 from ..model.task import Task
 from ..model.value import amended
 from .attempt import LEAST_DONE, Attempt, Phase
 from .endings import Ending
-from .history import History
-from .options import Options
+from .ledger import Ledger
 from .plan import Plan
 
 # What is left out is never quite everything, however light the steps that are not.
 _MOST_OMITTED = 1.0 - 1e-9
 
 
-def state_of(
-    history: History, plan: Plan, options: Options, names: Collection[str]
-) -> ExecutionState:
+def state_of(ledger: Ledger, plan: Plan, retries: int, names: Collection[str]) -> ExecutionState:
     """The state of these steps, with the money and time of the whole task."""
-    done = {name: history.completed[name] for name in names if name in history.completed}
-    live = {name: history.live[name] for name in names if name in history.live}
+    done = {name: ledger.completed[name] for name in names if name in ledger.completed}
+    live = {name: ledger.live[name] for name in names if name in ledger.live}
     scores: dict[str, dict[str, float | None]] = {}
     bills: dict[str, dict[str, float]] = {}
     for name in names:
-        for attempt in history.ended_at(name):
-            if attempt.ending in (Ending.WORK, Ending.LAGGING):
+        for attempt in ledger.ended_at(name):
+            if attempt.ending is Ending.WORK:
                 scores.setdefault(name, {})[attempt.agent_id] = attempt.quality
                 if attempt.cost is not None and attempt.fraction == attempt.cost_fraction == 1.0:
                     bills.setdefault(name, {})[attempt.agent_id] = attempt.cost
-    retries = retries_of(options)
-    used = {name: history.used[name] for name in names if retries and name in history.used}
+    used = {name: ledger.used[name] for name in names if retries and name in ledger.used}
     assigned = {name: plan.assignments[name] for name in names if name in plan.assignments}
     return ExecutionState(
-        active_agents=sorted({*history.workers, *(a.agent_id for a in history.live.values())}),
+        active_agents=sorted({*ledger.workers, *(a.agent_id for a in ledger.live.values())}),
         active_mode=plan.mode or Mode.SELF,
         completed_requirements=done.keys(),
         active_assignments=assigned | {name: a.agent_id for name, a in (done | live).items()},
-        failure_count=history.failure_count,
+        failure_count=ledger.failure_count,
         owner_id=plan.owner_id,
-        inflight={name: progress_of(attempt, history.now_ms) for name, attempt in live.items()},
+        inflight={name: progress_of(attempt, ledger.now_ms) for name, attempt in live.items()},
         scores={name: a.quality for name, a in done.items() if a.quality is not None},
         past_attempts=scores,
         past_bills=bills,
-        drafts={
-            n: d for n in names if n not in done and n not in live if (d := _draft(history, n))
-        },
-        spent=history.spend.total,
-        elapsed_ms=history.elapsed_ms,
+        drafts={n: d for n in names if n not in done and n not in live if (d := _draft(ledger, n))},
+        spent=ledger.spend.total,
+        elapsed_ms=ledger.elapsed_ms,
         retries_left=retries,
         retries_by_step={name: max(retries - count, 0) for name, count in used.items()},
     )
 
 
-def retries_of(options: Options) -> int:
-    """A result is turned down only if there is a score for it to fall short of."""
-    return options.max_attempts - 1 if options.accept_score else 0
-
-
-def _draft(history: History, name: str) -> Draft | None:
+def _draft(ledger: Ledger, name: str) -> Draft | None:
     """The output that the next attempt will be handed, unless the work has since been found bad."""
-    for attempt in reversed(history.ended_at(name)):
+    for attempt in reversed(ledger.ended_at(name)):
         if attempt.ending is Ending.WORK:
             break
         if attempt.output is not None:
@@ -78,33 +63,24 @@ def progress_of(attempt: Attempt, now_ms: float) -> StepProgress:
     elapsed_ms = min(attempt.worked_ms(now_ms), checks.MAX_AMOUNT)
     if attempt.fraction is not None and elapsed_ms <= attempt.estimate.latency_ms:
         elapsed_ms = min(attempt.fraction_ms, elapsed_ms)  # it may just be sparing with reports
-    spent = attempt.cost and attempt.spend(now_ms).total
+    spent = attempt.cost
+    if spent and attempt.cost_fraction is not None:  # its pace is that at the time of the report
+        spent *= max((attempt.fraction or 0.0) / max(attempt.cost_fraction, LEAST_DONE), 1.0)
+        spent = min(spent, checks.MAX_AMOUNT)
     is_timed = attempt.is_timed and attempt.phase is Phase.WORKING
     return StepProgress(
         attempt.fraction, attempt.quality, spent=spent, elapsed_ms=elapsed_ms if is_timed else None
     )
 
 
-def with_presumed_progress(state: ExecutionState, history: History) -> ExecutionState:
-    """For a reader: a fraction that was not reported is presumed from the time that has passed."""
-    inflight = dict(state.inflight)
-    for name, attempt in history.live.items():
-        if attempt.fraction is None:
-            used = attempt.worked_ms(history.now_ms) / (attempt.estimate.latency_ms or math.inf)
-            used = min(used, checks.MAX_AMOUNT)
-            left, _ = pace(used, None, UNPROVEN_SPREAD)
-            inflight[name] = replace(inflight[name], fraction=used / (used + left))
-    return replace(state, inflight=inflight)
-
-
-def part_of(history: History, plan: Plan, names: Collection[str]) -> tuple[Task, Omitted]:
+def part_of(ledger: Ledger, plan: Plan, names: Collection[str]) -> tuple[Task, Omitted]:
     """A task of just these open steps, and what the rest will need."""
     within = set(names)
     steps = [
         amended(step, depends_on=tuple([need for need in step.depends_on if need in within]))
-        for step in map(history.steps.__getitem__, names)
+        for step in map(ledger.steps.__getitem__, names)
     ]
-    share = 1.0 - sum(step.weight for step in steps) / history.total_weight
+    share = 1.0 - sum(step.weight for step in steps) / ledger.total_weight
     reserve = (min(each, checks.MAX_AMOUNT) for each in plan.reserve_beyond(names))
     omitted = Omitted(min(max(share, 0.0), _MOST_OMITTED), *reserve)
-    return amended(history.task, requirements=tuple(steps)), omitted
+    return amended(ledger.task, requirements=tuple(steps)), omitted

@@ -16,7 +16,17 @@ PACKAGES = "sprix_sage", "sprix_a2a"
 LAYERS = ["model", "learning", "routing", "traffic", "core", "router", "running", "audit"]
 LAYERS += ["__init__", "__main__"]
 # The modules that say how to build and check a value, and define none of the router's own.
-VALUE_HELPERS = {"checks", "fields", "frozen", "graph", "media", "stored", "text", "value"}
+VALUE_HELPERS = {
+    "checks",
+    "fields",
+    "frozen",
+    "graph",
+    "media",
+    "secrets",
+    "stored",
+    "text",
+    "value",
+}
 NAMED_TUPLE_METHODS = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}
 # `Value` reads these from its subclasses, in whatever file they are.
 VALUE_HOOKS = {"_named_by", "_reconcile"}

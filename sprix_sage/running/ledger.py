@@ -1,4 +1,8 @@
-"""A run's task, clock and attempts, indexed so that no question about them reads them all."""
+"""A run's ledger: one entry for each attempt, which later news revises.
+
+Spend, reservations, seats, lessons and records all follow from these entries. They are indexed, so
+that no question about them reads them all.
+"""
 
 import math
 from collections import Counter
@@ -13,16 +17,17 @@ from ..model.task import Requirement, Task
 from ..model.value import amended
 from .actions import Previous, Start
 from .attempt import Attempt, Spend
-from .endings import RULES, Ending
+from .endings import Ending
 from .frontier import Frontier
 
 # Sums of bills are off in their last digits, which must not put a run or a pool over its limit.
 ROUNDING = 1.0 + 1e-9
 
 
-class History:
+class Ledger:
     def __init__(
         self,
+        run_id: str,
         task: Task,
         judge_cost: float,
         attempts: Iterable[Attempt] = (),
@@ -30,7 +35,7 @@ class History:
         now_ms: float | None = None,
         retried_at: int = 0,
     ) -> None:
-        self.task, self._judge_cost = task, judge_cost
+        self.run_id, self.task, self._judge_cost = run_id, task, judge_cost
         self.began_ms, self.clock_ms = began_ms, now_ms
         self.retried_at = retried_at  # attempts before this position no longer count as used
         self.steps = {step.name: step for step in task.requirements}
@@ -43,7 +48,7 @@ class History:
         self.not_before_ms: dict[str, float] = {}  # by agent
         self.failure_count = 0
         self.used: Counter[str] = Counter()  # by open step, its failures since the last retry
-        self.unreached: set[str] = set()  # steps whose last ending was "unreachable"
+        self.unaccepted: set[str] = set()  # steps whose last attempt was turned away
         self._unscored = set(self.steps)
         self._at_step: dict[str, list[str]] = {}
         # Exact sums over the ended attempts, which are the same in whatever order they ended.
@@ -69,10 +74,10 @@ class History:
         self.clock_ms = self.no_earlier(now_ms)
         self.began_ms = self.clock_ms if self.began_ms is None else self.began_ms
 
-    def begin(self, name: str, decision: RouteDecision, lags_after_ms: float | None) -> Attempt:
+    def begin(self, name: str, decision: RouteDecision) -> Attempt:
         who = self.next_id, name, decision.assignments[name], decision.steps[name]
         source = decision.decision_id, decision.propensity
-        attempt = Attempt(*who, self.now_ms, self.now_ms, *source, lags_after_ms=lags_after_ms)
+        attempt = Attempt(*who, self.now_ms, self.now_ms, *source)
         self.store(attempt)
         return attempt
 
@@ -92,23 +97,23 @@ class History:
             if attempt.score is not None:
                 self._unscored.discard(name)
         if not (before and before.ending):
-            self._note_end(attempt, attempt.ending)
+            self._note_end(attempt)
 
-    def _note_end(self, attempt: Attempt, ending: Ending) -> None:
-        name, agent_id, rule = attempt.requirement, attempt.agent_id, RULES[ending]
+    def _note_end(self, attempt: Attempt) -> None:
+        name, agent_id, rule = attempt.requirement, attempt.agent_id, attempt.rule
         self.live.pop(name, None)
-        self.unreached.discard(name)
-        if ending is Ending.UNREACHABLE:
-            self.unreached.add(name)
-        if not rule.backs_off:
+        if attempt.was_accepted:
+            self.unaccepted.discard(name)
             self.workers[agent_id] = None
+        else:
+            self.unaccepted.add(name)
         if attempt.not_before_ms is not None:
             earlier = self.not_before_ms.get(agent_id, attempt.not_before_ms)
             self.not_before_ms[agent_id] = max(earlier, attempt.not_before_ms)
         if rule.uses_attempt:
             self.failure_count += 1
-            self.used[name] += self._is_since_retry(attempt)
-        if ending is Ending.COMPLETED:
+            self.used[name] += self.is_since_retry(attempt)
+        if attempt.ending is Ending.COMPLETED:
             self.frontier.complete(name)
             self.used.pop(name, None)
 
@@ -168,8 +173,15 @@ class History:
         return self.spend.total * ROUNDING >= self.task.budget
 
     @property
-    def is_over_budget(self) -> bool:
-        return self.spend.total > self.task.budget * ROUNDING
+    def is_overdrawn(self) -> bool:
+        """Whether the budget could not honour the reservation of every live attempt."""
+        live = (self.spend_of(a).billed + self.reserved_for(a) for a in self.live.values())
+        return float(self._billed + self._estimated) + sum(live) > self.task.budget * ROUNDING
+
+    def reserved_for(self, attempt: Attempt) -> float:
+        """What it has yet to bill of its forecast."""
+        is_billed = attempt.ending or attempt.cost_fraction == 1.0
+        return 0.0 if is_billed else max(attempt.estimate.cost - (attempt.cost or 0.0), 0.0)
 
     def spend_of(self, attempt: Attempt) -> Spend:
         return attempt.spend(self.now_ms, self._judge_cost)
@@ -186,12 +198,12 @@ class History:
         return [attempt for attempt in attempts if attempt.ending]
 
     def refusals_at(self, name: str) -> list[Attempt]:
-        """The step's latest attempts, as far back as all were refused, the last first."""
+        """The step's latest attempts, as far back as all were turned away, the last first."""
         refusals = []
         for attempt_id in reversed(self._at_step.get(name, ())):
             attempt = self.attempts[attempt_id]
             if attempt.ending:
-                if not (RULES[attempt.ending].backs_off and self._is_since_retry(attempt)):
+                if attempt.was_accepted or not self.is_since_retry(attempt):
                     break
                 refusals.append(attempt)
         return refusals
@@ -206,7 +218,7 @@ class History:
     def start_of(self, attempt: Attempt) -> Start:
         """The action behind an attempt that has not ended."""
         step, earlier = self.steps[attempt.requirement], self.ended_at(attempt.requirement)
-        begun = [a for a in earlier if a.ending and not RULES[a.ending].backs_off]
+        begun = [a for a in earlier if a.was_accepted]
         return Start(
             attempt.attempt_id,
             self.task.task_id,
@@ -217,13 +229,18 @@ class History:
             next((a.output for a in reversed(earlier) if a.output is not None), None),
             output_modes=step.output_modes,
             previous=_previous(begun[-1]) if begun else None,
+            run_id=self.run_id,
         )
 
     @property
     def next_id(self) -> str:
         return f"{self.task.task_id}#{len(self.attempts) + 1}"
 
-    def _is_since_retry(self, attempt: Attempt) -> bool:
+    def key_of(self, attempt_id: str) -> str:
+        """What names the attempt among those of all runs."""
+        return self.run_id + attempt_id
+
+    def is_since_retry(self, attempt: Attempt) -> bool:
         return int(attempt.attempt_id.rpartition("#")[-1]) > self.retried_at
 
 

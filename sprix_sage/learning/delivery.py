@@ -1,0 +1,68 @@
+"""Whether an agent delivers at all: how often it loses work, and whether it is down just now."""
+
+import math
+from dataclasses import dataclass
+
+from ..model.fields import Amount, Count
+from ..model.value import Value
+
+# About one attempt in a hundred meets the start of an outage.
+_OUTAGES = 0.01
+# Any agent may lose one attempt in ten by mere luck. So two in a row make an outage an even bet.
+_BAD_LUCK = 0.1
+# An agent starts as if it had delivered this often, and is steady once it really has.
+_STEADY = 4.0
+# The share that is lost follows about this many attempts.
+_MEMORY = 200.0
+# An outage is probed each time that it has lasted this share longer, counted in results by others,
+# and at least this often. So a dead agent costs few tasks, and one that is back is soon found.
+_PROBE_AFTER, _LONGEST_PROBE = 0.5, 200
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery(Value):
+    """The last two fields are readings of a clock that counts the skill's results."""
+
+    delivered: Amount = 0.0
+    lost: Amount = 0.0  # outside outages
+    streak: Count = 0  # losses since the last delivery
+    first_loss: Count = 0  # of that streak
+    last_loss: Count = 0
+
+    def add(self, delivered: bool, now: int) -> "Delivery":
+        if not delivered:
+            first = self.first_loss if self.streak else now
+            return Delivery(self.delivered, self.lost, self.streak + 1, first, now)
+        lost = self.lost + self.streak * (1.0 - self._outage)
+        kept = min(_MEMORY / (self.delivered + 1.0 + lost), 1.0)
+        return Delivery((self.delivered + 1.0) * kept, lost * kept)
+
+    @property
+    def chance(self) -> float:
+        return (1.0 - self._outage) * (1.0 - self._share_lost)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether a loss that it has just had is likely to be mere luck."""
+        return self.delivered >= _STEADY and self.streak <= 1
+
+    def hope(self, now: int, boldness: float) -> float:
+        """What its chance may well be, given `boldness` standard errors and any probe due."""
+        lasted = max(self.last_loss - self.first_loss, self.streak)
+        if self.streak and now - self.last_loss < min(_PROBE_AFTER * lasted, _LONGEST_PROBE):
+            return self.chance
+        doubt = math.sqrt(self.lost) / (self.delivered + self.lost + _STEADY)
+        return min(1.0 - self._share_lost + boldness * doubt, 1.0)
+
+    @property
+    def _share_lost(self) -> float:
+        return self.lost / (self.delivered + self.lost + _STEADY)
+
+    @property
+    def _outage(self) -> float:
+        if not self.streak:
+            return 0.0
+        return _OUTAGES / (_OUTAGES + math.pow(max(self._share_lost, _BAD_LUCK), self.streak))
+
+
+NO_DELIVERY = Delivery()

@@ -7,18 +7,19 @@ from ..model.checks import MAX_AMOUNT
 
 ENDINGS = ("completed", "failed", "cancel")  # of an attempt
 RUN_ENDS = ("done", "blocked", "canceled")
-_OF_A_RUN = (
-    "decision",
-    "start",
-    "progress",
-    *ENDINGS,
-    *RUN_ENDS,
-)  # those that bear on its accounts
+_OF_A_RUN = ("decision", "start", "progress", *ENDINGS, *RUN_ENDS)
 
 
 def is_logged_by_run(record: Mapping[str, Any]) -> bool:
-    is_named = record.get("kind") in _OF_A_RUN and isinstance(record.get("task_id"), str)
+    """Whether it is a run's record of a kind that bears on its accounts."""
+    is_known = record.get("kind") in _OF_A_RUN or is_whole_entry(record)
+    is_named = is_known and "kind" in record and isinstance(record.get("task_id"), str)
     return is_named and number_in(record, "at_ms") is not None
+
+
+def is_whole_entry(record: Mapping[str, Any]) -> bool:
+    """Whether it holds its attempt's figures as they then stood, as older records do not."""
+    return "run_id" in record and "attempt_id" in record and "spent" in record
 
 
 def number_in(record: Mapping[str, Any], name: str, default: float | None = None) -> float | None:

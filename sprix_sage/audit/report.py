@@ -1,7 +1,7 @@
 """How a fleet has done: what tasks earned and cost, and how agents and forecasts held up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -14,7 +14,7 @@ from .entries import Entry
 from .journal import Journal, tables_of
 from .log import is_logged_by_run
 from .progress import Meter
-from .savings.accounts import Account, totals
+from .savings.accounts import Account, TaskAccounts, totals
 from .savings.baseline import MOST_STEPS, baseline
 from .savings.steps import Step, StepSample
 
@@ -33,40 +33,28 @@ class _Reading:
 
     def __init__(self, since_ms: float) -> None:
         self._since_ms = since_ms
-        self.accounts: dict[str, Account] = {}
+        self.tasks: defaultdict[str, TaskAccounts] = defaultdict(TaskAccounts)
         self.history = StepSample(MOST_STEPS)
         self.decisions: Counter[str] = Counter()
-        self.bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
 
     def read(self, entry: Entry) -> None:
+        record, written_ms = entry.record, entry.written_ms
         if trace := entry.trace():
             decision = trace.selected
-            account = self._account(decision.task_id, entry)
-            account.labels = trace.task.labels or account.labels
-            if entry.written_ms >= self._since_ms:
+            self.tasks[decision.task_id].add_trace(trace.task.labels, written_ms)
+            if written_ms >= self._since_ms:
                 self.decisions[decision.mode.value] += 1
                 self.decisions["switches"] += decision.switch_recommended
                 self.decisions["infeasible"] += not decision.feasible
         elif isinstance(update := entry.change(), Update):
             if update.task_id is not None:
-                self._account(update.task_id, entry).add_evidence(update)
+                account = self.tasks[update.task_id].of_run(update.run_id, written_ms)
+                account.add_evidence(update, written_ms)
             else:
                 for lesson in update.lessons:
                     self.history.add(lesson, update)
-            if update.example and entry.written_ms >= self._since_ms:
-                self._grade(update.example)
-        elif is_logged_by_run(entry.record):
-            self._account(entry.record["task_id"], entry).add_log(entry.record)
-
-    def _account(self, task_id: str, entry: Entry) -> Account:
-        account = self.accounts.setdefault(task_id, Account(entry.written_ms, entry.written_ms))
-        account.last_ms = max(account.last_ms, entry.written_ms)
-        return account
-
-    def _grade(self, seen: Example) -> None:
-        error = (seen.forecast - seen.success) ** 2
-        sums: Json = {"forecast": seen.forecast, "outcome": seen.success, "error": error}
-        self.bins[min(int(seen.forecast * _BINS), _BINS - 1)].update(sums, tasks=1)
+        elif is_logged_by_run(record):
+            self.tasks[record["task_id"]].of_run(record.get("run_id"), written_ms).add_log(record)
 
 
 def report(
@@ -85,13 +73,15 @@ def report(
     entries = tables.records.scan()
     for entry in meter.watch("Records read", entries) if meter else entries:
         reading.read(entry)
-    accounts = [each for each in reading.accounts.values() if each.last_ms >= start_ms]
+    every = [account for task in reading.tasks.values() for account in task.closed()]
+    accounts = [each for each in every if each.last_ms >= start_ms]
+    examples = [seen for each in accounts for at_ms, seen in each.examples if at_ms >= start_ms]
     found = {
         "since_ms": since_ms,
         **totals(accounts),
         "over_time": list(_over_time(accounts)),
         "agents": list(summaries(tables.evidence.learned())),
-        **_calibration(reading.bins),
+        **_calibration(examples),
         "modes": {mode.value: reading.decisions[mode.value] for mode in Mode},
         "switches": reading.decisions["switches"],
         "infeasible": reading.decisions["infeasible"],
@@ -99,7 +89,7 @@ def report(
     if label is not None:
         found["by"] = {"label": label, "groups": _by_label(accounts, label)}
     if baseline_id is not None:
-        earlier = [each for each in reading.accounts.values() if each.last_ms < start_ms]
+        earlier = [each for each in every if each.last_ms < start_ms]
         others = [*reading.history, *(step for each in earlier for step in each.steps.values())]
         found["baseline"] = _comparison(baseline_id, accounts, others)
     return found
@@ -148,7 +138,12 @@ def _comparison(agent_id: str, accounts: Collection[Account], others: Sequence[S
     return found | {"routed": {"score": score, "spend": spend}, "saved": saved}
 
 
-def _calibration(bins: Mapping[int, Counter[str]]) -> Json:
+def _calibration(examples: Iterable[Example]) -> Json:
+    bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for seen in examples:
+        error = (seen.forecast - seen.success) ** 2
+        figures: Json = {"forecast": seen.forecast, "outcome": seen.success, "error": error}
+        bins[min(int(seen.forecast * _BINS), _BINS - 1)].update(figures, tasks=1)
     tasks = sum(sums["tasks"] for sums in bins.values())
     return {
         "calibration": [

@@ -87,7 +87,7 @@ def task_notes(found: Json) -> Iterator[str]:
         if found[name]:
             yield f"{meaning}: {found[name]:,}"
     if found["estimated"]:
-        yield f"Spend that is estimated, since no bill came: {amount(found['estimated'])}"
+        yield f"Spend that is estimated, since no bill has come: {amount(found['estimated'])}"
 
 
 def baseline_table(compared: Json) -> Table:

@@ -1,5 +1,6 @@
 """A task's story, told from its records alone."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -22,6 +23,7 @@ _FATES = {
     "lagging": "canceled",
     "restarted": "canceled",
     "dropped": "canceled",
+    "stopped": "canceled",
 }
 
 
@@ -58,14 +60,15 @@ class Timeline:
     def __init__(self, task_id: str, entries: Sequence[Entry]) -> None:
         self.task_id = task_id
         self.events: list[Event] = []
-        self.attempts: dict[str, Span] = {}
+        self.attempts: dict[tuple[str, str], Span] = {}  # by run and attempt
         self.plans: list[tuple[float, RouteDecision]] = []  # each with its time
-        self._outcomes = Outcomes()
-        self._estimates: dict[str, StepEstimate] = {}
+        self._outcomes: defaultdict[str, Outcomes] = defaultdict(Outcomes)  # by run
+        self._estimates: dict[tuple[str, str], StepEstimate] = {}
         self._traced: list[tuple[Event, Plan]] = []  # until a run says what became of them
         self._now_ms = 0.0
         times = (entry.record["at_ms"] for entry in entries if is_logged_by_run(entry.record))
         self._run_began_ms = next(times, None)
+        self._origins_ms: dict[str, float] = {}  # by run, the time on its clock that counts as 0
         for entry in entries:
             if self._run_began_ms is None:
                 self._reach(entry.written_ms - entries[0].written_ms)
@@ -103,8 +106,9 @@ class Timeline:
             if update.lessons:
                 self._add("learned", "; ".join(map(_lesson, update.lessons)), entry)
             # A run's own records have already told how it ended.
-            if update.example and (update.lessons or self._run_began_ms is None):
-                self._outcome(update.example, update, entry)
+            is_untold = update.lessons or self._run_began_ms is None
+            if (seen := update.example) and (is_untold or seen.former_success is not None):
+                self._outcome(seen, update, entry)
         elif record.get("kind") not in OWN_KINDS or record["kind"] == NO_ROUTE:
             try:
                 self._logged(entry)
@@ -117,17 +121,28 @@ class Timeline:
     ) -> tuple[Event, Plan]:
         event = self._add("decision", decision.explanation, entry, details | forecast(decision))
         self.plans.append((self._now_ms, decision))
-        return event, self._outcomes.proposed(Plan(decision, event.details, self._now_ms, spent))
+        plan = Plan(decision, event.details, self._now_ms, spent)
+        return event, self._outcomes[""].proposed(plan)
 
     def _outcome(self, seen: Example, update: Update, entry: Entry) -> None:
         summary = f"score {seen.success:.0%} for {', '.join(seen.team)}"
         self._add("outcome", f"{summary}, against a forecast of {seen.forecast:.0%}", entry)
-        self._outcomes.recorded(update.decision_id, seen)
+        if seen.former_success is None or self._run_began_ms is None:
+            self._outcomes[""].recorded(update.decision_id, seen)
+
+    def _follow_clock(self, entry: Entry) -> None:
+        """A later run of the task goes on from here, even if its clock begins again."""
+        run_id, at_ms = _run_of(entry.record), entry.record["at_ms"]
+        if run_id not in self._origins_ms:
+            began_ms = self._run_began_ms or 0.0
+            is_first = not self._origins_ms
+            self._origins_ms[run_id] = began_ms if is_first else min(began_ms, at_ms - self._now_ms)
+        self._reach(at_ms - self._origins_ms[run_id])
 
     def _logged(self, entry: Entry) -> None:
         record, kind = entry.record, entry.record["kind"]
         if kind != NO_ROUTE and record["at_ms"] is not None:  # None before the first `advance`
-            self._reach(record["at_ms"] - self._run_began_ms)
+            self._follow_clock(entry)
         if kind == NO_ROUTE:
             details = exclusions(record["excluded_agents"], record["counts"])
             self._add("no route", str(record["reason"]), entry, details)
@@ -139,7 +154,7 @@ class Timeline:
             self._add(kind, str(record["reason"]), entry)
         elif kind == "done":
             self._add(kind, _figures(record, ("score", "spent")), entry)
-            self._outcomes.done(record["score"], record["spent"], self._now_ms)
+            self._outcomes[_run_of(record)].done(record["score"], record["spent"], self._now_ms)
         elif kind == "steps_added":
             self._add("steps added", some(record["steps"]), entry)
         elif kind == "retry":
@@ -164,16 +179,17 @@ class Timeline:
         if record.get("replaces"):
             event.details["the run's own"] = str(record["because"])
         if record["status"] in ("applied", "unchanged"):
-            self._outcomes.adopted(plan)
+            self._outcomes[_run_of(record)].adopted(plan)
 
     def _attempt(self, kind: str, attempt_id: str, entry: Entry) -> None:
-        record = entry.record
+        record, run_id = entry.record, _run_of(entry.record)
+        key, outcomes = (run_id, attempt_id), self._outcomes[run_id]
         if kind == "start":
-            self._estimates[attempt_id] = StepEstimate.from_dict(record["estimate"])
+            self._estimates[key] = StepEstimate.from_dict(record["estimate"])
             agent_id, step = str(record["agent_id"]), str(record["requirement"])
-            self.attempts[attempt_id] = Span(agent_id, step, self._now_ms, self._now_ms)
-            self._outcomes.started(attempt_id, record.get("decision_id"))
-        span, expected, details = self.attempts[attempt_id], self._estimates[attempt_id], {}
+            self.attempts[key] = Span(agent_id, step, self._now_ms, self._now_ms)
+            outcomes.started(attempt_id, record.get("decision_id"))
+        span, expected, details = self.attempts[key], self._estimates[key], {}
         news = [_figures(record, ("fraction", "quality", "score", "cost")), record.get("reason")]
         if record.get("late"):
             news.append("late, so only its cost counts")
@@ -186,11 +202,17 @@ class Timeline:
                     took += f", with score {score:.0%}"
                 details = {"forecast": _expectation(expected), "outcome": took}
                 if span.fate != "completed":
-                    self._outcomes.fell_through(attempt_id, span.step, span.agent_id, took)
+                    outcomes.fell_through(attempt_id, span.step, span.agent_id, took)
         if record.get("cause", "work") != "work":
             news.append(f"its cause is {record['cause']!r}")
-        parts = [f"{span.step} by {span.agent_id} ({attempt_id})", *filter(None, news)]
+        number = list(self._origins_ms).index(run_id) + 1
+        name = attempt_id if number == 1 else f"{attempt_id} of run {number}"
+        parts = [f"{span.step} by {span.agent_id} ({name})", *filter(None, news)]
         self._add(kind, ": ".join(parts), entry, details)
+
+
+def _run_of(record: Record) -> str:
+    return str(record.get("run_id") or "")
 
 
 def _figures(record: Record, names: Sequence[str]) -> str:
@@ -207,4 +229,5 @@ def _lesson(lesson: Lesson) -> str:
     for name, bill in (("cost", lesson.cost), ("time", lesson.latency)):
         if bill and bill.ratio is not None:
             facts.append(f"{name} {bill.ratio:.3g} x its quote")
-    return f"{lesson.agent_id} on {lesson.skill} {', '.join(facts)}"
+    revised = ", in place of the earlier figure" if lesson.is_revision else ""
+    return f"{lesson.agent_id} on {lesson.skill} {', '.join(facts)}{revised}"

@@ -14,9 +14,13 @@ from sprix_sage import (
     Agent,
     Completed,
     ExecutionOutcome,
+    Failed,
     JournaledRouter,
     Observation,
+    Progress,
+    Requirement,
     RouterWeights,
+    Task,
     TaskRun,
 )
 from sprix_sage.audit.savings import baseline
@@ -62,7 +66,7 @@ class Accounts(OnSQLite, unittest.TestCase):
         self.play("under way"), self.play("withdrawn").cancel("no longer needed")
         found = self.report()
         self.assert_has(found, tasks=5, done=2, blocked=1, success=2 / 3, time_ms=1500, moves=2)
-        self.assert_has(found, spend=23, waste=12)
+        self.assert_has(found, spend=25, estimated=2, waste=12)
 
     def test_evidence_alone_gives_the_same_accounts(self):
         self.play("easy", 1, logged=False), self.play("hard", 0, 1, logged=False)
@@ -78,6 +82,60 @@ class Accounts(OnSQLite, unittest.TestCase):
         for logged in (True, False):
             self.play(f"logged: {logged}", None, logged=logged).record_verdict("code", 0.75)
         self.assert_has(self.report(), done=2, success=0.75, spend=2, waste=0)
+
+    def test_a_later_verdict_replaces_the_judges_in_success_and_calibration(self):
+        for logged in (True, False):
+            self.play(f"logged: {logged}", 0, 1, logged=logged).record_verdict("code", 0.25)
+        found = self.report()
+        self.assert_has(found, tasks=2, spend=22, waste=2)
+        self.assertEqual({row["outcome"] for row in found["calibration"]}, {0.25})
+        self.assertEqual(sum(row["tasks"] for row in found["calibration"]), 2)
+        self.assertEqual(found["success"], 0.25)
+
+    def test_every_run_of_one_id_counts(self):
+        for logged in (True, False):
+            self.play("nightly", 1, logged=logged), self.play("nightly", 0, 1, logged=logged)
+        self.assert_has(self.report(), tasks=4, done=4, spend=24, moves=2, waste=2)
+        printed = command("explain", self.where, "nightly")[1]
+        self.assertRegex(printed, r"3,000 ms  completed +code by dear \(nightly#2 of run 2\)")
+
+    def test_the_accounts_agree_with_runs_whose_news_comes_late_twice_or_never(self):
+        random, runs = Random(1), []
+        steps = [Requirement("a", skill="code", weight=3), Requirement("b", skill="code")]
+        for _ in range(40):
+            task = Task(f"t{random.randrange(5)}", steps, value=30)
+            run = TaskRun(self.routing, task, judge_cost=0.125, log=self.log.append)
+            late = []
+            for now in range(0, 10**6, 10**5):
+                for start in run.advance(now):
+                    name, cost = start.attempt_id, random.choice([0.25, 4])
+                    run.report(Progress(name, 0.5, cost=random.choice([None, 0.125])), now + 1)
+                    end = random.choice(
+                        [Completed(name, 0.75), Completed(name, 0), Failed(name, "", cause="lost")]
+                    )
+                    run.report(replace(end, cost=random.choice([None, cost])), now + 2)
+                    late += [replace(end, cost=cost)] * random.randrange(3)
+            for event in random.sample(late, len(late)):
+                run.report(event, 10**6)
+            verdict = random.choice([0.75, 0, 1]) if run.status == "done" else None
+            if verdict is not None:
+                run.record_verdict("a", verdict)
+                run.record_verdict("b", 0.75)
+            runs.append((run, 0 if verdict is None else (3 * verdict + 0.75) / 4))
+        found = self.report()
+        self.assertEqual(found["tasks"], len(runs))
+        self.assertAlmostEqual(found["success"], fmean(score for _, score in runs))
+        self.assertAlmostEqual(found["spend"], sum(run.spent.total for run, _ in runs))
+        self.assertAlmostEqual(found["estimated"], sum(run.spent.estimated for run, _ in runs))
+        self.assertTrue(0 < found["estimated"] < found["spend"])
+
+    def test_a_late_bill_replaces_the_estimate_even_if_it_is_lower(self):
+        for log in (self.log.append, None):
+            run = TaskRun(self.routing, one_step(), log=log)
+            (start,) = run.advance(0)
+            run.report(Completed(start.attempt_id, 1), 1)
+            run.report(Completed(start.attempt_id, 1, cost=0.25), 2)
+        self.assert_has(self.report(), tasks=2, spend=0.5, estimated=0, waste=0)
 
     def test_a_missing_bill_is_marked_as_an_estimate_and_no_price_is_not_zero(self):
         def finish(router, task_id):

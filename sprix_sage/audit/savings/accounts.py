@@ -1,16 +1,18 @@
-"""What each routed task earned and cost, from its run's log or else from its evidence alone."""
+"""What each run of a task earned and cost: the sum of its attempts, each at its latest figures."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import fmean, median
 from typing import Any
 
-from ...learning.update import Lesson, Update
-from ..log import ENDINGS, RUN_ENDS, ending_of, number_in
+from ...learning.update import Example, Lesson, Update
+from ..log import RUN_ENDS, is_whole_entry, number_in
 from ..records import Record
-from .steps import Step, spent_on
+from .attempts import Attempt
+from .steps import Step
 
 Json = dict[str, Any]
 
@@ -18,43 +20,65 @@ _KEPT_OF_END = ("kind", "score", "spent", "billed", "elapsed_ms")
 
 
 @dataclass(slots=True)
-class _Attempt:
-    step: object
-    agent_id: str
-    spent: float | None = None
-    is_wasted: bool = False
-
-
-@dataclass(slots=True)
 class Account:
-    """Everything under one task id is one task."""
+    """One run, or all that was recorded under a task's id outside any run that has an id."""
 
     first_ms: int  # when its records were written
     last_ms: int
     labels: Mapping[str, str] = field(default_factory=dict)
     steps: dict[object, Step] = field(default_factory=dict)
-    _outcome: float | None = None
-    _taught: list[_Attempt] = field(default_factory=list)
-    _logged: dict[str, _Attempt] = field(default_factory=dict)
+    examples: list[tuple[int, Example]] = field(default_factory=list)  # each with its time
+    _named: dict[str, Attempt] = field(default_factory=dict)
+    _unnamed: list[Attempt] = field(default_factory=list)  # from evidence that names no attempt
+    _has_log: bool = False
+    _has_ledger: bool = False  # false for the records of the first two releases
+    _is_rescored: bool = False  # a step has a score that the task's last total did not count
     _end: Record | None = None
+    _unseen: float = 0.0  # of the spend at its end, what no attempt on record accounts for
 
-    def add_evidence(self, update: Update) -> None:
+    def add_evidence(self, update: Update, written_ms: int) -> None:
         self.labels = update.labels or self.labels
         for lesson in update.lessons:
             name = lesson.step or self._name_for(lesson)
             step = self.steps.setdefault(name, Step.of(lesson))
-            if lesson.step and step.tries and lesson.spent is None and not update.example:
-                step.tries[-1] = step.tries[-1]._replace(score=lesson.score)  # a late verdict
-            else:
-                step.add(lesson, update)
-                self._taught.append(_Attempt(name, lesson.agent_id, spent_on(lesson)))
-        if update.example:
-            self._outcome = update.example.success
+            is_unnamed = update.attempt_id is None and not update.example
+            if is_unnamed and lesson.step and step.tries and lesson.spent is None:
+                # So the first two releases told a verdict on a step that had no score.
+                step.tries[-1] = step.tries[-1]._replace(score=lesson.score)
+                continue
+            attempt = self._attempt_in(lesson, name, update.attempt_id)
+            attempt.add_lesson(lesson)
+            attempt.turn = step.add(lesson, update, attempt.turn)
+            self._is_rescored |= lesson.score is not None and update.attempt_id is not None
+        if example := update.example:
+            if example.former_success is not None and self.examples:
+                self.examples.pop()
+            self.examples.append((written_ms, example))
+            if self._end and example.former_success is not None:
+                self._end["score"] = example.success
+            self._is_rescored = False
 
     def _name_for(self, lesson: Lesson) -> object:
         """The first release named no steps, but it marked retries."""
         alike = (name for name, step in self.steps.items() if step.skill == lesson.skill)
         return next(alike, len(self.steps)) if lesson.retry else len(self.steps)
+
+    def _attempt_in(self, lesson: Lesson, step: object, attempt_id: str | None) -> Attempt:
+        new = Attempt(step, lesson.agent_id)
+        if attempt_id is None:
+            self._unnamed.append(new)
+            return new
+        self._has_ledger = True
+        attempt = self._named.get(attempt_id)
+        if lesson.is_revision and (attempt is None or attempt.turn is None):
+            # The run may have begun under a release whose evidence named no attempt.
+            for old in reversed(self._unnamed):
+                if (old.step, old.agent_id) == (step, lesson.agent_id):
+                    if attempt is None:
+                        return old
+                    attempt.turn = old.turn
+                    break
+        return self._named.setdefault(attempt_id, new)
 
     def add_log(self, record: Record) -> None:
         kind, attempt_id = record["kind"], str(record.get("attempt_id"))
@@ -62,37 +86,53 @@ class Account:
             self.labels = {name: str(value) for name, value in labels.items()} or self.labels
         if kind in RUN_ENDS:
             self._end = {name: record.get(name) for name in _KEPT_OF_END}
-        elif kind == "start":
+            total, seen = number_in(record, "spent") or 0.0, sum(self._bills())
+            self._unseen = 0.0 if math.isclose(total, seen) else max(total - seen, 0.0)
+            self._is_rescored = False
+            return
+        is_whole = is_whole_entry(record)
+        if kind == "start" or (is_whole and attempt_id not in self._named):
             step, agent_id = str(record.get("requirement")), str(record.get("agent_id"))
-            self._logged[attempt_id], self._end = _Attempt(step, agent_id), None
-        elif attempt := self._logged.get(attempt_id):
-            attempt.spent = number_in(record, "spent") or number_in(record, "cost", attempt.spent)
-            if kind in ENDINGS and not record.get("late"):
-                attempt.is_wasted = ending_of(record) != "completed"
+            self._named[attempt_id], self._has_log = Attempt(step, agent_id), True
+        if kind == "start":
+            self._end = None
+        if attempt := self._named.get(attempt_id):
+            score = attempt.score
+            attempt.add_log(record)
+            self._is_rescored |= attempt.score != score
+            self._has_ledger |= is_whole
 
     @property
     def status(self) -> str:
         if self._end:
             return str(self._end["kind"])
-        return "open" if self._logged or self._outcome is None else "done"
+        return "open" if self._has_log or not self.examples else "done"
 
     @property
     def score(self) -> float | None:
         """A blocked run has failed. One that is open, canceled or unjudged has no score."""
-        if self.status == "done":
-            return number_in(self._end or {}, "score", self._outcome)
-        return 0.0 if self.status == "blocked" else None
+        if self.status != "done":
+            return 0.0 if self.status == "blocked" else None
+        kept = [turns[-1] for turns in self._turns()]
+        if self._is_rescored and all(each.score is not None for each in kept):
+            total = sum(each.weight * (each.score or 0.0) for each in kept)
+            return total / sum(each.weight for each in kept)
+        outcome = self.examples[-1][1].success if self.examples else None
+        return number_in(self._end or {}, "score", outcome)
 
     @property
     def spend(self) -> float | None:
-        """The run's own total has the judge's fees too, but not a bill that came after its end."""
-        bills = [each.spent for each in self._attempts() if each.spent is not None]
-        total = number_in(self._end or {}, "spent") or 0.0
-        return max(sum(bills), total) if bills or total else None
+        bills, total = self._bills(), number_in(self._end or {}, "spent") or 0.0
+        if not (bills or total):
+            return None
+        # With no ledger, only the run's total has every fee, and only the attempts a late bill.
+        return sum(bills) + self._unseen if self._has_ledger else max(sum(bills), total)
 
     @property
     def estimated(self) -> float:
-        """The part of the spend for which no bill had come when the run ended."""
+        """The part of the spend for which no bill has come."""
+        if self._has_ledger:
+            return sum(each.estimated for each in self._attempts())
         total, billed = (number_in(self._end or {}, name) for name in ("spent", "billed"))
         return 0.0 if total is None or billed is None else total - billed
 
@@ -104,27 +144,54 @@ class Account:
 
     @property
     def moves(self) -> int:
-        turns = _by_step(self._attempts())
-        return sum(a.agent_id != b.agent_id for each in turns for a, b in pairwise(each))
+        return sum(a.agent_id != b.agent_id for each in self._turns() for a, b in pairwise(each))
 
     @property
     def waste(self) -> float:
-        return sum(each.spent or 0.0 for each in self._attempts() if each.is_wasted)
-
-    def _attempts(self) -> Collection[_Attempt]:
         """With no log, an attempt is known to be wasted only by another that follows it."""
-        return self._logged.values() or [
-            replace(each, is_wasted=each is not turns[-1])
-            for turns in _by_step(self._taught)
+        return sum(
+            each.spent or 0.0
+            for turns in self._turns()
             for each in turns
-        ]
+            if (each is not turns[-1] if each.is_wasted is None else each.is_wasted)
+        )
+
+    def _attempts(self) -> list[Attempt]:
+        """Evidence that names no attempt tells of the same ones as the log, if there is a log."""
+        return [*(() if self._has_log else self._unnamed), *self._named.values()]
+
+    def _bills(self) -> list[float]:
+        return [each.spent for each in self._attempts() if each.spent is not None]
+
+    def _turns(self) -> Iterable[list[Attempt]]:
+        turns = defaultdict(list)
+        for attempt in self._attempts():
+            turns[attempt.step].append(attempt)
+        return turns.values()
 
 
-def _by_step(attempts: Iterable[_Attempt]) -> Iterable[list[_Attempt]]:
-    turns = defaultdict(list)
-    for attempt in attempts:
-        turns[attempt.step].append(attempt)
-    return turns.values()
+class TaskAccounts:
+    """The accounts under one task id. A trace names no run, so it goes to the next one heard of."""
+
+    def __init__(self) -> None:
+        self._by_run: dict[str, Account] = {}
+        self._traced: Account | None = None
+
+    def add_trace(self, labels: Mapping[str, str], written_ms: int) -> None:
+        traced = self._traced = self._traced or Account(written_ms, written_ms)
+        traced.labels, traced.last_ms = labels or traced.labels, max(traced.last_ms, written_ms)
+
+    def of_run(self, run_id: object, written_ms: int) -> Account:
+        traced, self._traced = self._traced or Account(written_ms, written_ms), None
+        account = self._by_run.setdefault(str(run_id or ""), traced)
+        account.labels = traced.labels or account.labels
+        account.last_ms = max(account.last_ms, traced.last_ms, written_ms)
+        return account
+
+    def closed(self) -> Collection[Account]:
+        if self._traced:
+            self.of_run(next(reversed(self._by_run), ""), self._traced.last_ms)
+        return self._by_run.values()
 
 
 def totals(accounts: Collection[Account]) -> Json:

@@ -7,6 +7,7 @@ from itertools import count
 from typing import NamedTuple
 
 from ...learning.update import Lesson, Update
+from .attempts import spent_on
 
 
 class Try(NamedTuple):
@@ -29,18 +30,22 @@ class Step:
     def of(cls, lesson: Lesson) -> "Step":
         return cls(lesson.skill, lesson.size, frozenset(lesson.tags))
 
-    def add(self, lesson: Lesson, update: Update) -> None:
+    def add(self, lesson: Lesson, update: Update, turn: int | None = None) -> int:
+        """Count a try, or revise the one at `turn`. Returns its turn."""
         # An attempt that was cut short has less than full weight, and so has a share of an outcome.
         score = lesson.score if lesson.weight == 1 or update.example else None
+        if turn is None:
+            turn = len(self.tries)
+            self.tries.append(Try(lesson.agent_id, None, None, update.propensity))
+        was = self.tries[turn]
+        score = was.score if score is None else score
         cost = None if score is None else spent_on(lesson)
         if lesson.cost and lesson.cost.amount is not None:
             cost = lesson.cost.amount
-        self.tries.append(Try(lesson.agent_id, score, cost, update.propensity))
-
-
-def spent_on(lesson: Lesson) -> float | None:
-    """With no bill it is the run's estimate, and an estimate of nothing means no price at all."""
-    return lesson.spent if lesson.cost else lesson.spent or None
+        elif lesson.score is not None and was.cost is not None:
+            cost = was.cost
+        self.tries[turn] = was._replace(score=score, cost=cost)
+        return turn
 
 
 class StepSample:

@@ -112,6 +112,7 @@ class Learner:
         due = []
         for lesson in lessons:
             self._add(lesson)
+            self._results_seen.setdefault(lesson.skill, 0)  # a late bill may be its first news
             due += [] if lesson.is_revision else self._count(lesson.skill)
         changed = {lesson.agent_id for lesson in lessons}
         for agent_id in changed:

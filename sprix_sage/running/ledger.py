@@ -52,7 +52,7 @@ class Ledger:
         self._unscored = set(self.steps)
         self._at_step: dict[str, list[str]] = {}
         # Exact sums over the ended attempts, which are the same in whatever order they ended.
-        self._billed = self._estimated = Fraction(0)
+        self._billed = self._estimated = self._weighted_scores = Fraction(0)
         for attempt in attempts:
             self._check(attempt)
             self.store(attempt)
@@ -119,8 +119,13 @@ class Ledger:
 
     def _count(self, attempt: Attempt, sign: int) -> None:
         billed, estimated = self.spend_of(attempt)
-        self._billed += Fraction(sign * billed)
-        self._estimated += Fraction(sign * estimated)
+        if billed:
+            self._billed += Fraction(sign * billed)
+        if estimated:
+            self._estimated += Fraction(sign * estimated)
+        if attempt.ending is Ending.COMPLETED and attempt.score:
+            weight = self.steps[attempt.requirement].weight
+            self._weighted_scores += Fraction(sign * weight * attempt.score)
 
     def add_steps(self, steps: Sequence[Requirement]) -> None:
         self.task = replace(self.task, requirements=(*self.task.requirements, *steps))
@@ -212,8 +217,7 @@ class Ledger:
         """The weighted mean of the steps' scores, if every one has a score."""
         if self._unscored:
             return None
-        total = sum(s.weight * (self.completed[s.name].score or 0.0) for s in self.steps.values())
-        return min(total / sum(step.weight for step in self.steps.values()), 1.0)
+        return min(float(self._weighted_scores) / self.total_weight, 1.0)
 
     def start_of(self, attempt: Attempt) -> Start:
         """The action behind an attempt that has not ended."""

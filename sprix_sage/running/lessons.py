@@ -45,10 +45,10 @@ class Lessons:
                 after, news, amended(revision, score=lesson.score, former_score=taught.score)
             )
 
-    def outcome(self, score: float | None, former: float | None = None) -> None:
-        """How the task turned out, or how it did after all, if `former` is what was taught."""
+    def outcome(self, score: float | None, former: float | None = None, by: str = "") -> None:
+        """How the task turned out or, if `former` was taught, what news of attempt `by` made it."""
         if score is not None and (update := self._plan.outcome(score, former)):
-            news = "#done" if former is None else f"#done:{former!r}:{score!r}"
+            news = "#done" if former is None else f"#done:{by}"
             run_id = self._ledger.run_id
             key = f"{run_id}{self._ledger.task.task_id}{news}"
             self._outbox.teach(key, amended(update, run_id=run_id))

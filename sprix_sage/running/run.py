@@ -107,12 +107,12 @@ class TaskRun:
         if not isinstance(event, Event):
             checks.refuse("event", "a Progress, Waiting, Completed or Failed", event)
         self._require_pool()
-        self._engine.report(event, checks.signed(now_ms, "now_ms"))
+        self._engine.books.report(event, checks.signed(now_ms, "now_ms"))
         self._changed(is_certain=False)
 
     def _require_pool(self) -> None:
         """A run may be restored without its pool to be read or given verdicts, but not to spend."""
-        if self._lacks_pool and not self._engine.is_over:
+        if self._lacks_pool and not self._engine.books.is_over:
             raise InputError(f"{self._name} was saved with a pool, so from_dict needs pool=")
 
     # Steering it
@@ -135,17 +135,17 @@ class TaskRun:
     def cancel(self, reason: str = "canceled") -> None:
         """Give the task up, with no blame on any agent. The next `advance` cancels its attempts."""
         checks.text(reason, "reason")
-        if not self._engine.is_over and self._engine.cancel_reason is None:
-            self._engine.cancel(reason)
+        if not self._engine.books.is_over and self._engine.books.cancel_reason is None:
+            self._engine.books.cancel(reason)
             self._changed()
 
     def add_steps(self, requirements: Iterable[Requirement]) -> None:
         """Add steps, which may depend on any others. A run that was done goes on."""
         steps = checks.each(nested(Requirement), MAX_STEPS)(requirements, "requirements")
-        if self._engine.cancel_reason is not None:
+        if self._engine.books.cancel_reason is not None:
             raise InputError(f"{self._name} has been canceled, so it takes no more steps")
         if steps:
-            self._engine.add_steps(steps)
+            self._engine.books.add_steps(steps)
             self._changed()
 
     def retry(self) -> None:
@@ -164,12 +164,12 @@ class TaskRun:
         if step not in ledger.completed:
             raise InputError(f"the step {step!r} of {self._name} is open, so it takes no verdict")
         if is_new := ledger.completed[step].late_verdict is None:
-            self._engine.record_verdict(ledger.completed[step], score)
+            self._engine.books.record_verdict(ledger.completed[step], score)
         self._changed(is_certain=is_new)
         return is_new
 
     def _changed(self, is_certain: bool = True) -> None:
-        self._engine.changes += is_certain
+        self._engine.books.changes += is_certain
         if self._wake:
             self._wake()
         self._engine.outbox.deliver()
@@ -193,7 +193,7 @@ class TaskRun:
         """Keep a delivery, and stop its agent's clock, until a `Completed` brings its score."""
         if not isinstance(event, Completed):
             checks.refuse("event", "a Completed", event)
-        self._engine.await_verdict(event, checks.signed(now_ms, "now_ms"))
+        self._engine.books.await_verdict(event, checks.signed(now_ms, "now_ms"))
         self._changed(is_certain=False)
 
     def reset_silence(self, attempt_id: str, now_ms: float, delay_ms: float | None = 0.0) -> None:
@@ -205,15 +205,15 @@ class TaskRun:
         now_ms = checks.signed(now_ms, "now_ms")
         delay_ms = checks.optional(checks.amount)(delay_ms, "delay_ms")
         if attempt.phase is Phase.WORKING:
-            self._engine.tick(now_ms)
+            self._engine.books.tick(now_ms)
             ledger.restart_clock(attempt, delay_ms)
-            self._engine.changes += 1
+            self._engine.books.changes += 1
 
     def abandon(self, attempt_id: str) -> None:
         """End an attempt that the caller cannot follow any more. It uses up no attempt."""
         attempt = self._engine.ledger.find(attempt_id)
         if attempt.is_open:
-            self._engine.end(attempt, Ending.DROPPED, "lost")
+            self._engine.books.end(attempt, Ending.DROPPED, "lost")
             self._changed()
 
     @contextmanager

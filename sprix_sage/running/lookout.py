@@ -1,0 +1,65 @@
+"""What comes with no event: stalls, overruns, limits that are reached, and changes of roster."""
+
+from ..core import Core
+from ..model.value import amended
+from . import watch
+from .attempt import Attempt
+from .books import Books
+from .endings import Ending
+
+
+class Lookout:
+    """What it stops is no choice of the run's, so it waits for no decision and no approval."""
+
+    def __init__(self, core: Core, books: Books, roster_digest: str) -> None:
+        self._core, self._books, self._ledger = core, books, books.ledger
+        self.roster_digest = roster_digest  # as it was last looked at
+
+    def notice_roster(self) -> bool:
+        """Stop work that has lost a permission, and say whether any change could matter."""
+        ledger, roster = self._ledger, self._core.roster
+        with self._core.lock:
+            digest, earlier = roster.digest(), self.roster_digest
+            if digest == earlier:
+                return False
+            changed, self.roster_digest = roster.changed_since(earlier), digest
+            agents = {a.agent_id: roster.agents.get(a.agent_id) for a in ledger.live.values()}
+        owner_id = self._books.plan.owner_id or self._core.incumbent_id
+        if changed is not None and not watch.could_matter(changed, ledger, owner_id):
+            return False
+        self._books.news.hear()
+        for attempt in self._open():
+            if watch.has_lost_permission(attempt, agents[attempt.agent_id], ledger):
+                self._books.end(attempt, Ending.DROPPED, "permission revoked")
+        return True
+
+    def notice_attempts(self) -> None:
+        books, ledger = self._books, self._ledger
+        limit = self.hard_limit(for_starts=False)
+        unsent = set(books.outbox.unsent)
+        for attempt in self._open():
+            if reason := limit or self._overrun_by(attempt):
+                books.end(attempt, Ending.STOPPED, reason)
+            elif attempt.attempt_id in unsent:
+                continue
+            elif watch.stalls_at(attempt, books.options) <= ledger.now_ms:
+                books.end(amended(attempt, has_stalled=True), Ending.LOST, "stalled")
+            elif watch.is_overrunning(attempt, ledger.now_ms):
+                ledger.store(watch.reviewed(attempt, ledger.now_ms))
+                books.news.hear()
+
+    def hard_limit(self, for_starts: bool) -> str | None:
+        is_hard = self._books.options.stop_at_limits
+        return watch.hard_limit(self._ledger, for_starts) if is_hard else None
+
+    def _overrun_by(self, attempt: Attempt) -> str | None:
+        """A limit stops work only for that work's own overrun."""
+        account = self._books.admission.account
+        if not watch.is_past_its_reservation(attempt, self._books.options):
+            return None
+        if self._ledger.is_overdrawn:
+            return watch.budget_spent(self._ledger)
+        return "the pool is spent" if account and account.is_overdrawn else None
+
+    def _open(self) -> list[Attempt]:
+        return [attempt for attempt in self._ledger.live.values() if attempt.is_open]

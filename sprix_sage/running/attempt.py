@@ -189,8 +189,10 @@ class Attempt(Value):
             confirms = not isinstance(event, Progress) and self.cost_fraction != 1.0
             return {"cost_fraction": 1.0} if confirms else {}
         done: float | None = 1.0  # a bill that comes with the end, or after it, is for all the work
-        if isinstance(event, Progress) and (self.is_open or event.fraction is not None):
+        if isinstance(event, Progress) and self.is_open:
             done = self.fraction if event.fraction is None else event.fraction
+        elif isinstance(event, Progress) and event.fraction is not None:  # it was overtaken
+            done = 1.0 if self.cost_fraction == 1.0 else event.fraction
         return {"cost": event.cost, "cost_fraction": done, "cost_ms": now_ms - self.started_ms}
 
     def _is_stale(self, event: Event) -> bool:
@@ -205,17 +207,11 @@ class Attempt(Value):
         is_new = output is not None and output != self.output
         return {"output": output, "is_judged": False} if is_new else {}
 
-    def _verdict(self, score: float | None, output: Any) -> dict[str, Any]:
-        """The judge is paid once for an output, however often its verdict is told."""
+    def _verdict(self, score: float | None, output: Any, is_new: bool = True) -> dict[str, Any]:
         if score is None:
             return {}
-        is_repeat = self.is_judged and not self._output(output) and score == self.quality
         is_judged = output is not None or self.output is not None
-        return {
-            "quality": score,
-            "is_judged": is_judged,
-            "verdicts": self.verdicts + (not is_repeat),
-        }
+        return {"quality": score, "is_judged": is_judged, "verdicts": self.verdicts + is_new}
 
     def _progress(self, event: Progress, now_ms: float) -> dict[str, Any]:
         news = self._output(event.output)
@@ -230,8 +226,10 @@ class Attempt(Value):
         if isinstance(event, Failed):
             reason = event.reason[:LONGEST_REASON]
             return news | {"ending": Ending(event.cause), "reason": reason, "has_result": False}
+        # A result that is its last draft, with that draft's score, costs no second fee.
+        is_new = bool(news) or not self.is_judged or event.score != self.quality
         news |= {"ending": Ending.COMPLETED, "fraction": 1.0, "has_result": True, "quality": None}
-        news |= self._verdict(event.score, event.output)
+        news |= self._verdict(event.score, event.output, is_new)
         if event.score is not None and event.score < pass_mark:
             news |= {"ending": Ending.WORK, "reason": f"scored {event.score:g}"}
         return news

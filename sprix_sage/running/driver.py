@@ -340,6 +340,7 @@ class _Driver:
         if self._is_closing and isinstance(event, Failed):
             self._report(Progress(event.attempt_id, cost=event.cost, output=event.output))
             self._run.abandon(event.attempt_id)
+            self._report(event)  # now that it has ended, this only makes its cost final
         elif self._judge and isinstance(event, Completed):
             self._run.await_verdict(event, _now_ms())
         elif self._judge and isinstance(event, Progress):

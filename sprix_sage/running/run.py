@@ -106,13 +106,13 @@ class TaskRun:
         """Count an event. A repeated one is ignored, and a late one revises the bill."""
         if not isinstance(event, Event):
             checks.refuse("event", "a Progress, Waiting, Completed or Failed", event)
-        self._require_pool()
+        self._require_pool(has_bill=getattr(event, "cost", None) is not None)
         self._engine.books.report(event, checks.signed(now_ms, "now_ms"))
         self._changed(is_certain=False)
 
-    def _require_pool(self) -> None:
+    def _require_pool(self, has_bill: bool = False) -> None:
         """A run may be restored without its pool to be read or given verdicts, but not to spend."""
-        if self._lacks_pool and not self._engine.books.is_over:
+        if self._lacks_pool and (has_bill or not self._engine.books.is_over):
             raise InputError(f"{self._name} was saved with a pool, so from_dict needs pool=")
 
     # Steering it
@@ -193,6 +193,7 @@ class TaskRun:
         """Keep a delivery, and stop its agent's clock, until a `Completed` brings its score."""
         if not isinstance(event, Completed):
             checks.refuse("event", "a Completed", event)
+        self._require_pool(has_bill=event.cost is not None)
         self._engine.books.await_verdict(event, checks.signed(now_ms, "now_ms"))
         self._changed(is_certain=False)
 
@@ -213,6 +214,7 @@ class TaskRun:
         """End an attempt that the caller cannot follow any more. It uses up no attempt."""
         attempt = self._engine.ledger.find(attempt_id)
         if attempt.is_open:
+            self._require_pool()
             self._engine.books.end(attempt, Ending.DROPPED, "lost")
             self._changed()
 

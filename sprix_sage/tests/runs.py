@@ -2,11 +2,15 @@
 
 import heapq
 import itertools
+import json
 from collections import Counter
 
 from sprix_sage import Cancel, Completed, Requirement, SAGERouter, Start, Task, TaskRun
 
 from .cases import coder, one_step, through_json
+
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
 
 
 class CountingRouter(SAGERouter):
@@ -56,6 +60,11 @@ def restored(router, run, **hooks):
     return TaskRun.from_dict(router, through_json(run.to_dict()), **hooks)
 
 
+def anonymous(data, run):
+    """JSON data with the run's random id masked, so that twins can be compared."""
+    return json.loads(json.dumps(data).replace(run.run_id, "run"))
+
+
 def takes_a_second(start, now_ms):
     return [(1000, Completed(start.attempt_id, 0.9))]
 
@@ -73,7 +82,7 @@ class Clock:
     def add(self, run, at_ms=0):
         heapq.heappush(self._due, (at_ms, next(self._order), run, None, False))
 
-    def play(self, *runs, until_ms=3_600_000):
+    def play(self, *runs, until_ms=HOUR_MS):
         for run in runs:
             self.add(run, self.now_ms)
         while self._due and self._due[0][0] <= until_ms:

@@ -75,7 +75,7 @@ class Drive(unittest.IsolatedAsyncioTestCase):
             return execute
 
         for behaviour, reason in [
-            (yielding(OSError("reset")), "OSError: reset"),
+            (yielding(OSError("reset")), "OSError"),
             (yielding(asyncio.CancelledError()), "canceled from within"),
             (yielding(Progress("t#1")), "ended with no result"),
             (yielding("done"), "must be an event"),

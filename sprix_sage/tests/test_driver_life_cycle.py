@@ -199,7 +199,8 @@ class Faults(unittest.IsolatedAsyncioTestCase):
 
         for fee, expected in ((0.001, ["draft", "final"]), (50, ["final"])):
             judged = []
-            await soon(drive(TaskRun(pair(), one_step(), judge_cost=fee), execute, judge))
+            run = TaskRun(pair(), one_step(), judge_cost=fee, max_attempts=1)
+            await soon(drive(run, execute, judge))
             self.assertEqual(judged, expected)
 
     async def test_a_save_that_fails_starts_nothing_and_is_not_tried_again(self):

@@ -26,7 +26,7 @@ FLEETS, RUNS_EACH = 20, 8
 MOST_TURNS = 20_000  # far more than any fleet here needs, so reaching it means a loop
 DEAREST = 0.06  # the most that one attempt bills
 ACCEPTABLE = 0.25
-CAUSES = ["work", "busy", "unreachable", "lost", "caller"]
+CAUSES = ["work", "refused", "busy", "unreachable", "lost", "caller"]
 
 
 class Fleet:
@@ -39,6 +39,7 @@ class Fleet:
         self.pool = rng.choice([None, BudgetPool(rng.uniform(0.2, 1.5))])
         self.now, self.due, self.order, self.seen = 0.0, [], itertools.count(), Counter()
         self.runs, self.live, self.outputs, self.alarms, self.is_hard = {}, {}, {}, {}, {}
+        self.reserved, self.billed = {}, Counter()
         for name in (f"t{n}" for n in range(RUNS_EACH)):
             task = replace(random_task(rng, rng.randint(1, 3)), task_id=name)
             task = replace(task, deadline_ms=4 * task.deadline_ms)
@@ -51,9 +52,13 @@ class Fleet:
             self.is_hard[name], self.outputs[name] = rng.random() < 0.4, {}
             options = {"stall_after_ms": 900, "accept_score": ACCEPTABLE, "pool": self.pool}
             self.runs[name] = TaskRun(
-                self.router, task, stop_at_limits=self.is_hard[name], **options
+                self.router, task, stop_at_limits=self.is_hard[name], log=self.log, **options
             )
             self.later(rng.uniform(0, 1000), name, "begin")
+
+    def log(self, record):
+        if record["kind"] == "start":
+            self.reserved[record["attempt_id"]] = record["reserved"]
 
     def new_agent(self, agent_id):
         return replace(random_agent(self.rng, agent_id), max_concurrent=self.seats[agent_id])
@@ -100,7 +105,7 @@ class Fleet:
             run.retry()
             self.seen["retried"] += 1
         if rng.random() < 0.06:
-            self.runs[name] = restored(self.router, run, pool=self.pool)
+            self.runs[name] = restored(self.router, run, pool=self.pool, log=self.log)
 
     def is_permitted(self, start):
         task = self.runs[start.task_id].task
@@ -117,6 +122,7 @@ class Fleet:
                 self.seen[" ".join(action.reason.split()[:2])] += 1
                 continue
             self.live[action.attempt_id] = action
+            test.assertTrue(not self.is_hard[name] or run.spent.total <= run.task.budget + 1e-6)
             test.assertNotIn(action.requirement, self.outputs[name])
             test.assertLessEqual(action.inputs.items(), self.outputs[name].items())
             test.assertTrue(pool is None or pool.spent + pool.reserved <= pool.limit + 1e-6)
@@ -128,16 +134,19 @@ class Fleet:
         for agent_id, held in Counter(start.agent_id for start in self.live.values()).items():
             test.assertLessEqual(held, self.seats[agent_id] or RUNS_EACH)
         if own and self.is_hard[name]:
-            test.assertLessEqual(run.spent.total, run.task.budget + 1e-6)
+            test.assertLessEqual(run.spent.billed, run.task.budget + 1e-6)
             test.assertLess(run.state.elapsed_ms, run.task.deadline_ms)
-        test.assertTrue(not own or pool is None or pool.spent <= pool.limit + 1e-6)
+        if pool and pool.spent + pool.reserved > pool.limit + 1e-6:
+            for start in own:  # only work that has not run away may go on
+                allowed = self.reserved[start.attempt_id] * (1 if self.is_hard[name] else 2)
+                test.assertLessEqual(self.billed[start.attempt_id], allowed + 1e-6)
         self.seen["queued"] += run.status == "running" and not own
 
     def script(self, attempt_id):
         rng, cost, fate = self.rng, self.rng.uniform(0, DEAREST), self.rng.random()
         cause = rng.choice(CAUSES) if fate < 0.3 else None
         self.seen[cause] += 1
-        if cause in ("busy", "unreachable"):
+        if cause in ("refused", "busy", "unreachable"):
             yield 5, Failed(attempt_id, "no", cause=cause, retry_after_ms=rng.choice([None, 300]))
             return
         yield 200, Progress(attempt_id, 0.4, rng.choice([None, rng.random()]), 0.4 * cost, "draft")
@@ -153,6 +162,8 @@ class Fleet:
 
     def report(self, name, event):
         self.runs[name].report(event, self.now)
+        if isinstance(event, Progress):
+            self.billed[event.attempt_id] = event.cost
         if isinstance(event, (Completed, Failed)):
             start = self.live.pop(event.attempt_id, None)
             if start and isinstance(event, Completed) and event.score >= ACCEPTABLE:

@@ -50,11 +50,11 @@ class Basics(unittest.TestCase):
 
     def actions_when_judged_at(self, quality):
         """Ask at every tenth of the work, whoever holds the step."""
-        run, actions, now_ms = TaskRun(pair(), one_step()), [], 0
+        run, actions, now_ms = TaskRun(pair(), one_step(), accept_score=0), [], 0
         while run.status != "done":
             actions += run.advance(now_ms)
             (start,) = run.open_attempts
-            done, now_ms = run.state.inflight["code"].fraction + 0.1, now_ms + 100
+            done, now_ms = (run.state.inflight["code"].fraction or 0) + 0.1, now_ms + 100
             if done < 1:
                 run.report(Progress(start.attempt_id, done, quality, output=start.agent_id), now_ms)
             else:
@@ -78,10 +78,11 @@ class Basics(unittest.TestCase):
             run.report(Progress(run.open_attempts[0].attempt_id, 0.2 + now_ms / 100, 0), now_ms)
         self.assertEqual(moves, 3)
 
-    def test_unknown_progress_is_judged_by_the_time_that_has_passed(self):
+    def test_unknown_progress_is_charged_by_the_time_that_has_passed(self):
         run, _ = started()
         run.advance(550)
-        self.assertAlmostEqual(run.state.inflight["code"].fraction, 0.5, delta=0.05)
+        progress = run.state.inflight["code"]
+        self.assertEqual((progress.fraction, progress.elapsed_ms), (None, 550))
         self.assertAlmostEqual(run.state.spent, 0.55)
 
 
@@ -93,6 +94,7 @@ class Failures(unittest.TestCase):
             None,
         ):
             router = pair()
+            before = router.trust("a").mean
             run, attempt = started(router, stall_after_ms=500, accept_score=0.5)
             run.report(event or Progress(attempt, output="half"), 100)
             self.assertEqual(run.wake_at_ms, None if event else 600)
@@ -100,7 +102,7 @@ class Failures(unittest.TestCase):
             self.assertEqual(cancels, [] if event else [Cancel(attempt, "a", "stalled")])
             self.assertEqual((start.agent_id, start.partial), ("b", "half"))
             self.assertEqual(list(run.state.past_attempts.get("code", ())), ["a"] * bool(event))
-            self.assertEqual(router.trust("a").mean < 0.75, bool(event))
+            self.assertEqual(router.trust("a").mean < before, bool(event))
 
     def test_a_lone_agent_is_retried_up_to_the_limit(self):
         run = TaskRun(SAGERouter([coder("a", 0.9)]), one_step(), max_attempts=2)
@@ -156,10 +158,12 @@ class Events(unittest.TestCase):
         router = pair()
         run, first = started(router, stall_after_ms=10)
         _, second = run.advance(10)
-        learned = router.export_state()
+        trust = router.trust("a")
         run.report(Completed(first, 1.0, 7, "late"), 10)
         self.assertEqual((run.open_attempts, run.outputs, run.state.spent), ((second,), {}, 7))
-        self.assertEqual(router.export_state(), learned)
+        self.assertEqual(router.trust("a"), trust)
+        self.assertGreater(router.evaluate(one_step(), {"code": "a"}).cost, 2)
+        pair().restore_state(through_json(router.export_state()))
 
     def test_waiting_is_no_stall_and_its_time_is_not_held_against_the_agent(self):
         router = pair()

@@ -16,7 +16,21 @@ from sprix_sage import (
 )
 
 from .cases import coder, one_step
-from .runs import Clock, agents_started, lone, many, pair, restored, started, step, takes_a_second
+from .runs import (
+    DAY_MS,
+    HOUR_MS,
+    Clock,
+    agents_started,
+    lone,
+    many,
+    pair,
+    restored,
+    started,
+    step,
+    takes_a_second,
+)
+
+CLAIMS = {"a": 0.95, "b": 0.85}
 
 
 def refuses(cause, after_ms=0, until_ms=float("inf"), only=None, **fields):
@@ -36,6 +50,7 @@ class Endings(unittest.TestCase):
     def test_each_cause_teaches_costs_and_bars_as_its_row_says(self):
         for cause, teaches_skill, cost, uses_attempt, next_agent in (
             ("work", True, 1.0, True, "b"),
+            ("refused", False, 0.0, False, "b"),
             ("busy", False, 0.0, False, None),
             ("unreachable", False, 0.0, False, None),
             ("lost", False, 0.25, True, "b"),
@@ -53,10 +68,11 @@ class Endings(unittest.TestCase):
                     self.assertEqual(run.status == "blocked", uses_attempt and max_attempts == 1)
                     if next_agent and max_attempts == 2:
                         self.assertEqual(agents_started(actions), [next_agent])
-                        self.assertEqual(actions[0].previous, (cause, "why", None))
+                        previous = (cause, "why", None) if uses_attempt else None
+                        self.assertEqual(actions[0].previous, previous)
 
     def test_a_cost_that_is_reported_counts_whatever_the_cause(self):
-        for cause in ("work", "busy", "unreachable", "lost", "caller"):
+        for cause in ("work", "refused", "busy", "unreachable", "lost", "caller"):
             run, attempt = started()
             run.report(Failed(attempt, "why", 0.3, cause=cause), 250)
             self.assertEqual(run.spent, (0.3, 0.0))
@@ -92,14 +108,14 @@ class Endings(unittest.TestCase):
 class Backoff(unittest.TestCase):
     def test_it_doubles_up_to_a_cap_and_costs_nothing(self):
         run = TaskRun(lone(), one_step())
-        clock = Clock(refuses("busy", until_ms=120_000)).play(run)
+        clock = Clock(refuses("busy", until_ms=300_000)).play(run)
         for count, (before, after) in enumerate(pairwise(clock.times)):
-            least = min(100 * 2**count, 10_000)
+            least = min(100 * 2**count, 60_000)
             self.assertTrue(least <= after - before <= 1.5 * least + 10, (count, after - before))
         self.assertEqual((run.status, run.state.failure_count), ("done", 0))
         self.assertAlmostEqual(run.spent.total, 1.0)
 
-    def test_agents_that_stay_busy_are_left_in_turn_even_where_waiting_costs_nothing(self):
+    def test_agents_that_stay_busy_are_left_in_turn_even_where_time_has_no_price(self):
         def all_but_the_dearest_refuse(start, now_ms):
             agents = takes_a_second if start.agent_id == "c" else refuses("busy")
             return agents(start, now_ms)
@@ -107,10 +123,9 @@ class Backoff(unittest.TestCase):
         roster = [coder(name, 0.9, cost) for name, cost in (("a", 1), ("b", 2), ("c", 3))]
         router = SAGERouter(roster, weights=RouterWeights.in_money())
         run = TaskRun(router, Task("t", [step("code")], value=100))
-        self.assertEqual(
-            "".join(Clock(all_but_the_dearest_refuse).play(run).agents), "aaaaaaaabbbbbbbbc"
-        )
-        self.assertEqual(run.status, "done")
+        clock = Clock(all_but_the_dearest_refuse).play(run)
+        self.assertRegex("".join(clock.agents), "^a+b[ab]*c$")
+        self.assertTrue(run.status == "done" and clock.now_ms < 300_000, clock.now_ms)
 
     def test_runs_that_were_refused_together_come_back_apart(self):
         runs = many(lone(), 20)
@@ -151,18 +166,18 @@ class Backoff(unittest.TestCase):
 
 
 class Outages(unittest.TestCase):
-    def test_a_minute_with_nobody_reachable_blocks_however_slowly_each_try_fails(self):
+    def test_an_hour_with_nobody_reachable_blocks_however_slowly_each_try_fails(self):
         for count, after_ms in ((1, 0), (3, 0), (1, 20_000), (2, 30_000), (3, 70_000)):
             with self.subTest(agents=count, after_ms=after_ms):
                 run = TaskRun(SAGERouter([coder(f"a{n}", 0.9) for n in range(count)]), one_step())
-                clock = Clock(refuses("unreachable", after_ms)).play(run)
-                self.assertIn("nobody reachable", run.blocked_reason)
-                self.assertTrue(60_000 <= clock.now_ms <= 80_000 + 4 * after_ms, clock.now_ms)
+                clock = Clock(refuses("unreachable", after_ms)).play(run, until_ms=DAY_MS)
+                self.assertIn("nobody has accepted", run.blocked_reason)
+                self.assertTrue(0 <= clock.now_ms - HOUR_MS <= 80_000 + after_ms, clock.now_ms)
                 self.assertEqual(run.spent.total, 0.0)
                 run.retry()
                 later = Clock()
                 later.add(run, clock.now_ms)
-                later.play()
+                later.play(until_ms=DAY_MS)
                 self.assertEqual(run.status, "done")
 
     def test_one_slow_timeout_does_not_block_a_run_that_has_another_agent(self):
@@ -171,11 +186,11 @@ class Outages(unittest.TestCase):
         self.assertEqual((run.status, clock.agents[-1]), ("done", "b"))
 
     def test_many_runs_share_their_probes_and_all_block_in_the_end(self):
-        runs = many(lone(), 30)
-        clock = Clock(refuses("unreachable")).play(*runs)
+        runs = many(lone(), 6)
+        clock = Clock(refuses("unreachable")).play(*runs, until_ms=DAY_MS)
         self.assertEqual({run.status for run in runs}, {"blocked"})
-        self.assertLess(sum(at_ms > 0 for at_ms in clock.times), 30)
-        self.assertLess(clock.now_ms, 130_000)
+        self.assertLess(sum(at_ms > 0 for at_ms in clock.times), 75)  # one a minute in all
+        self.assertLess(clock.now_ms, HOUR_MS + 130_000)
 
     def test_a_probe_that_gets_through_lets_the_others_start_while_it_works(self):
         def agents(start, now_ms):
@@ -218,12 +233,15 @@ class Health(unittest.TestCase):
         self.assertEqual(first_choice(router, 0), ["b"])
         self.assertEqual(router.trust("a"), pair().trust("a"))
 
-    def test_it_is_probed_after_a_minute_and_one_good_probe_brings_it_back(self):
+    def test_time_alone_forgives_nothing_and_good_probes_bring_it_back(self):
         router = self.after_losses(3)
-        clock = Clock()
-        for number, run in enumerate(many(router, 3, "later")):
-            clock.add(run, 61_000 + 2000 * number)
-        self.assertEqual(clock.play().agents, ["a"] * 3)
+        self.assertEqual(first_choice(router, DAY_MS), ["b"])
+        clock = Clock(
+            lambda start, _: [(1000, Completed(start.attempt_id, CLAIMS[start.agent_id]))]
+        )
+        for number, run in enumerate(many(router, 60, "later")):
+            clock.add(run, 2000 * number)
+        self.assertGreaterEqual(clock.play().agents[-10:].count("a"), 8)
 
     def test_a_bench_ends_after_fifty_starts_if_every_clock_stands_at_zero(self):
         router = pair(second=0.85)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sprix_sage import Agent, Bid, Completed, Failed, Quote, SAGERouter, Task, TaskRun
 
 from .cases import coder
-from .runs import Clock, agents_started, chain, fan, lone, pair, restored, step
+from .runs import Clock, agents_started, anonymous, chain, fan, lone, pair, restored, step
 
 LONG = 60
 
@@ -53,7 +53,8 @@ class Scale(unittest.TestCase):
         finish(original, LONG)
         for _ in range(LONG // 5):
             finish(copy := restored(router, copy), 5)
-        self.assertEqual(copy.to_dict() | {"revision": 0}, original.to_dict() | {"revision": 0})
+        saves = [anonymous(run.to_dict() | {"revision": 0}, run) for run in (copy, original)]
+        self.assertEqual(*saves)
 
 
 class Promises(unittest.TestCase):

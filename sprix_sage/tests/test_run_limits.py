@@ -56,10 +56,12 @@ class SoftLimits(unittest.TestCase):
             self.assertEqual(run.advance(10 * count), ())
         self.assertEqual(router.routes, 1)
 
-    def test_with_nobody_else_a_soft_limit_stops_nothing(self):
-        run, attempt = started(lone(), one_step(budget=2, deadline_ms=2000))
-        run.report(Progress(attempt, 0.5, cost=9), 9000)
+    def test_with_nobody_else_a_soft_limit_stops_nothing_but_a_runaway(self):
+        run, attempt = started(lone(), one_step(budget=1.5, deadline_ms=2000))
+        run.report(Progress(attempt, 0.1, cost=1.9), 9000)
         self.assertEqual((run.advance(9000), run.status), ((), "running"))
+        run.report(Progress(attempt, 0.5, cost=9), 9001)
+        self.assertEqual([type(action) for action in run.advance(9001)], [Cancel])
 
 
 class HardLimits(unittest.TestCase):
@@ -166,7 +168,7 @@ class Pools(unittest.TestCase):
 
     def test_an_attempt_that_overruns_stops_before_it_takes_what_others_have_reserved(self):
         pool = BudgetPool(2.5)
-        greedy, modest = many(lone(), 2, pool=pool)
+        greedy, modest = many(lone(), 2, pool=pool, stop_at_limits=True)
         greedy.advance(0), modest.advance(0)
         greedy.report(Progress("t0#1", cost=1.4), 1)
         self.assertEqual(greedy.advance(1), ())
@@ -174,12 +176,12 @@ class Pools(unittest.TestCase):
         self.assertEqual((modest.advance(1), len(greedy.advance(1))), ((), 1))
         self.assertEqual((greedy.status, modest.status), ("blocked", "running"))
 
-    def test_a_queued_run_reserves_nothing_and_a_forgotten_one_gives_back(self):
+    def test_a_queued_run_reserves_nothing_and_a_forgotten_one_is_charged_its_reservation(self):
         pool = BudgetPool(9)
         runs = many(lone(max_concurrent=1), 3, pool=pool)
         self.assertEqual(([len(run.advance(0)) for run in runs], pool.reserved), ([1, 0, 0], 1))
         runs.clear()
-        self.assertEqual((pool.spent, pool.reserved), (0, 0))
+        self.assertEqual((pool.spent, pool.estimated, pool.reserved), (1, 1, 0))
 
     def test_a_restored_run_reserves_once_and_cannot_slip_its_pool(self):
         router, pool, elsewhere = lone(), BudgetPool(9), BudgetPool(9, spent=0.25)
@@ -206,16 +208,16 @@ class BilledAndEstimated(unittest.TestCase):
         self.assertAlmostEqual(run.spent.estimated, 1, delta=0.2)
         self.assertEqual(run.state.spent, run.spent.total)
 
-    def test_an_early_cost_is_extrapolated_by_its_pace_and_learned(self):
+    def test_an_early_cost_is_topped_up_at_the_forecast_and_learned(self):
         router = lone()
         run, attempt = started(router)
         run.report(Progress(attempt, 0.25, cost=1), 250)
         run.report(Completed(attempt), 1000)
-        self.assertEqual(run.spent, (1, 3))
-        self.assertGreater(router.route(one_step()).cost, 2)
+        self.assertEqual(run.spent, (1, 0.75))
+        self.assertGreater(router.route(one_step()).cost, 1.1)
 
     def test_a_report_that_comes_after_the_end_is_final_only_if_it_is_not_of_a_part(self):
-        for fraction, spent in ((0.25, (0.5, 1.5)), (None, (0.5, 0))):
+        for fraction, spent in ((0.25, (0.5, 0.75)), (None, (0.5, 0))):
             run, attempt = started(lone())
             run.report(Completed(attempt), 1000)
             run.report(Progress(attempt, fraction, cost=0.5), 1001)

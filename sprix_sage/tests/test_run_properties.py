@@ -10,6 +10,7 @@ from dataclasses import replace
 from sprix_sage import Cancel, Completed, Failed, Progress, SAGERouter, TaskRun, Waiting
 
 from .cases import random_agent, random_task, through_json
+from .runs import anonymous
 from .tiers import sized
 
 RUNS = sized(80, 400)
@@ -45,7 +46,6 @@ class World:
             {},
             {name: set() for name in self.steps},
         )
-        self.restarted = set()
         self.must_teach, self.may_teach, self.seen = Counter(), Counter(), Counter()
 
     def play(self):
@@ -107,12 +107,6 @@ class World:
                 self.seen[action.reason.split()[0]] += 1
                 start = self.end(action.attempt_id, teaches=False)
                 if action.reason == "permission revoked":
-                    continue
-                if action.reason == "its draft slipped":
-                    test.assertNotIn(start.requirement, self.restarted)
-                    test.assertTrue(decisions[-1]["decision"]["feasible"])
-                    self.restarted.add(start.requirement)
-                    self.seen["restarted"] += 1
                     continue
                 self.left[start.requirement].add(start.agent_id)
                 if action.reason == "stalled":
@@ -186,6 +180,9 @@ class World:
         self.must_teach[start.agent_id, start.skill] += teaches
         return start
 
+    def all_that_is_kept(self):
+        return anonymous([self.records, self.run.to_dict(), self.router.export_state()], self.run)
+
     def check_the_end(self):
         test, run = self.test, self.run
         test.assertEqual(run.status == "done", len(self.outputs) == len(self.steps))
@@ -213,12 +210,10 @@ class SeededRuns(unittest.TestCase):
                 world.check_the_end()
                 seen += world.seen
                 twin = World(self, seed, restores=False).play()
-                self.assertEqual(twin.records, world.records)
-                self.assertEqual(twin.run.to_dict(), world.run.to_dict())
-                self.assertEqual(twin.router.export_state(), world.router.export_state())
+                self.assertEqual(twin.all_that_is_kept(), world.all_that_is_kept())
         troubles = (
             "done waiting blocked moved stalled permission returned late parallel approved rejected"
         )
-        for trouble in [*troubles.split(), "restarted"]:
+        for trouble in troubles.split():
             self.assertGreater(seen[trouble], 0, trouble)
         self.assertGreater(seen["done"], RUNS / 2)

@@ -50,12 +50,12 @@ class Money(unittest.TestCase):
         run.report(Completed(start.attempt_id, 0.9, cost=5), 1)
         self.assertEqual((run.advance(1), run.status), ((), "waiting"))
 
-    def test_work_after_the_last_report_of_cost_is_taken_at_its_pace(self):
+    def test_work_after_the_last_report_of_cost_is_charged_at_the_forecast(self):
         run = TaskRun(SAGERouter([coder("a", 0.9, cost=10)], "a"), one_step())
         run.advance(0)
         run.report(Progress("t#1", 0.1, cost=0.5), 1)
         run.report(Completed("t#1"), 2)
-        self.assertAlmostEqual(run.state.spent, 5.0)
+        self.assertAlmostEqual(run.state.spent, 0.5 + 0.9 * 10)
 
     def test_a_start_that_an_error_held_back_is_decided_again_after_news(self):
         def log(record):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -12,6 +13,7 @@ from sprix_sage.model.text import printable, some
 
 from .cards.interfaces import Interface
 from .cards.profile import AgentCardProfile
+from .wire.causes import SHUT_OUT, cause_of, retry_after_ms
 from .wire.parts import Json
 from .wire.requests import CURRENT, LEGACY, dialect_of
 from .wire.sse import data_of_events
@@ -25,9 +27,6 @@ _METHODS: dict[Verb, dict[str, str]] = {
     "cancel": {LEGACY: "tasks/cancel", CURRENT: "CancelTask"},
 }
 _EXTENSION_HEADERS = {LEGACY: "X-A2A-Extensions", CURRENT: "A2A-Extensions"}
-_BUSY_STATUSES = (429, 503)
-# A gateway that timed out, or a server that failed, may have begun the work. These never did.
-_UNREACHABLE_STATUSES = (*range(300, 500), 501, 502)
 _HTTP = re.compile(r"https?://.", re.IGNORECASE)
 
 
@@ -52,33 +51,54 @@ class Call:
     ) -> AsyncIterator[Any]:
         """What a transport should yield, or raise, for this HTTP response from any client."""
         headers = {name.lower(): value for name, value in headers.items()}
-        if status in _BUSY_STATUSES:
-            seconds = re.fullmatch("[0-9]{1,9}", headers.get("retry-after", ""))
-            raise AgentBusy(int(seconds[0]) * 1000 if seconds else None)
-        # An agent may refuse a stream with plain JSON, and under any status.
-        if status < 300 and "text/event-stream" in headers.get("content-type", "").lower():
+        if not 200 <= status < 300:  # the body is never read: it may quote the key that it refuses
+            if (cause := cause_of(status, "lost")) == "busy":
+                after, date = headers.get("retry-after", ""), headers.get("date", "")
+                raise AgentBusy(retry_after_ms(after, date))
+            raise Fault(f"HTTP {status}", cause, status)
+        # An agent may refuse a stream with plain JSON.
+        if "text/event-stream" in headers.get("content-type", "").lower():
             async for data in data_of_events(chunks):
-                yield json.loads(data)
-            return
-        body = b"".join([chunk async for chunk in chunks])
-        if status >= 300 and b'"jsonrpc"' not in body:
-            kind = ConnectionError if status in _UNREACHABLE_STATUSES else SageError
-            raise kind(f"HTTP {status}")
-        yield json.loads(body)
+                yield parsed(data)
+        else:
+            yield parsed(b"".join([chunk async for chunk in chunks]))
+
+
+def parsed(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        raise Fault("the reply is not JSON") from None
 
 
 Transport = Callable[[Call], AsyncIterator[Mapping[str, Any]]]
 
 
-class AgentBusy(SageError):
+class Fault(SageError):
+    """What went wrong with a call, in words that are safe to store."""
+
+    retry_after_ms: float | None = None
+
+    def __init__(self, reason: str, cause: str = "lost", code: int = 0) -> None:
+        super().__init__(reason)
+        self.cause = cause  # of the attempt's failure, if this was its first send
+        self.code = code  # an HTTP status or a JSON-RPC code
+
+    @property
+    def shuts_out(self) -> bool:
+        """Whether it bars this call only, and says nothing of a task under way."""
+        return self.cause == "busy" or self.code in SHUT_OUT
+
+
+class AgentBusy(Fault):
     """A transport raises this for a 429 or a 503. It costs the agent no trust."""
 
     def __init__(self, retry_after_ms: float | None = None) -> None:
-        super().__init__(retry_after_ms)
+        super().__init__("the agent is busy", "busy")
         self.retry_after_ms = checks.optional(checks.amount)(retry_after_ms, "retry_after_ms")
 
-    def __str__(self) -> str:
-        return "the agent is busy"
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.retry_after_ms,)
 
 
 class Endpoint(NamedTuple):
@@ -108,7 +128,31 @@ class Endpoint(NamedTuple):
         if verb == "send" and self.profile.streams:
             verb = "stream"
         headers = {"A2A-Version": self.interface.protocol_version}
+        if verb == "stream":
+            headers["Accept"] = "text/event-stream"
         if self.profile.extensions:
             headers[_EXTENSION_HEADERS[self.protocol]] = ",".join(self.profile.extensions)
         agent_id, method = self.profile.agent.agent_id, _METHODS[verb][self.protocol]
         return Call(agent_id, self.interface.url, method, params, headers, verb == "stream")
+
+
+class Endpoints:
+    """The agents that a dispatcher can call, and why it cannot call the others."""
+
+    def __init__(self) -> None:
+        self.usable: dict[str, Endpoint] = {}
+        self._reasons: dict[str, str] = {}
+
+    def add(self, profile: AgentCardProfile) -> None:
+        agent_id = profile.agent.agent_id
+        try:
+            self.usable[agent_id] = Endpoint.of(profile)
+        except InputError as error:
+            self._reasons[agent_id] = str(error)
+            warnings.warn(f"{error}; it is left out", stacklevel=3)
+
+    def find(self, agent_id: str) -> Endpoint:
+        if agent_id not in self.usable:
+            lack = f"the dispatcher has no profile for the agent {agent_id!r}"
+            raise InputError(self._reasons.get(agent_id, lack))
+        return self.usable[agent_id]

@@ -30,7 +30,10 @@ def _to_version_2(body: Body) -> Body:
 _ADDED_IN_2 = ("known", "cause", "is_billed", "answer", "echoes", "has_replied")
 _FORMAT = Format(
     "sprix-sage-router/exchange",
-    {2: Upgrade((*_ADDED_IN_2, "output_modes", "previous"), _to_version_2)},
+    {
+        2: Upgrade((*_ADDED_IN_2, "output_modes", "previous"), _to_version_2),
+        3: Upgrade(("run_id", "continues")),
+    },
 )
 
 
@@ -49,6 +52,7 @@ class Conversation(Value):
     remote: RemoteTask
     replies: Count = 0
     cancel_asked: bool = False
+    continues: str | None = None  # the context of an earlier step at this agent
 
     def _reconcile(self) -> None:
         if self.remote.attempt_id != self.start.attempt_id:
@@ -65,7 +69,8 @@ class Conversation(Value):
     def request(self, part: Json, modes: Collection[str], fit: Fit, waits: bool = True) -> Json:
         """The first send, with what is handed over fitted to the agent's input modes."""
         parts = [_as_given(part, modes), *handed_over(self.start, modes, fit)]
-        message = user_message(self.protocol, self.start.attempt_id, 0, parts)
+        message = user_message(self.protocol, self.start, 0, parts)
+        message |= {"contextId": self.continues} if self.continues else {}
         return self._send(message | {"metadata": about(self.start, self.skill_id)}, waits)
 
     def give_answer(self, text: Any) -> None:
@@ -82,13 +87,17 @@ class Conversation(Value):
         """The send of the answer that was given."""
         remote = self.remote
         parts = [_as_given(part, modes) for part in checks.json_value(remote.answer, "answer")]
-        message = user_message(self.protocol, remote.attempt_id, self.replies, parts)
+        message = user_message(self.protocol, self.start, self.replies, parts)
         context = {"contextId": remote.context_id} if remote.context_id else {}
         return self._send(message | {"taskId": remote.task_id} | context, waits)
 
     def about_task(self) -> Json:
         """A get or a cancel."""
         return self._params(id=self.remote.task_id)
+
+    def poll(self) -> Json:
+        """A get without the history, which would bring the whole prompt back each time."""
+        return self._params(id=self.remote.task_id, historyLength=0)
 
     def stored(self) -> Json:
         return _FORMAT.stamp(self.to_dict())

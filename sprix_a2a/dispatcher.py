@@ -9,7 +9,7 @@ from sprix_sage import InputError, SAGERouter, Start, TaskRun
 from sprix_sage.model import checks
 from sprix_sage.model.value import nested
 
-from .calls import Endpoint, Transport
+from .calls import Endpoints, Transport
 from .cards.profile import AgentCardProfile
 from .saving import RunState, Save
 from .shift import Shift
@@ -36,7 +36,9 @@ class Dispatcher:
     ) -> None:
         profiles = checks.each(nested(AgentCardProfile))(profiles, "profiles")
         checks.distinct([profile.agent.agent_id for profile in profiles], "profiles")
-        self._endpoints = {profile.agent.agent_id: Endpoint.of(profile) for profile in profiles}
+        self._endpoints = Endpoints()
+        for profile in profiles:
+            self._endpoints.add(profile)
         self._transport: Transport = checks.function(transport, "transport")
         # Caught here, this slip is the caller's. Caught later, it would count against every agent.
         if inspect.iscoroutinefunction(transport) or inspect.isgeneratorfunction(transport):
@@ -92,7 +94,7 @@ class Dispatcher:
         state, saved_run = RunState.read(saved)
         for conversation in state.conversations.values():
             # Today's card says where to call, so that no stored URL is ever trusted.
-            if endpoint := self._endpoints.get(conversation.start.agent_id):
+            if endpoint := self._endpoints.usable.get(conversation.start.agent_id):
                 conversation.protocol, conversation.tenant = endpoint.protocol, endpoint.tenant
         run = TaskRun.from_dict(router, saved_run, **options)
         self._states[run] = state

@@ -33,7 +33,7 @@ class RemoteTask(Value):
     timestamp: str = ""
     status_text: str = ""
     error: str = ""  # the last one, which may be all that explains a failure
-    cause: str = "work"  # of a failure
+    cause: str = "work"  # that this error gives
     content: Content = field(default_factory=Content)
     chunks_reported: Count = 0
     fraction: Fraction | None = None
@@ -75,11 +75,13 @@ class RemoteTask(Value):
         self.context_id = self.context_id or response.context_id
         self.content.take(response)
         is_new = self._take_status(response, to_answer)
+        report = response.report
+        if report.cost is not None:
+            # A task keeps the last report that it got. One from midway counts, but is not the bill.
+            is_closing = self.is_settled and (cost is not None or not response.may_be_old)
+            self.is_billed |= report.fraction == 1.0 or (is_closing and report.fraction is None)
         if not self.is_settled:
             return self._under_way(response, is_new, cost)
-        # A task keeps the last report that it got. One from midway counts, but is not the bill.
-        is_final = response.report.cost is not None and response.report.fraction in (None, 1.0)
-        self.is_billed = is_final or self.fraction == 1.0
         return self._ending(cost)
 
     def question(self) -> Waiting | None:
@@ -103,10 +105,10 @@ class RemoteTask(Value):
 
     def _refused(self, response: Response) -> tuple[Event, ...]:
         """Once there is a task, an error is about one call, and the task may well go on."""
-        self.error = response.error
+        self.error, self.cause = response.error, response.cause
         if self.task_id:
             return ()
-        self.state, self.cause = State.FAILED, response.cause
+        self.state = State.FAILED
         return self._ending(None)
 
     def _take_status(self, response: Response, to_answer: bool) -> bool:
@@ -164,13 +166,20 @@ class RemoteTask(Value):
         return (*news, question)  # last, since progress ends a wait
 
     def _ending(self, new_cost: float | None) -> tuple[Event, ...]:
-        if self.state is not State.COMPLETED:
-            draft = self.content.draft()
-            return (Failed(self.attempt_id, self.reason(), self.cost, draft, cause=self.cause),)
-        if self.is_billed:
-            return (Completed(self.attempt_id, cost=self.cost, output=self.content.answer()),)
-        spent = () if new_cost is None else (Progress(self.attempt_id, cost=new_cost),)
-        return (*spent, Completed(self.attempt_id, output=self.content.answer()))
+        bill = self.cost if self.is_billed else None
+        is_floor = new_cost is not None and not self.is_billed
+        floor = (Progress(self.attempt_id, cost=new_cost),) if is_floor else ()
+        if self.state is State.COMPLETED:
+            return (*floor, Completed(self.attempt_id, cost=bill, output=self.content.answer()))
+        draft, cause = self.content.draft(), self._cause_of_failure()
+        return (*floor, Failed(self.attempt_id, self.reason(), bill, draft, cause=cause))
+
+    def _cause_of_failure(self) -> str:
+        if self.state is State.REJECTED:
+            return "refused"
+        # An agent whose code crashes ends its stream with an error, and fails its task in silence.
+        has_crashed = self.state is State.FAILED and self.cause == "lost" and not self.status_text
+        return self.cause if has_crashed or not self.task_id else "work"
 
     def reason(self) -> str:
         """The state, with the question or the failure in the agent's words, wherever they were."""

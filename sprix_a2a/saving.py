@@ -5,11 +5,11 @@ import inspect
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from sprix_sage import InputError, TaskRun
+from sprix_sage import InputError, Start, TaskRun
 from sprix_sage.model import checks
-from sprix_sage.model.stored import Format
+from sprix_sage.model.stored import Format, Upgrade
 
 from .conversation import Conversation
 from .shapes import json_object
@@ -17,13 +17,27 @@ from .wire.parts import Json
 
 Save = Callable[[Json], Any]
 
-_FORMAT = Format("sprix-sage-router/dispatch")
+_FORMAT = Format("sprix-sage-router/dispatch", {2: Upgrade()})
+
+
+class Thread(NamedTuple):
+    """The conversation in which an agent did a step."""
+
+    agent_id: str
+    context_id: str
+
+
+def _check_thread(value: Any, field: str) -> Thread:
+    fields = json_object(value, field)
+    return Thread(*(checks.text(fields.get(name), f"{field}.{name}") for name in Thread._fields))
 
 
 @dataclass(slots=True)
 class RunState:
     conversations: dict[str, Conversation] = field(default_factory=dict)  # by attempt id
     revision: int = 0  # of the last save
+    threads: dict[str, Thread] = field(default_factory=dict)  # by step
+    request: str | None = None  # a digest of what `Dispatcher.run` was asked
     # Two workers that restore one run must never save the same data, or a store could not tell.
     writer: str = field(default_factory=lambda: uuid.uuid4().hex)
     unsent: set[str] = field(default_factory=set)  # attempts whose answer surely has not arrived
@@ -37,10 +51,23 @@ class RunState:
             )
         return self.conversations[attempt_id]
 
+    def context_for(self, start: Start) -> str | None:
+        """That of the first dependency, by name, that this agent did."""
+        threads = filter(None, map(self.threads.get, sorted(start.inputs)))
+        return next((each.context_id for each in threads if each.agent_id == start.agent_id), None)
+
+    def note_result(self, conversation: Conversation) -> None:
+        start, context_id = conversation.start, conversation.remote.context_id
+        self.threads.pop(start.requirement, None)
+        if context_id:
+            self.threads[start.requirement] = Thread(start.agent_id, context_id)
+
     def stored(self, run: TaskRun, revision: int) -> Json:
         head = {"task_id": run.task.task_id, "status": run.status}
         exchanges = [conversation.stored() for conversation in self.conversations.values()]
         body = {"revision": revision, "writer": self.writer, "exchanges": exchanges}
+        threads = {step: thread._asdict() for step, thread in self.threads.items()}
+        body |= {"threads": threads, "request": self.request}
         return _FORMAT.stamp(head | body | {"run": run.to_dict()})
 
     @classmethod
@@ -54,7 +81,10 @@ class RunState:
             body.get("exchanges"), "exchanges"
         )
         revision = checks.count(body.get("revision", run.get("revision", 0)), "revision")
-        return cls({each.start.attempt_id: each for each in exchanges}, revision), run
+        threads = dict(checks.mapping(_check_thread)(body.get("threads", {}), "threads"))
+        request = checks.optional(checks.text)(body.get("request"), "request")
+        conversations = {each.start.attempt_id: each for each in exchanges}
+        return cls(conversations, revision, threads, request), run
 
 
 class Saver:

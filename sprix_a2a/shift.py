@@ -2,13 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 from typing import Any
 
-from sprix_sage import Failed, InputError, Progress, Start, TaskRun, drive
+from sprix_sage import Completed, Failed, InputError, Start, TaskRun, drive
 
-from .calls import Endpoint, Transport
+from .calls import Endpoints, Transport
 from .conversation import Conversation
 from .follower import Context, Follower
 from .remote import Event
@@ -24,7 +24,7 @@ class Shift:
         run: TaskRun,
         state: RunState,
         save: Save | None,
-        endpoints: Mapping[str, Endpoint],
+        endpoints: Endpoints,
         transport: Transport,
         prompt: Callable[[Start], Any],
         reconnect_ms: float,
@@ -58,11 +58,13 @@ class Shift:
         try:
             follower = self._follower_of(start)
         except InputError as error:
-            yield Failed(start.attempt_id, str(error), cause="caller")
+            yield Failed(start.attempt_id, str(error), cause="refused")
             return
         try:
             async with aclosing(follower.events()) as events:
                 async for event in events:
+                    if isinstance(event, Completed):
+                        self._state.note_result(follower.conversation)
                     yield event
         finally:
             self._close_ended()
@@ -70,11 +72,11 @@ class Shift:
     def _follower_of(self, start: Start) -> Follower:
         attempt_id, conversations = start.attempt_id, self._state.conversations
         if attempt_id not in self._followers:
-            if not (endpoint := self._endpoints.get(start.agent_id)):
-                raise InputError(f"the dispatcher has no profile for the agent {start.agent_id!r}")
+            endpoint = self._endpoints.find(start.agent_id)
             if attempt_id not in conversations:
                 profile, protocol, tenant = endpoint.profile, endpoint.protocol, endpoint.tenant
                 conversations[attempt_id] = Conversation.begin(start, profile, protocol, tenant)
+                conversations[attempt_id].continues = self._state.context_for(start)
             follower = Follower(conversations[attempt_id], endpoint, self._context)
             self._followers[attempt_id] = follower
         return self._followers[attempt_id]
@@ -83,7 +85,7 @@ class Shift:
         """A remote task whose attempt the run has let go is canceled, also after a restart."""
         still_open = {start.attempt_id for start in self._run.open_attempts}
         for attempt_id, conversation in self._state.conversations.items():
-            can_call = conversation.start.agent_id in self._endpoints
+            can_call = conversation.start.agent_id in self._endpoints.usable
             if can_call and attempt_id not in still_open and attempt_id not in self._closing:
                 follower = self._follower_of(conversation.start)
                 self._closing[attempt_id] = asyncio.create_task(self._close(attempt_id, follower))
@@ -95,8 +97,9 @@ class Shift:
             await self._save()  # if another worker has the run, the task is not ours to cancel
         if await follower.cancel():
             del self._state.conversations[attempt_id]
-        if remote.cost is not None:
-            self._run.report(Progress(attempt_id, cost=remote.cost), time.time() * 1000)
+        is_with_judge = any(start.attempt_id == attempt_id for start, _ in self._run.unjudged)
+        if not is_with_judge and (bill := follower.late_bill()):
+            self._run.report(bill, time.time() * 1000)
 
     async def _save(self) -> None:
         """Save from within an attempt, where an error would pass for the agent's."""

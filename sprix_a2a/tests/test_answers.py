@@ -112,7 +112,7 @@ class Answers(unittest.TestCase):
             -32004: "unreachable",
             -32006: "lost",
         }
-        causes |= {-32602: "caller", -32005: "caller", 429: "busy", -32603: "work", None: "work"}
+        causes |= {-32602: "refused", -32005: "refused", 429: "busy", -32603: "lost", None: "work"}
         for code, cause in causes.items():
             (failed,) = exchange_of().feed({"error": {"code": code, "message": "No."}})
             self.assertEqual(failed.cause, cause, code)

@@ -2,7 +2,10 @@
 
 import json
 import random
+import time
 import unittest
+from email.utils import formatdate
+from itertools import product
 
 from sprix_a2a import AgentBusy, Call
 from sprix_sage import SageError
@@ -36,16 +39,39 @@ class Reading(unittest.IsolatedAsyncioTestCase):
             chunks = [stream[a:b] for a, b in zip([0, *cuts], [*cuts, None])]
             self.assertEqual(await read(200, STREAM, *chunks), sent, seed)
 
-    async def test_a_json_rpc_error_is_read_under_any_status(self):
-        error = {"jsonrpc": "2.0", "error": {"code": -32603}}
-        for status in (200, 400, 500):
-            self.assertEqual(await read(status, {}, json.dumps(error).encode()), [error])
+    async def test_a_byte_order_mark_is_dropped_wherever_the_bytes_are_cut(self):
+        for headers, body in ((STREAM, "\ufeffdata: [1]\n\n"), ({}, "\ufeff[1]")):
+            for cut in range(5):
+                chunks = body.encode()[:cut], body.encode()[cut:]
+                self.assertEqual(await read(200, headers, *chunks), [[1]])
 
-    async def test_a_status_says_whether_the_work_may_have_begun(self):
-        for status, kind in {301: ConnectionError, 401: ConnectionError, 504: SageError}.items():
-            with self.assertRaisesRegex(kind, f"HTTP {status}"):
-                await read(status, {}, b"<html>")
-        for status, after, wait_ms in ((429, "2", 2000), (503, "soon", None), (429, "²", None)):
-            with self.assertRaises(AgentBusy) as caught:
-                await read(status, {"Retry-After": after})
-            self.assertEqual(caught.exception.retry_after_ms, wait_ms)
+    async def test_the_status_decides_whatever_body_comes_with_it(self):
+        error = {"jsonrpc": "2.0", "error": {"code": -32000, "message": "bad key s3cret"}}
+        self.assertEqual(await read(200, {}, json.dumps(error).encode()), [error])
+        for cause, statuses in {
+            "refused": (400, 401, 402, 403, 409, 413, 422, 451),
+            "unreachable": (301, 302, 307, 404, 405, 410, 501, 505),
+            "lost": (408, 500, 502, 504, 524),
+        }.items():
+            for status, body in product(statuses, (b"<html>s3cret", json.dumps(error).encode())):
+                with self.assertRaises(SageError) as caught:
+                    await read(status, {}, body)
+                fault = caught.exception
+                self.assertEqual((str(fault), fault.cause), (f"HTTP {status}", cause))
+
+    async def test_retry_after_is_seconds_or_a_date_by_the_servers_own_clock(self):
+        for after, wait_ms in {
+            "2": 2000,
+            "Sun, 06 Nov 1994 08:49:37 GMT": 37_000,
+            "Sunday, 06-Nov-94 08:49:37 GMT": 37_000,
+            "Sun Nov  6 08:49:37 1994": 37_000,
+            "Sun, 06 Nov 1994 08:00:00 GMT": 0,
+            **dict.fromkeys(["", "soon", "²", "-1", "Sun, 06 Nov 99999 08:49:37 GMT"]),
+        }.items():
+            for status in (429, 503):
+                with self.assertRaises(AgentBusy) as caught:
+                    await read(status, {"Retry-After": after, "Date": "6 Nov 1994 08:49:00 GMT"})
+                self.assertEqual(caught.exception.retry_after_ms, wait_ms, after)
+        with self.assertRaises(AgentBusy) as caught:
+            await read(429, {"Retry-After": formatdate(time.time() + 600, usegmt=True)})
+        self.assertAlmostEqual(caught.exception.retry_after_ms, 600_000, delta=30_000)

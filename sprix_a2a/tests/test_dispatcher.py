@@ -2,91 +2,14 @@
 
 import asyncio
 import json
-import unittest
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 from sprix_a2a import METADATA_KEY, AgentBusy, Dispatcher
-from sprix_sage import InputError, Journal, Requirement, SAGERouter, StaleRunError, Task, TaskRun
+from sprix_sage import InputError, Journal, Requirement, SAGERouter, StaleRunError, TaskRun
 
-from .support import card_with, chunk, endings, profile_of, snapshot, status, text_of, until
-
-DRAFT = Requirement("draft", skill="write")
-DONE = snapshot("COMPLETED", "42")
-ASKED = snapshot("INPUT_REQUIRED", said="Which?")
-FOREVER = "forever"
-VERBS = {"Send": "send", "mess": "send", "GetT": "get", "Canc": "cancel"}
-
-
-def profile(agent_id="writer", score=0.95, streams=True, **card):
-    interface = {"url": "https://writer.example", "protocolVersion": "1.0"}
-    card = {"supportedInterfaces": [interface], "capabilities": {"streaming": streams}} | card
-    numbers = {"skill_scores": {"write": score}, "cost": 0.01, "latency_ms": 60_000}
-    return profile_of(card_with(**card), agent_id=agent_id, **numbers)
-
-
-class Agents:
-    """For each verb, a list of what its calls get; the last repeats. A spare agent just delivers.
-
-    A call gets a list of responses, errors to raise, and events to wait for.
-    """
-
-    def __init__(self, **scripts):
-        self.scripts, self.calls = {"cancel": [[snapshot("CANCELED")]]} | scripts, []
-
-    async def __call__(self, call):
-        verb = VERBS[call.method[:4]]
-        self.calls.append((verb, call))
-        script = [[DONE]] if call.agent_id == "spare" else self.scripts[verb]
-        for entry in script.pop(0) if len(script) > 1 else script[0]:
-            if isinstance(entry, Exception):
-                raise entry
-            if isinstance(entry, dict):
-                yield entry
-            else:
-                await (asyncio.Event() if entry is FOREVER else entry).wait()
-
-    def verbs(self):
-        return [verb for verb, call in self.calls if call.agent_id != "spare"]
-
-    def messages(self):
-        return [call.params["message"] for verb, call in self.calls if verb == "send"]
-
-
-class Case(unittest.IsolatedAsyncioTestCase):
-    async def asyncSetUp(self):
-        asyncio.get_running_loop().set_debug(False)
-        quick = mock.patch.multiple(
-            "sprix_a2a.follower", _FIRST_PAUSE_S=0.004, _LONGEST_PAUSE_S=0.01
-        )
-        quick.start()
-        self.addCleanup(quick.stop)
-
-    def prepare(self, agents, *profiles, steps=(DRAFT,), prompt=lambda start: "Go.", **options):
-        self.agents, self.log, self.saves = agents, [], []
-        self.profiles, self.prompt = profiles or [profile()], prompt
-        self.router = SAGERouter([each.agent for each in self.profiles])
-        self.dispatcher = Dispatcher(self.profiles, agents, prompt, reconnect_ms=300)
-        self.job = TaskRun(self.router, Task("t", steps), log=self.log.append, **options)
-
-    async def drive(self, judge=None, save=None):
-        save = save or (lambda saved: self.saves.append(json.dumps(saved, allow_nan=False)))
-        await asyncio.wait_for(self.dispatcher.drive(self.job, judge, save=save), 30)
-
-    async def asyncTearDown(self):
-        self.assertLessEqual(len(asyncio.all_tasks()), 1)
-
-    def restart(self, saved):
-        self.log, self.dispatcher = [], Dispatcher(self.profiles, self.agents, self.prompt)
-        self.job = self.dispatcher.restore(self.router, json.loads(saved), log=self.log.append)
-
-    def assert_done(self, *failures, text="42"):
-        self.assertEqual((self.job.status, text_of(self.job.outputs["draft"])), ("done", text))
-        self.assertEqual(endings(self.log), [*failures, "completed"])
-
-
-SPARE = profile("spare", 0.6)
+from .scripted import ASKED, DONE, DRAFT, FOREVER, SPARE, Agents, Case, profile
+from .support import chunk, endings, snapshot, status, text_of, until
 
 
 class Calls(Case):
@@ -100,19 +23,21 @@ class Calls(Case):
         self.prepare(Agents(send=[[status("WORKING")]], get=[[DONE]]), described)
         await self.drive()
         headers = {"A2A-Version": "1.0", "A2A-Extensions": "urn:a,urn:b"}
+        accept = {"Accept": "text/event-stream"}
         self.assertEqual(
             [
                 (c.method, c.streams, c.url, c.params["tenant"], c.headers)
                 for _, c in self.agents.calls
             ],
             [
-                ("SendStreamingMessage", True, "https://a.example", "acme", headers),
+                ("SendStreamingMessage", True, "https://a.example", "acme", headers | accept),
                 ("GetTask", False, "https://a.example", "acme", headers),
             ],
         )
 
-    async def test_an_agent_that_cannot_stream_is_polled_and_each_poll_is_a_sign_of_life(self):
-        agents = Agents(send=[[snapshot("SUBMITTED")]], get=[[snapshot("WORKING")]] * 70 + [[DONE]])
+    async def test_an_agent_that_cannot_stream_is_polled_and_any_new_status_is_a_sign_of_life(self):
+        polls = [[snapshot("WORKING", said=f"Page {n}.")] for n in range(70)]
+        agents = Agents(send=[[snapshot("SUBMITTED")]], get=[*polls, [DONE]])
         steps = [replace(DRAFT, output_modes=["text/csv"])]
         self.prepare(agents, profile(streams=False), steps=steps, stall_after_ms=400)
         await self.drive()
@@ -158,7 +83,7 @@ class Calls(Case):
                     self.router.trust("writer", "write").mean < before, cause == "work"
                 )
 
-    async def test_a_handoff_says_how_far_the_last_attempt_got_and_why_it_ended(self):
+    async def test_a_handoff_says_how_far_the_last_attempt_got_and_none_of_its_words(self):
         stream = [
             chunk("4"),
             status("WORKING", report={"fraction": 0.5}),
@@ -168,7 +93,7 @@ class Calls(Case):
         await self.drive()
         first, second = (message["metadata"][METADATA_KEY] for message in self.agents.messages())
         self.assertEqual((first["task"], second["task"], "previous" in first), ("t", "t", False))
-        previous = {"fraction": 0.5, "cause": "work", "reason": "failed: Oops."}
+        previous = {"fraction": 0.5, "cause": "work"}
         self.assertEqual(second["previous"], previous)
 
     async def test_an_input_is_put_in_a_form_that_the_next_agent_reads_or_is_refused(self):
@@ -193,7 +118,7 @@ class Calls(Case):
                 self.assertRegex(
                     self.job.blocked_reason, "the output of 'draft' holds .* reads only"
                 )
-                self.assertEqual(set(endings(self.log)[1:]), {"caller"})
+                self.assertEqual(set(endings(self.log)[1:]), {"refused"})
 
     async def test_a_prompt_may_be_data_and_a_fault_in_it_is_the_callers(self):
         self.prepare(
@@ -212,10 +137,8 @@ class Calls(Case):
 
         self.prepare(Agents(send=[[ASKED]]))
         await self.drive()
-        rest = profile(url=None, supportedInterfaces=[{"url": "https://a", "transport": "REST"}])
         unrestored = TaskRun.from_dict(self.router, self.job.to_dict())
         for mistake, cause in [
-            (lambda: Dispatcher([rest], Agents(), str), "'writer' has no JSON-RPC .* offers REST"),
             (lambda: Dispatcher([SPARE, SPARE], Agents(), str), "'spare' more than once"),
             (lambda: Dispatcher([SPARE], coroutine, str), "transport must be an async generator"),
             (lambda: self.dispatcher.answer(self.job, "x", "Yes."), r"those that do: \['draft'\]"),

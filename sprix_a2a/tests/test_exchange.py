@@ -182,10 +182,24 @@ class Cancels(unittest.TestCase):
 class StoredForms(unittest.TestCase):
     """What each release stored must open in every later one. Add fixtures; never edit them."""
 
+    def test_version_three_names_its_run_and_the_conversation_that_it_continues(self):
+        saved = json.loads((Path(__file__).parent / "fixtures" / "exchange-3.json").read_bytes())
+        exchange = Exchange.from_dict(saved, profile_of(card_with()))
+        self.assertEqual(exchange.to_dict(), saved)
+        message = exchange.request("Go.")["message"]
+        self.assertEqual(
+            (message["contextId"], message["messageId"]),
+            ("talk", "60015767-22f2-5bec-a6d8-cbdc1079058d"),
+        )
+
     def test_version_two_holds_an_answer_that_is_yet_to_be_accepted(self):
         saved = json.loads((Path(__file__).parent / "fixtures" / "exchange-2.json").read_bytes())
         exchange = Exchange.from_dict(saved, profile_of(card_with()))
-        self.assertEqual(exchange.to_dict(), saved)
+        self.assertEqual(exchange.to_dict()["remote"], saved["remote"])
+        # As the release that stored it would have sent it, so that an agent knows a repeat.
+        self.assertEqual(
+            exchange.reply("Ada")["message"]["messageId"], "b2548dc0-2ccc-5e59-a831-79c98d4c5c97"
+        )
         *_, done = feed_all(exchange, [chunk("Ada"), status("COMPLETED")])
         self.assertEqual(text_in(done), "Dear Ada")
 

@@ -57,7 +57,7 @@ class Results(unittest.TestCase):
 
     def test_a_failure_keeps_its_reason_and_its_work(self):
         rejected = exchange_of().feed(status("REJECTED", "Not my job."))
-        self.assertEqual(rejected, (Failed("t#1", "rejected: Not my job."),))
+        self.assertEqual(rejected, (Failed("t#1", "rejected: Not my job.", cause="refused"),))
         self.assertEqual(exchange_of().feed(snapshot("FAILED")), (Failed("t#1", "failed"),))
         for protocol in PROTOCOLS:
             stream = recording(protocol, "canceled_midway") + recording(protocol, "cancel_response")
@@ -83,7 +83,9 @@ class Results(unittest.TestCase):
 
     def test_an_error_fails_the_attempt_only_before_there_is_a_task(self):
         exchange = exchange_of()
-        self.assertEqual(exchange.feed(ERROR), (Failed("t#1", "error -32603: crashed"),))
+        self.assertEqual(
+            exchange.feed(ERROR), (Failed("t#1", "error -32603: crashed", cause="lost"),)
+        )
         self.assertTrue(exchange.settled)
         exchange = exchange_of()
         exchange.feed(status("WORKING"))
@@ -91,7 +93,7 @@ class Results(unittest.TestCase):
         self.assertEqual(exchange.feed({"message": {"parts": []}}), (Progress("t#1"),))
         self.assertFalse(exchange.settled)
         (failed,) = exchange.feed(snapshot("FAILED"))
-        self.assertEqual(failed.reason, "failed: error -32603: crashed")
+        self.assertEqual((failed.reason, failed.cause), ("failed: error -32603: crashed", "lost"))
 
     def test_states_may_be_numbers_and_keys_may_be_snake_case(self):
         update = {"task_id": "remote", "status": {"state": 6}}

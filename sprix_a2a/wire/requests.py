@@ -42,14 +42,15 @@ def handed_over(start: Start, modes: Collection[str], fit: Fit) -> Iterator[Json
 def about(start: Start, skill_id: str) -> Json:
     """The metadata of a first message. The protocol has no field for any of it."""
     facts: Json = {"skill": skill_id, "task": start.task_id, "step": start.requirement}
-    if start.previous:
-        facts["previous"] = {k: v for k, v in start.previous._asdict().items() if v is not None}
+    if previous := start.previous:  # never its reason, which is another agent's text or ours
+        known = {} if previous.fraction is None else {"fraction": previous.fraction}
+        facts["previous"] = {"cause": previous.cause} | known
     return {METADATA_KEY: facts | {"attempt": start.attempt_id}}
 
 
-def user_message(dialect: str, attempt_id: str, turn: int, parts: list[Json]) -> Json:
+def user_message(dialect: str, start: Start, turn: int, parts: list[Json]) -> Json:
     # The same turn always has the same id, so that a server can recognise a repeat.
-    name = f"{METADATA_KEY}:{attempt_id!a}:{turn}"
+    name = f"{METADATA_KEY}:{start.run_id + start.attempt_id!a}:{turn}"
     head = {"messageId": str(uuid.uuid5(uuid.NAMESPACE_URL, name))}
     if dialect == LEGACY:
         return {"kind": "message", **head, "role": "user", "parts": list(map(as_legacy, parts))}

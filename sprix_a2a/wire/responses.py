@@ -9,6 +9,7 @@ from sprix_sage import InputError
 from sprix_sage.model import checks
 
 from ..shapes import json_object, member
+from .causes import cause_of
 from .parts import Json, has_content, read_artifact, read_parts, text_of, unknown_keys
 from .reports import Report, read_report
 
@@ -53,17 +54,6 @@ _USER = ("user", "role_user", "1")
 _FIELDS = ("kind", "id", "taskId", "contextId", "status", "artifacts", "history", "metadata")
 _FIELDS_OF_STATUS = ("state", "message", "timestamp")
 
-# What a refused call says of the agent. Any other error is its own code failing at the work.
-_CAUSES = {
-    # It does not speak what its card says: parse, request, method, operation, extension, version.
-    **dict.fromkeys((-32700, -32600, -32601, -32004, -32008, -32009), "unreachable"),
-    -32006: "lost",  # it ran, and broke the protocol in answering
-    # We sent what it cannot take: params, media type.
-    **dict.fromkeys((-32602, -32005), "caller"),
-    # HTTP's codes, which some gateways put in a JSON-RPC error.
-    **dict.fromkeys((429, 503), "busy"),
-}
-
 
 class Message(NamedTuple):
     """Something that the agent said."""
@@ -83,9 +73,15 @@ class Response(NamedTuple):
     artifacts: Sequence[Json] = ()
     append: bool = False
     report: Report = Report()
+    may_be_old: bool = False  # that report: a stored task keeps the last one that it got
     unread: Sequence[str] = ()  # keys of no version that we read, which might hold an answer
     error: str = ""
-    cause: str = "work"  # of the error, as `Failed` names causes
+    code: int = 0  # of the error
+
+    @property
+    def cause(self) -> str:
+        """An error that the protocol does not know is the agent's own code failing at the work."""
+        return cause_of(self.code, "work")
 
 
 def read_response(response: object) -> Response:
@@ -117,8 +113,7 @@ def _read_error(error: Mapping[str, Any]) -> Response:
     code, text = error.get("code"), f"error {error.get('code')}: {error.get('message')}"
     if details := checks.json_value(error.get("data"), "error.data"):
         text += " " + text_of([{"data": details}])
-    cause = _CAUSES.get(code, "work") if isinstance(code, int) else "work"
-    return Response("error", error=text, cause=cause)
+    return Response("error", error=text, code=code if isinstance(code, int) else 0)
 
 
 def _unwrap(result: Mapping[str, Any]) -> tuple[Kind, Mapping[str, Any]]:
@@ -148,6 +143,7 @@ def _with_status(read: Response, body: Mapping[str, Any]) -> Response:
         message=_read_message(message, f"{field}.message"),
         artifacts=artifacts or (),
         report=read_report(message, body),  # a task's own metadata may be older than its status
+        may_be_old=read.kind == "task" and read_report(message).cost is None,
         unread=unknown_keys(body, (*_FIELDS, "final")) + unknown_keys(status, _FIELDS_OF_STATUS),
     )
     try:

@@ -39,8 +39,8 @@ class Lessons:
         if (after.cost, after.cost_fraction) != (before.cost, before.cost_fraction):
             news = f"#bill:{after.cost!r}:{after.cost_fraction!r}"
             self._teach(after, news, amended(revision, cost=lesson.cost, former_cost=taught.cost))
-        if after.late_verdict != before.late_verdict or lesson.score != taught.score:
-            news = "#score" if after.late_verdict is None else "#verdict"
+        if (after.late_verdict, after.quality) != (before.late_verdict, before.quality):
+            news = "#score" if after.late_verdict == before.late_verdict else "#verdict"
             self._teach(
                 after, news, amended(revision, score=lesson.score, former_score=taught.score)
             )

@@ -22,6 +22,19 @@ class Reservation(NamedTuple):
     is_blind: bool  # nothing is known of what the attempt will cost
 
 
+class _Charge(NamedTuple):
+    spend: Spend
+    has_ended: bool
+
+    def merged(self, news: "_Charge") -> "_Charge":
+        """A copy of a run may be behind, so no bill is undone, and no end."""
+        if not (self.has_ended or news.has_ended):
+            billed = max(self.spend.billed, news.spend.billed)
+            return _Charge(Spend(billed, news.spend.estimated), False)
+        latest = max(self, news, key=lambda c: (c.spend.billed, c.has_ended, -c.spend.estimated))
+        return _Charge(latest.spend, True)
+
+
 @dataclass(eq=False)
 class _Holder:
     """Every copy of the run that holds a reservation keeps this alive."""
@@ -38,7 +51,7 @@ class BudgetPool:
         self._lock = threading.RLock()
         # Exact sums, so that no trace of an estimate is left once its bill has come.
         self._spent, self._estimated = Fraction(checks.amount(spent, "spent")), Fraction(0)
-        self._charges: OrderedDict[str, Spend] = OrderedDict()  # by attempt, the latest last
+        self._charges: OrderedDict[str, _Charge] = OrderedDict()  # by attempt, the latest last
         self._held: dict[str, tuple[ref[_Holder], Reservation]] = {}
 
     @property
@@ -69,21 +82,20 @@ class BudgetPool:
         """A run that nobody refers to will report nothing, though its agents may be at work."""
         for key in [key for key, (holder, _) in self._held.items() if holder() is None]:
             _, reservation = self._held.pop(key)
-            before = self._charges.get(key, NO_SPEND)
-            self._charge(key, before, Spend(before.billed, reservation.left))
+            self._charge(key, NO_SPEND, _Charge(Spend(0.0, reservation.left), False))
 
-    def _charge(self, key: str, before: Spend, after: Spend) -> None:
-        """Replace an attempt's charge. A copy of its run may be behind, but no bill is undone."""
-        before = self._charges.pop(key, before)
-        if after.billed < before.billed:
-            after = before
-        self._charges[key] = after
+    def _charge(self, key: str, before: Spend, news: _Charge) -> _Charge:
+        """Revise an attempt's charge, and return it as it now stands."""
+        known = self._charges.pop(key, _Charge(before, False))
+        self._charges[key] = charge = known.merged(news)
+        before, after = known.spend, charge.spend
         if len(self._charges) > _ATTEMPTS_REMEMBERED:
             self._charges.popitem(last=False)
         if after != before:
             change = Fraction(after.estimated) - Fraction(before.estimated)
             self._estimated += change
             self._spent += change + Fraction(after.billed) - Fraction(before.billed)
+        return charge
 
     def __repr__(self) -> str:
         return f"BudgetPool({self._limit:g}, spent={self.spent:g})"
@@ -134,10 +146,11 @@ class Account:
         """Set what an attempt is charged, and what it still holds."""
         pool = self._pool
         with pool._lock:
-            pool._charge(key, before, after)
+            charge = pool._charge(key, before, _Charge(after, held is None))
             known = pool._held.pop(key, None)
-            if held is None:
+            if held is None or charge.has_ended:
                 self._holders.pop(key, None)
             else:
                 self._holders[key] = holder = (known and known[0]()) or _Holder()
-                pool._held[key] = ref(holder), held
+                left = max(held.left - (charge.spend.billed - after.billed), 0.0)
+                pool._held[key] = ref(holder), held._replace(left=left)

@@ -1,9 +1,11 @@
 """Soft limits, hard limits, pools, and telling what was billed from what was estimated."""
 
 import copy
+import itertools
 import math
 import unittest
 from collections import Counter
+from functools import partial
 
 from sprix_sage import (
     Agent,
@@ -191,6 +193,52 @@ class Pools(unittest.TestCase):
         self.assertEqual((pool.spent, pool.reserved, elsewhere.reserved), (0.25, 0.75, 0.75))
         self.assertRaisesRegex(InputError, "pool=", copies[-1].advance, 2)
         self.assertRaisesRegex(InputError, "pool=", copies[-1].report, Completed(attempt), 2)
+
+    def test_a_finished_run_takes_no_bill_that_its_pool_would_not_hear_of(self):
+        router, pool = lone(), BudgetPool(9)
+        run, attempt = started(router, pool=pool)
+        run.report(Completed(attempt), 1)
+        bill, without = Completed(attempt, cost=3), restored(router, run)
+        self.assertTrue(without.record_verdict("code", 1))
+        for call in (without.report, without.await_verdict):
+            self.assertRaisesRegex(InputError, "pool=", call, bill, 2)
+        restored(router, run, pool=pool).report(bill, 2)
+        self.assertEqual((pool.spent, pool.estimated), (3, 0))
+
+    def test_a_copy_that_is_behind_changes_no_charge_whenever_it_comes_and_goes(self):
+        part = Progress("t#1", 0.25, cost=0.25)
+        for last, expected in (
+            (Progress("t#1", 0.5, cost=0.5), (0.5, 0.5)),
+            (Completed("t#1", cost=0.25), (0.25, 0)),
+            (Completed("t#1", cost=2), (2, 0)),
+            (Completed("t#1"), (1, 0)),
+        ):
+            for is_early, repeats in itertools.product((True, False), repeat=2):
+                with self.subTest(last, is_early=is_early, repeats=repeats):
+                    router, pool = lone(), BudgetPool(9)
+                    run, _ = started(router, pool=pool)
+                    restore = partial(TaskRun.from_dict, router, run.to_dict(), pool=pool)
+                    behind = restore() if is_early else None
+                    run.report(part, 250)
+                    run.report(last, 500)
+                    behind = behind or restore()
+                    if repeats:
+                        behind.report(part, 250)
+                    self.assertEqual((pool.spent, pool.reserved), expected)
+                    del behind
+                    self.assertEqual((pool.spent, pool.reserved), expected)
+
+    def test_a_forgotten_run_that_is_restored_settles_its_own_charge(self):
+        router, pool = lone(), BudgetPool(9)
+        run, attempt = started(router, pool=pool)
+        saved = run.to_dict()
+        run.report(Progress(attempt, 0.25, cost=0.25), 250)
+        del run
+        self.assertEqual((pool.spent, pool.reserved), (1, 0))
+        run = TaskRun.from_dict(router, saved, pool=pool)
+        self.assertEqual((pool.spent, pool.reserved), (0.25, 0.75))
+        run.report(Completed(attempt, cost=0.5), 900)
+        self.assertEqual((pool.spent, pool.estimated, pool.reserved), (0.5, 0, 0))
 
     def test_wrong_use_is_refused(self):
         for limit in (-1, math.nan, "5"):

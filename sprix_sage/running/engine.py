@@ -146,7 +146,8 @@ class Engine:
         if self._awaits_records:
             return ()
         for attempt in map(ledger.find, outbox.unsent):
-            ledger.restart_clock(attempt, ledger.now_ms - attempt.started_ms)
+            if attempt.started_ms < ledger.now_ms:
+                ledger.restart_clock(attempt, ledger.now_ms - attempt.started_ms)
         actions, outbox.actions = tuple(outbox.actions), []
         return actions
 

@@ -7,14 +7,14 @@ that no question about them reads them all.
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import MISSING, fields, replace
 from fractions import Fraction
 
 from ..model import checks
 from ..model.decision import RouteDecision
 from ..model.errors import InputError
 from ..model.task import Requirement, Task
-from ..model.value import amended
+from ..model.value import amended, unchecked
 from .actions import Previous, Start
 from .attempt import Attempt, Spend
 from .endings import Ending
@@ -22,6 +22,13 @@ from .frontier import Frontier
 
 # Sums of bills are off in their last digits, which must not put a run or a pool over its limit.
 ROUNDING = 1.0 + 1e-9
+
+# An entry of which no news has come.
+_UNTOLD = {
+    field.name: field.default
+    for field in fields(Attempt)
+    if field.default is not MISSING and field.name not in ("decision_id", "propensity")
+}
 
 
 class Ledger:
@@ -75,9 +82,18 @@ class Ledger:
         self.began_ms = self.clock_ms if self.began_ms is None else self.began_ms
 
     def begin(self, name: str, decision: RouteDecision) -> Attempt:
-        who = self.next_id, name, decision.assignments[name], decision.steps[name]
-        source = decision.decision_id, decision.propensity
-        attempt = Attempt(*who, self.now_ms, self.now_ms, *source)
+        attempt = unchecked(
+            Attempt,
+            **_UNTOLD,
+            attempt_id=self.next_id,
+            requirement=name,
+            agent_id=decision.assignments[name],
+            estimate=decision.steps[name],
+            started_ms=self.now_ms,
+            heard_ms=self.now_ms,
+            decision_id=decision.decision_id,
+            propensity=decision.propensity,
+        )
         self.store(attempt)
         return attempt
 
@@ -175,7 +191,7 @@ class Ledger:
 
     @property
     def is_budget_spent(self) -> bool:
-        return self.spend.total * ROUNDING >= self.task.budget
+        return self.task.budget < math.inf and self.spend.total * ROUNDING >= self.task.budget
 
     @property
     def is_overdrawn(self) -> bool:

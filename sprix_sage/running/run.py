@@ -27,6 +27,15 @@ from .pool import BudgetPool
 from .saved import FORMAT, SavedRun
 from .state import state_of
 
+# All that new runs have in common, checked once and not for each of them.
+_UNBEGUN = SavedRun(
+    Task("new", [Requirement("new")]),
+    Options(None, None, 1, False),
+    SavedPlan(None),
+    SavedApproval(),
+    SavedOutbox(),
+)
+
 
 class TaskRun:
     """Tell it what happens with `report`, and ask it what to do with `advance`.
@@ -53,8 +62,9 @@ class TaskRun:
     ) -> None:
         attempts = stall_after_ms, accept_score, max_attempts, retry_in_place
         options = Options(*attempts, stop_at_limits, judge_cost)
-        task, plan = nested(Task)(task, "task"), SavedPlan(owner_id)
-        saved = SavedRun(task, options, plan, SavedApproval(), SavedOutbox(), uuid.uuid4().hex)
+        task = nested(Task)(task, "task")
+        plan = _UNBEGUN.plan if owner_id is None else SavedPlan(owner_id)
+        saved = amended(_UNBEGUN, task=task, options=options, plan=plan, run_id=uuid.uuid4().hex)
         self._attach(router, saved, needs_approval, log, pool)
 
     def _attach(

@@ -1,18 +1,22 @@
-"""From a run to calls on A2A agents, and back: all of it but the network."""
+"""From a run to calls on A2A agents, and back: on your transport or the standard library's."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from sprix_sage import InputError, SAGERouter, Start, TaskRun
+from sprix_sage import Agent, InputError, SAGERouter, Start, Task, TaskRun
 from sprix_sage.model import checks
+from sprix_sage.model.text import printable
 from sprix_sage.model.value import nested
 
 from .calls import Endpoints, Transport
 from .cards.profile import AgentCardProfile
 from .saving import RunState, Save
 from .shift import Shift
+from .web import Web
+from .wire.parts import part_of
 
 # Long enough for a blip or a quick restart, and short enough that a dead agent's step soon moves.
 _RECONNECT_MS = 5_000.0
@@ -22,15 +26,15 @@ class Dispatcher:
     """Drives any number of runs on the agents of these profiles.
 
     `transport(call)` is an async generator of the JSON responses to one `Call`. `prompt(start)`
-    gives the text or JSON data that asks for a step. A task under way is given up as lost when
-    its agent has not answered for `reconnect_ms`.
+    gives the text or JSON data that asks for a step, unless `run` is given its own. A task under
+    way is given up as lost when its agent has not answered for `reconnect_ms`.
     """
 
     def __init__(
         self,
         profiles: Iterable[AgentCardProfile],
         transport: Transport,
-        prompt: Callable[[Start], Any],
+        prompt: Callable[[Start], Any] | None = None,
         *,
         reconnect_ms: float = _RECONNECT_MS,
     ) -> None:
@@ -43,9 +47,58 @@ class Dispatcher:
         # Caught here, this slip is the caller's. Caught later, it would count against every agent.
         if inspect.iscoroutinefunction(transport) or inspect.isgeneratorfunction(transport):
             checks.refuse("transport", "an async generator, which yields responses", transport)
-        self._prompt = checks.function(prompt, "prompt")
+        self._prompt = checks.optional(checks.function)(prompt, "prompt")
         self._reconnect_ms = checks.limit(reconnect_ms, "reconnect_ms")
         self._states: WeakKeyDictionary[TaskRun, RunState] = WeakKeyDictionary()
+
+    @classmethod
+    def from_urls(
+        cls,
+        urls: Sequence[str],
+        *,
+        headers: Mapping[str, Mapping[str, str]] | None = None,
+        prompt: Callable[[Start], Any] | None = None,
+        reconnect_ms: float = _RECONNECT_MS,
+    ) -> "Dispatcher":
+        """Read the card at each URL, which becomes its agent's id. It blocks until all are read.
+
+        `headers` are by URL. A URL with no usable card is skipped with a warning, unless all are.
+        """
+        web = Web(urls, headers)
+        found = web.profiles()
+        faults = [printable(f"{url}: {why}") for url, why in found.items() if isinstance(why, str)]
+        if len(faults) == len(found):
+            raise InputError(f"no URL gives a usable card: {'; '.join(faults)}")
+        for fault in faults:
+            warnings.warn(f"{fault}; it is left out", stacklevel=2)
+        profiles = [each for each in found.values() if not isinstance(each, str)]
+        return cls(profiles, web, prompt, reconnect_ms=reconnect_ms)
+
+    @property
+    def agents(self) -> list[Agent]:
+        """Those that it can call, for a router."""
+        return [endpoint.profile.agent for endpoint in self._endpoints.usable.values()]
+
+    def add(self, profile: AgentCardProfile) -> None:
+        """Take a new agent, or a new version of one. Calls under way keep to the earlier card."""
+        self._endpoints.add(nested(AgentCardProfile)(profile, "profile"))
+
+    async def run(
+        self,
+        router: SAGERouter,
+        task: Task,
+        prompt: Any,
+        judge: Callable[[Start, Any], Any] | None = None,
+        **options: Any,
+    ) -> TaskRun:
+        """Make a `TaskRun` with these options, and drive it. `prompt` is text, or a function."""
+        asks = prompt if callable(prompt) else lambda start: prompt
+        if not callable(prompt):
+            part_of(prompt, "prompt")
+        run = TaskRun(router, task, **options)
+        self._state_of(run).prompt = asks
+        await self.drive(run, judge)
+        return run
 
     async def drive(
         self,
@@ -66,7 +119,9 @@ class Dispatcher:
             raise InputError(f"the run of {run.task.task_id!r} is already being driven")
         for attempt_id in run.waiting_attempts:
             state.conversation_of(attempt_id)
-        calling = self._endpoints, self._transport, self._prompt, self._reconnect_ms
+        if not (prompt := state.prompt or self._prompt):
+            raise InputError("drive needs a dispatcher that was given a prompt; or else use run")
+        calling = self._endpoints, self._transport, prompt, self._reconnect_ms
         state.is_driven = True
         try:
             await Shift(run, state, save, *calling).work(judge, bids)
@@ -97,6 +152,7 @@ class Dispatcher:
             if endpoint := self._endpoints.usable.get(conversation.start.agent_id):
                 conversation.protocol, conversation.tenant = endpoint.protocol, endpoint.tenant
         run = TaskRun.from_dict(router, saved_run, **options)
+        state.restored = {start.attempt_id for start in run.open_attempts}
         self._states[run] = state
         return run
 

@@ -37,10 +37,12 @@ class RunState:
     conversations: dict[str, Conversation] = field(default_factory=dict)  # by attempt id
     revision: int = 0  # of the last save
     threads: dict[str, Thread] = field(default_factory=dict)  # by step
-    request: str | None = None  # a digest of what `Dispatcher.run` was asked
+    request: str | None = None  # a digest of the prompt that `Dispatcher.run` was given
     # Two workers that restore one run must never save the same data, or a store could not tell.
     writer: str = field(default_factory=lambda: uuid.uuid4().hex)
     unsent: set[str] = field(default_factory=set)  # attempts whose answer surely has not arrived
+    restored: set[str] = field(default_factory=set)  # attempts that another worker may have sent
+    prompt: Callable[[Start], Any] | None = None  # the run's own, in place of the dispatcher's
     is_driven: bool = False
 
     def conversation_of(self, attempt_id: str) -> Conversation:

@@ -37,6 +37,7 @@ class Shift:
 
     async def work(self, judge: Any, bids: Any) -> None:
         await self._saver.save()  # so that a worker with a stale run makes no call at all
+        self._in_doubt = self._state.restored | self._state.conversations.keys()
         self._close_ended()
         self._drive = asyncio.create_task(
             drive(
@@ -60,6 +61,10 @@ class Shift:
         except InputError as error:
             yield Failed(start.attempt_id, str(error), cause="refused")
             return
+        remote = follower.conversation.remote
+        if start.attempt_id in self._in_doubt and not (remote.task_id or remote.is_settled):
+            self._run.record_resend(start.attempt_id)
+            await self._save()
         try:
             async with aclosing(follower.events()) as events:
                 async for event in events:

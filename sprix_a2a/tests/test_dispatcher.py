@@ -2,14 +2,28 @@
 
 import asyncio
 import json
+import subprocess
+import sys
+import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
 from sprix_a2a import METADATA_KEY, AgentBusy, Dispatcher
-from sprix_sage import InputError, Journal, Requirement, SAGERouter, StaleRunError, TaskRun
+from sprix_sage import (
+    BudgetPool,
+    InputError,
+    Journal,
+    JournaledRouter,
+    Requirement,
+    SAGERouter,
+    StaleRunError,
+    Task,
+    TaskRun,
+)
 
 from .scripted import ASKED, DONE, DRAFT, FOREVER, SPARE, Agents, Case, profile
-from .support import chunk, endings, snapshot, status, text_of, until
+from .support import EXAMPLES, chunk, endings, snapshot, status, text_of, until
 
 
 class Calls(Case):
@@ -260,6 +274,29 @@ class Saving(Case):
             self.assertLessEqual(set(endings(self.log)), {"completed"})
             is_known = '"task_id": "remote"' in saved or status_then == "done" or '"42"' in saved
             self.assertEqual(self.agents.messages(), [] if is_known else [first])
+            is_in_doubt = not is_known and '"t#1"' in saved
+            self.assertEqual([r["kind"] for r in self.log].count("resent"), is_in_doubt)
+
+    async def test_a_message_that_is_sent_again_is_booked_and_shown_as_a_second_bill(self):
+        self.prepare(Agents(send=[[snapshot("COMPLETED", "42", report={"cost": 0.2})]]))
+        with tempfile.TemporaryDirectory() as folder, Journal(f"{folder}/j.db") as journal:
+            router, pool = JournaledRouter([profile().agent], journal), BudgetPool(9)
+            killed = TaskRun(router, Task("t", [DRAFT]), log=journal.append)
+            killed.advance(time.time() * 1000)
+            saved = self.dispatcher.saved(killed)
+            self.job = self.dispatcher.restore(router, saved, log=journal.append, pool=pool)
+            await self.drive()
+
+            def command(name, *more):
+                words = [sys.executable, "-m", "sprix_sage", name, f"{folder}/j.db", *more]
+                return subprocess.check_output(words, text=True, cwd=EXAMPLES.parent)
+
+            report = json.loads(command("report", "--json"))
+            self.assertEqual((self.job.spent, pool.spent, pool.estimated), ((0.2, 0.2), 0.4, 0.2))
+            figures = [report[name] for name in ("spend", "estimated", "waste", "resent")]
+            self.assertEqual(figures, [0.4, 0.2, 0.2, 1])
+            self.assertIn("possible second bill: 1", command("report"))
+            self.assertRegex(command("explain", "t"), "resent .* may be billed twice")
 
     async def test_a_run_goes_on_without_an_agent_that_was_retired_meanwhile(self):
         self.prepare(Agents(send=[[ASKED]]), profile(), SPARE)

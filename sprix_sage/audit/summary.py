@@ -83,6 +83,7 @@ def task_notes(found: Json) -> Iterator[str]:
         "canceled": "Canceled, and so with no score",
         "open": "Still open, or with no outcome on record",
         "unpriced": "With no cost on record",
+        "resent": "Requests sent again after a kill, each counted as a possible second bill",
     }.items():
         if found[name]:
             yield f"{meaning}: {found[name]:,}"

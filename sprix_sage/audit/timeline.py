@@ -203,6 +203,10 @@ class Timeline:
                 details = {"forecast": _expectation(expected), "outcome": took}
                 if span.fate != "completed":
                     outcomes.fell_through(attempt_id, span.step, span.agent_id, took)
+        if kind == "resent":
+            news.append("sent again after a kill, so it may be billed twice")
+        if record.get("repeated") and (kind == "resent" or kind in ENDINGS):
+            details["possible repeat"] = f"cost {record['repeated']:.3g}"
         if record.get("cause", "work") != "work":
             news.append(f"its cause is {record['cause']!r}")
         number = list(self._origins_ms).index(run_id) + 1

@@ -216,7 +216,7 @@ class Admission:
     def _charged(self, attempt: Attempt) -> Spend:
         """Until it ends, its reservation stands for what it has not reported."""
         spend = self._ledger.spend_of(attempt)
-        return spend if attempt.ending else Spend(spend.billed, 0.0)
+        return spend if attempt.ending else Spend(spend.billed, attempt.repeated)
 
     # Waits
 

@@ -76,6 +76,7 @@ class Attempt(Value):
     is_judged: bool = False  # whether that verdict was on this very output
     verdicts: Count = 0  # each of which cost the judge's fee
     late_verdict: Fraction | None = None
+    resends: Count = 0  # after a kill, when its agent may already have had the request
     # The last reports. Times count from its start.
     fraction: Fraction | None = None
     fraction_ms: Total = 0.0
@@ -127,6 +128,12 @@ class Attempt(Value):
 
     def spend(self, now_ms: float, judge_cost: float = 0.0) -> Spend:
         return Spend((self.cost or 0.0) + self.verdicts * judge_cost, self._unreported(now_ms))
+
+    @property
+    def repeated(self) -> float:
+        """What its earlier sends may have cost. Each is taken to have been billed like the last."""
+        is_billed = self.cost and self.cost_fraction == 1.0
+        return self.resends * max(self.cost or 0.0, 0.0 if is_billed else self.estimate.cost)
 
     def _unreported(self, now_ms: float) -> float:
         """A cost on the way is a floor. The work since that report is charged at the forecast."""

@@ -95,6 +95,11 @@ class Books:
         after = amended(attempt, late_verdict=score)
         self._book(after, partial(self.records.attempt, "verdict", after, score=score))
 
+    def record_resend(self, attempt: Attempt) -> None:
+        after = amended(attempt, resends=attempt.resends + 1)
+        self.news.hear()
+        self._book(after, partial(self.records.attempt, "resent", after))
+
     def end(self, attempt: Attempt, ending: Ending, reason: str) -> None:
         """End an attempt on the run's own account, and tell its agent if it has it."""
         after = attempt.ended(ending, reason, self.ledger.now_ms)

@@ -196,7 +196,9 @@ class Ledger:
     @property
     def is_overdrawn(self) -> bool:
         """Whether the budget could not honour the reservation of every live attempt."""
-        live = (self.spend_of(a).billed + self.reserved_for(a) for a in self.live.values())
+        live = (
+            self.spend_of(a).billed + a.repeated + self.reserved_for(a) for a in self.live.values()
+        )
         return float(self._billed + self._estimated) + sum(live) > self.task.budget * ROUNDING
 
     def reserved_for(self, attempt: Attempt) -> float:
@@ -205,7 +207,8 @@ class Ledger:
         return 0.0 if is_billed else max(attempt.estimate.cost - (attempt.cost or 0.0), 0.0)
 
     def spend_of(self, attempt: Attempt) -> Spend:
-        return attempt.spend(self.now_ms, self._judge_cost)
+        billed, estimated = attempt.spend(self.now_ms, self._judge_cost)
+        return Spend(billed, estimated + attempt.repeated)
 
     def find(self, attempt_id: str) -> Attempt:
         if checks.identifier(attempt_id, "attempt_id") not in self.attempts:

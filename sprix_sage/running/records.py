@@ -47,6 +47,8 @@ class Records:
             about["estimated"] = spend.estimated
         else:
             about |= {"spent": spend.billed, "reserved": self._ledger.reserved_for(attempt)}
+        if attempt.resends:
+            about |= {"resends": attempt.resends, "repeated": attempt.repeated}
         if attempt.ending is Ending.COMPLETED:
             weight = self._ledger.steps[attempt.requirement].weight
             about |= {"weight": weight, "step_score": attempt.score}

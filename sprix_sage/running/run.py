@@ -220,6 +220,14 @@ class TaskRun:
             ledger.restart_clock(attempt, delay_ms)
             self._engine.books.changes += 1
 
+    def record_resend(self, attempt_id: str) -> None:
+        """Say that an attempt's request goes out again, so that its agent may bill it twice."""
+        attempt = self._engine.ledger.find(attempt_id)
+        if attempt.is_open:
+            self._require_pool()
+            self._engine.books.record_resend(attempt)
+            self._changed()
+
     def abandon(self, attempt_id: str) -> None:
         """End an attempt that the caller cannot follow any more. It uses up no attempt."""
         attempt = self._engine.ledger.find(attempt_id)

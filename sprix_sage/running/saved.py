@@ -124,7 +124,7 @@ _ADDED_IN_2 = """
     teaches rescue remaining version cost_rate latency_rate tries task_id step spent amount rate
 """
 _ADDED_IN_3 = """
-    run_id has_approval unchanged_ms is_judged taught attempt_id former_success
+    run_id resends has_approval unchanged_ms is_judged taught attempt_id former_success
     delivered is_revision former_score former_cost
 """
 FORMAT = Format(

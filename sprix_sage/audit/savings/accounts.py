@@ -150,11 +150,16 @@ class Account:
     def waste(self) -> float:
         """With no log, an attempt is known to be wasted only by another that follows it."""
         return sum(
-            each.spent or 0.0
+            (each.spent or 0.0)
+            if (each is not turns[-1] if each.is_wasted is None else each.is_wasted)
+            else each.repeated
             for turns in self._turns()
             for each in turns
-            if (each is not turns[-1] if each.is_wasted is None else each.is_wasted)
         )
+
+    @property
+    def resent(self) -> int:
+        return sum(each.resends for each in self._attempts())
 
     def _attempts(self) -> list[Attempt]:
         """Evidence that names no attempt tells of the same ones as the log, if there is a log."""
@@ -210,5 +215,6 @@ def totals(accounts: Collection[Account]) -> Json:
         "unpriced": len(accounts) - len(spends),
         "time_ms": median(times) if times else None,
         "moves": sum(account.moves for account in accounts),
+        "resent": sum(account.resent for account in accounts),
         "waste": sum(account.waste for account in accounts) if spends else None,
     }

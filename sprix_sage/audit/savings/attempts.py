@@ -15,6 +15,8 @@ class Attempt:
     agent_id: str
     spent: float | None = None  # None if it has no price at all
     estimated: float = 0.0  # the part of that for which no bill has come
+    resends: int = 0
+    repeated: float = 0.0  # the part of that estimate which is for its earlier sends
     is_wasted: bool | None = None  # None until the log tells how it ended
     weight: float = 1.0  # of its step
     first_score: float | None = None
@@ -33,7 +35,9 @@ class Attempt:
                 self.is_wasted = ending_of(record) != "completed"
             return
         # Its agent may be at work, so an open attempt is charged what it has reserved.
-        reserved = number_in(record, "reserved") or 0.0
+        self.resends = int(number_in(record, "resends") or 0)
+        self.repeated = number_in(record, "repeated") or 0.0
+        reserved = (number_in(record, "reserved") or 0.0) + self.repeated * ("ending" not in record)
         spent = (number_in(record, "spent") or 0.0) + reserved
         if spent or self.spent is not None or record.get("cost") is not None:
             self.spent = spent
@@ -50,10 +54,10 @@ class Attempt:
         if not lesson.is_revision:
             self.first_score = lesson.score if self.first_score is None else self.first_score
             if self.is_wasted is None:  # or else the log has said as much, and more
-                self.spent, self.estimated = spent_on(lesson), 0.0
+                self.spent, self.estimated = spent_on(lesson), self.repeated
         elif lesson.score is None:
             if lesson.spent != self.spent:
-                self.spent, self.estimated = lesson.spent, 0.0
+                self.spent, self.estimated = lesson.spent, self.repeated
         else:
             if lesson.former_score is not None:
                 self.first_score, self.later_score = lesson.former_score, lesson.score

@@ -1,0 +1,226 @@
+"""`Dispatcher.from_urls`, against servers on loopback."""
+
+import asyncio
+import json
+import os
+import shutil
+import ssl
+import subprocess
+import tempfile
+import threading
+import unittest
+import warnings
+from contextlib import ExitStack
+from unittest import mock
+
+from sprix_a2a import Dispatcher
+from sprix_sage import InputError, SAGERouter, Task, TaskRun
+
+from .loopback import served
+from .scripted import DONE, DRAFT
+from .support import card_with, chunk, endings, profile_of, status, text_of, until
+
+KEY = {"Authorization": "Bearer s3cret-token"}
+STREAMS = {"streaming": True}
+
+
+class Case(unittest.IsolatedAsyncioTestCase):
+    async def asyncSetUp(self):
+        asyncio.get_running_loop().set_debug(False)
+        self.stack, self.log = ExitStack(), []
+        self.addCleanup(self.stack.close)
+
+    def serve(self, *arguments, **options):
+        return self.stack.enter_context(served(*arguments, **options))
+
+    async def finish(self, dispatcher, agents=None, **options):
+        router, task = SAGERouter(agents or dispatcher.agents), Task("t", [DRAFT])
+        self.log.clear()
+        running = dispatcher.run(router, task, "Tides.", log=self.log.append, **options)
+        return await asyncio.wait_for(running, 60)
+
+
+class Cards(Case):
+    async def test_a_card_is_found_where_any_version_serves_it_or_where_it_is_named(self):
+        def only_at(path):
+            def card(got):
+                got.reply(card_with(url=got.server.url), 200 if got.path == path else 404)
+
+            return self.serve(card=card).url
+
+        urls = [
+            only_at("/a/.well-known/agent-card.json") + "/a/",
+            only_at("/.well-known/agent.json"),
+            only_at("/cards/a.json") + "/cards/a.json",
+        ]
+        self.assertEqual([agent.agent_id for agent in Dispatcher.from_urls(urls).agents], urls)
+
+    async def test_a_url_with_no_usable_card_is_skipped_and_all_of_them_are_an_error(self):
+        sound, unlisted, hung = self.serve(), self.serve(), threading.Event()
+        self.addCleanup(hung.set)
+        with served() as gone:
+            pass
+        required = {"extensions": [{"uri": "urn:a", "required": True}]}
+        bad = {
+            "HTTP 401": self.serve(card=lambda got: got.reply(KEY, 401)),
+            "no redirect": self.serve(card=lambda got: got.reply({}, 307, Location=unlisted.url)),
+            "not JSON": self.serve(card=lambda got: got.reply(b"<html>")),
+            "lacks a name": self.serve(card=lambda got: got.reply(KEY)),
+            "larger than 1 MiB": self.serve(description="x" * 2**20),
+            "no JSON-RPC": self.serve(preferredTransport="GRPC"),
+            "another origin": self.serve(url=unlisted.url),
+            "missing_extensions:urn:a": self.serve(capabilities=required),
+            "no card came": self.serve(card=lambda got: hung.wait()),
+        }
+        urls = [server.url for server in (*bad.values(), gone)]
+        causes = [*bad, "no connection"]
+        self.stack.enter_context(mock.patch("sprix_a2a.web._CARD_S", 1.0))
+        with warnings.catch_warnings(record=True) as warned:
+            warnings.simplefilter("always", UserWarning)
+            dispatcher = Dispatcher.from_urls([*urls, sound.url], headers=dict.fromkeys(urls, KEY))
+        self.assertEqual([agent.agent_id for agent in dispatcher.agents], [sound.url])
+        said = [str(each.message) for each in warned if each.category is UserWarning]
+        for url, cause, text in zip(urls, causes, said, strict=True):
+            self.assertRegex(text, f"^{url}: .*{cause}")
+            self.assertNotIn("s3cret", text)
+        self.assertEqual(unlisted.gets + unlisted.posts, [])
+        with self.assertRaisesRegex(InputError, "no URL gives a usable card.*401.*no redirect"):
+            Dispatcher.from_urls(urls[:2])
+
+    async def test_a_mistake_is_named_before_any_call_and_shows_no_secret(self):
+        server = self.serve()
+        url = server.url
+        for urls, headers, cause in [
+            (url, None, "a list"),
+            ([], None, "at least one"),
+            ([url, url], None, "more than once"),
+            ([url, "ftp://s3cret"], None, r"urls\[1\] must be an http"),
+            ([f"{url}:s3cret"], None, "must be an http"),
+            ([f"{url}/?key=s3cret"], None, "no password, query"),
+            ([url.replace("//", "//me:s3cret@")], None, "no password, query"),
+            ([url], KEY, "each key of headers"),
+            ([url], [KEY], "must map each URL"),
+            ([url], {f"{url}/typo": KEY}, "none of urls"),
+            ([url], {url: "Bearer s3cret"}, "must map names"),
+            ([url], {url: {"Key: s3cret": ""}}, "a name that HTTP"),
+            ([url], {url: {"Key": "s3cret\n"}}, "'Key' .* no line break"),
+            ([url], {url: {"Key": b"s3cret"}}, "'Key' .* a string"),
+        ]:
+            with self.subTest(cause), self.assertRaisesRegex(InputError, cause) as caught:
+                Dispatcher.from_urls(urls, headers=headers)
+            self.assertNotIn("s3cret", str(caught.exception))
+        self.assertEqual(server.gets, [])
+
+
+class Calls(Case):
+    async def test_each_agent_gets_its_own_headers_and_no_others(self):
+        shared, bare = (self.serve(lambda got: got.reply({}, 401)) for _ in range(2))
+        urls = [f"{shared.url}/a", f"{shared.url}/b", bare.url]
+        headers = {urls[0]: {"Key": "a"}, shared.url: {"Key": "origin"}}
+        run = await self.finish(Dispatcher.from_urls(urls, headers=headers))
+        self.assertEqual(run.status, "blocked")
+        for asked in (shared.gets, shared.posts):
+            self.assertCountEqual([got.headers["Key"] for got in asked], ["a", "origin"])
+        self.assertEqual([got.headers["Key"] for got in bare.gets + bare.posts], [None, None])
+
+    async def test_each_fault_has_its_cause_and_no_key_is_stored(self):
+        unlisted = self.serve()
+        self.stack.enter_context(mock.patch("sprix_a2a.web._LARGEST_REPLY", 2**20))
+        quoting = {"error": {"code": -32602, "message": "no such key: s3cret-token"}}
+        for answer, cause, reason in [
+            (lambda got: got.reply(quoting, 403), "refused", "HTTP 403"),
+            (lambda got: got.reply(quoting), "refused", "withheld"),
+            (lambda got: got.reply({}, 307, Location=unlisted.url), "unreachable", "HTTP 307"),
+            (lambda got: got.connection.shutdown(2), "lost", "the connection broke"),
+            (lambda got: got.wfile.write(b"s3cret-token\r\n"), "lost", "the connection broke"),
+            (lambda got: got.reply(b" " * 2**21), "lost", "larger than 1 MiB"),
+        ]:
+            answers = [answer, lambda got: got.reply(DONE)]
+            url = self.serve(lambda got, answers=answers: answers.pop(0)(got)).url
+            await self.finish(Dispatcher.from_urls([url], headers={url: KEY}), max_attempts=1)
+            failure = next(record for record in self.log if record.get("ending"))
+            self.assertEqual(failure["ending"], cause)
+            self.assertIn(reason, failure["reason"])
+            self.assertNotIn("s3cret", json.dumps(self.log))
+        self.assertEqual(unlisted.gets + unlisted.posts, [])
+
+    async def test_120_streams_are_all_under_way_at_once(self):
+        all_have_come = threading.Barrier(120, timeout=50)
+
+        def events():
+            yield chunk("4")
+            all_have_come.wait()
+            yield from (chunk("2"), status("COMPLETED"))
+
+        server = self.serve(lambda got: got.stream(events()), capabilities=STREAMS)
+        dispatcher = Dispatcher.from_urls([server.url])
+        runs = await asyncio.gather(*(self.finish(dispatcher) for _ in range(120)))
+        self.assertEqual({text_of(run.outputs["draft"]) for run in runs}, {"42"})
+        self.assertEqual(
+            [got.headers["Accept"] for got in server.posts], ["text/event-stream"] * 120
+        )
+
+    async def test_a_call_that_is_given_up_leaves_no_thread_and_no_connection(self):
+        hung_up = threading.Event()
+
+        def answer(got):
+            if "message" not in got.call["params"]:
+                return got.reply(status("CANCELED"))
+
+            def events():
+                yield status("WORKING")
+                got.rfile.read()
+                hung_up.set()
+
+            got.stream(events())
+
+        dispatcher = Dispatcher.from_urls([self.serve(answer, capabilities=STREAMS).url])
+        await self.finish(dispatcher, stall_after_ms=500, max_attempts=1)
+        self.assertEqual(endings(self.log), ["lost"])
+        await until(hung_up.is_set)
+        await until(lambda: not any("sprix-a2a" in each.name for each in threading.enumerate()))
+
+    async def test_an_added_agent_is_called_only_at_a_server_that_the_user_has_named(self):
+        listed, named, unlisted = (self.serve() for _ in range(3))
+        dispatcher = Dispatcher.from_urls([listed.url], headers={listed.url: KEY})
+        for agent_id, server, outcome in [
+            ("new", listed, "done"),
+            (named.url, named, "done"),
+            ("new", unlisted, "blocked"),
+            (listed.url, unlisted, "blocked"),
+        ]:
+            profile = profile_of(card_with(url=server.url), agent_id=agent_id)
+            dispatcher.add(profile)
+            self.assertIn(profile.agent, dispatcher.agents)
+            self.assertEqual((await self.finish(dispatcher, [profile.agent])).status, outcome)
+        self.assertEqual((named.posts[0].headers["Authorization"], unlisted.posts), (None, []))
+
+    async def test_drive_asks_for_a_prompt(self):
+        url = self.serve().url
+        dispatcher = Dispatcher.from_urls([url])
+        run = TaskRun(SAGERouter(dispatcher.agents), Task("t", [DRAFT]))
+        with self.assertRaisesRegex(InputError, "given a prompt"):
+            await dispatcher.drive(run)
+        await Dispatcher.from_urls([url], prompt=lambda start: "Go.").drive(run)
+        self.assertEqual(run.status, "done")
+
+    @unittest.skipUnless(shutil.which("openssl"), "needs openssl, to make a certificate")
+    async def test_a_certificate_must_be_trusted_and_must_name_the_server(self):
+        def server_named(name):
+            folder = self.stack.enter_context(tempfile.TemporaryDirectory())
+            key, certificate = f"{folder}/key.pem", f"{folder}/certificate.pem"
+            command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key]
+            command += ["-out", certificate, "-subj", "/CN=a", "-addext", f"subjectAltName={name}"]
+            subprocess.run(command, check=True, capture_output=True)
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(certificate, key)
+            return self.serve(tls=tls).url, mock.patch.dict(os.environ, SSL_CERT_FILE=certificate)
+
+        url, trusted = server_named("IP:127.0.0.1")
+        with self.assertRaisesRegex(InputError, "certificate was refused: self.signed"):
+            Dispatcher.from_urls([url])
+        with trusted:
+            self.assertEqual((await self.finish(Dispatcher.from_urls([url]))).status, "done")
+        url, trusted = server_named("DNS:other.example")
+        with trusted, self.assertRaisesRegex(InputError, "certificate was refused: .*mismatch"):
+            Dispatcher.from_urls([url])

@@ -128,6 +128,15 @@ class HardLimits(unittest.TestCase):
 
 
 class Pools(unittest.TestCase):
+    def test_bills_pass_it_by_no_more_than_the_manual_says(self):
+        def agents(start, now_ms):
+            return [(10 * n, Progress(start.attempt_id, cost=n / 4)) for n in range(1, 99)]
+
+        for is_hard, excess in ((False, 3.75), (True, 0.75)):
+            pool = BudgetPool(3)
+            Clock(agents).play(*many(lone(), 3, pool=pool, stop_at_limits=is_hard))
+            self.assertEqual(pool.spent - pool.estimated, 3 + excess)
+
     def test_a_start_reserves_its_forecast_and_its_end_settles_the_bill(self):
         pool = BudgetPool(10, spent=2)
         run, attempt = started(lone(), pool=pool)

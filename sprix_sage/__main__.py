@@ -1,6 +1,7 @@
 """Try routing on past results, teach a journal from them, and see what routing did and saved."""
 
 import argparse
+import csv
 import io
 import json
 import os
@@ -15,8 +16,8 @@ from pathlib import Path
 
 from . import __version__
 from .audit import commands
-from .audit.history.numbers import DECIMAL_MARKS
-from .audit.history.spreadsheet import OPTIONAL, REQUIRED
+from .audit.history.header import COLUMNS
+from .audit.history.numbers import DECIMAL_MARKS, LARGEST_AMOUNT, tidy
 from .audit.progress import Meter
 from .audit.store import JournalWarning
 from .model.errors import SageError
@@ -27,8 +28,6 @@ _EXIT_CODES = "Exit codes: 0 done, 1 a decision was not reproduced, 2 a mistake 
 _INTERRUPTED = 130  # as a shell reports Ctrl-C
 _WEIGHTS = [name for name in RouterWeights().to_dict() if name != "monetary"]
 _SECONDS = {"s": 1, "min": 60, "h": 3_600, "d": 86_400, "w": 7 * 86_400}
-# As for a cost in a file of results.
-_LARGEST_VALUE = 1e12
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -70,10 +69,7 @@ def _parser() -> argparse.ArgumentParser:
             where = "a SQLite file or a postgresql:// URL"
             own.add_argument("journal", metavar="JOURNAL", help=where)
         if name in ("backtest", "import"):
-            columns = f"a CSV file of {', '.join(REQUIRED)}, and any of {', '.join(OPTIONAL)}"
-            own.add_argument("results", type=Path, metavar="RESULTS", help=columns)
-            mark = "the decimal mark, . or , if the file does not show it"
-            own.add_argument("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help=mark)
+            _add_reading(own)
         if name in ("report", "explain"):
             own.add_argument("--html", type=Path, metavar="FILE", help="also write a web page")
         own.add_argument("--json", action="store_true", help="print JSON")
@@ -83,7 +79,10 @@ def _parser() -> argparse.ArgumentParser:
     own = command("backtest", commands.run_backtest, "what routing would have earned on results")
     worth = "what a solved task is worth (default: about ten tries by the most successful agent)"
     own.add_argument("--value", type=_value, metavar="V", help=worth)
-    own.add_argument("--tries", type=int, choices=(1, 2), default=2, help="at a task (default: 2)")
+    most = f"the most at one task (default: {commands.USUAL_TRIES}, or the longest rule)"
+    own.add_argument("--tries", type=_tries, metavar="N", help=most)
+    rule = "a list of your own to compare with, tried in order; may be repeated"
+    own.add_argument("--rule", type=_rule, action="append", default=[], metavar="A,B", help=rule)
     own.add_argument("--chart", type=Path, metavar="FILE", help="draw solved against spend, as SVG")
 
     command("import", commands.run_import, "teach a journal from past results, each row once")
@@ -112,9 +111,68 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    what = "a CSV file, with a row for each try by an agent at a task"
+    command.add_argument("results", type=Path, metavar="RESULTS", help=what)
+    add = command.add_argument_group("how to read the file").add_argument
+    add(
+        "--column",
+        type=_column,
+        action="append",
+        default=[],
+        metavar="NAME=HEADING",
+        help=f"read this heading as NAME, one of {', '.join(COLUMNS)}; may be repeated",
+    )
+    add("--skill", type=_skill, metavar="NAME", help="the skill of every row")
+    add("--out-of", type=_value, default=1.0, metavar="N", help="the top score (default: 1)")
+    encoding = "such as cp1252 or utf-16 (default: utf-8)"
+    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help=encoding)
+    mark = "the decimal mark, . or , if the file does not show it"
+    add("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help=mark)
+
+
+def _column(text: str) -> tuple[str, str]:
+    name, equals, heading = map(str.strip, text.partition("="))
+    if not equals or name not in COLUMNS:
+        wanted = f"NAME=HEADING, such as agent_id=model, where NAME is one of {', '.join(COLUMNS)}"
+        raise argparse.ArgumentTypeError(f"must be {wanted}; not {text!r}")
+    return name, heading
+
+
+def _skill(text: str) -> str:
+    if not tidy(text):
+        raise argparse.ArgumentTypeError("must be a name")
+    return tidy(text)
+
+
+def _encoding(text: str) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(), text).encoding
+    except (LookupError, ValueError):
+        wanted = "a text encoding, such as cp1252 or utf-16"
+        raise argparse.ArgumentTypeError(f"must be {wanted}, not {text!r}") from None
+
+
+def _tries(text: str) -> int:
+    with suppress(ValueError):
+        if int(text) >= 1:
+            return int(text)
+    raise argparse.ArgumentTypeError(f"must be a whole number from 1, not {text!r}")
+
+
+def _rule(text: str) -> tuple[str, list[str]]:
+    """As a row of CSV, so that an id with a comma can be quoted."""
+    with suppress(csv.Error):
+        agents = [tidy(name) for name in next(csv.reader([text], skipinitialspace=True))]
+        if agents and all(agents) and len(set(agents)) == len(agents):
+            return text, agents
+    wanted = "agents in order, each once, such as cheap,premium"
+    raise argparse.ArgumentTypeError(f"must be {wanted}, not {text!r}")
+
+
 def _value(text: str) -> float:
     with suppress(ValueError):
-        if 1 / _LARGEST_VALUE <= float(text) <= _LARGEST_VALUE:
+        if 1 / LARGEST_AMOUNT <= float(text) <= LARGEST_AMOUNT:
             return float(text)
     raise argparse.ArgumentTypeError(f"must be an amount above 0, such as 2.5, not {text!r}")
 

@@ -40,8 +40,8 @@ class StudyTest(FolderTest):
     def test_every_policy_gets_a_second_try_by_another_agent_and_pays_for_both(self):
         found = tables(real_outcomes.main, self.write(10, cheap=(0, 1), dear=(0, 2)), "--seeds", 1)
         for rows in found[2:4]:
-            for net_value in means(rows, "V=25, 2 tries").values():
-                self.assertAlmostEqual(net_value, -3 / 25)
+            for name, net_value in means(rows, "V=25, 2 tries").items():
+                self.assertAlmostEqual(net_value, -1 / 25 if "hindsight" in name else -3 / 25)
 
     def test_results_that_cannot_be_replayed_end_with_the_reason(self):
         with self.assertRaisesRegex(SystemExit, "No such file"):

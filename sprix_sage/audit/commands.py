@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
@@ -13,12 +12,13 @@ from typing import Any, NamedTuple
 from ..model.errors import InputError
 from ..model.text import printable, some
 from .decisions import plan_of
-from .history.backtest import backtest, backtest_lines, chart_of
+from .history.backtest import backtest
+from .history.findings import backtest_lines, chart_of, is_priced
 from .history.grouping import by_task
 from .history.overlap import overlap_of
-from .history.results import Row, case_of
-from .history.spreadsheet import OPTIONAL, Spreadsheet
-from .history.teaching import keyed_updates
+from .history.results import Row
+from .history.spreadsheet import Layout, Spreadsheet
+from .history.teaching import Teaching
 from .journal import Journal, tables_of
 from .pages.fleet import fleet_page
 from .pages.task import task_page
@@ -31,6 +31,7 @@ from .summary import report_lines
 from .timeline import Timeline
 
 OK, NOT_REPRODUCED, MISTAKE = 0, 1, 2  # as for diff
+USUAL_TRIES = 2  # a first agent and a fallback, as most teams run
 _TASKS_SUGGESTED = 5  # enough to show what an id looks like, on one line
 
 
@@ -42,44 +43,63 @@ class Answer(NamedTuple):
 
 def run_backtest(options: Namespace, meter: Meter) -> Answer:
     _check_output(options.chart, options.results, "the results")
-    sheet = Spreadsheet(options.results, options.decimal)
-    with by_task(meter.watch("Rows read", sheet)) as tasks:
-        overlap = overlap_of(map(case_of, meter.watch("Tasks sorted", tasks)))
-    found = backtest(overlap, options.value, options.tries, meter.watch)
-    lines = [*backtest_lines(found), *_ignored(sheet)]
-    if found["replayed"] and options.chart:
+    lists, sheet, has_costs = dict(options.rule), _sheet(options), False
+    longest = max(map(len, lists.values()), default=0)
+    tries = options.tries or max(longest, USUAL_TRIES)
+    if longest > tries:
+        raise InputError(f"a --rule names {longest} agents, so it needs --tries {longest}")
+
+    def rows() -> Iterator[Row]:
+        nonlocal has_costs
+        for row in meter.watch("Rows read", sheet):
+            has_costs = has_costs or row.cost is not None
+            yield row
+
+    with by_task(rows()) as tasks:
+        overlap = overlap_of(meter.watch("Tasks sorted", tasks), has_costs)
+    found = backtest(overlap, options.value, tries, lists, meter.watch)
+    lines = [*backtest_lines(found), *_unused(sheet, ("task_id", "score", "cost"))]
+    can_draw = found["replayed"] and is_priced(found)
+    if can_draw and options.chart:
         options.chart.write_bytes(chart_of(found).draw().encode())
-    elif found["replayed"]:
+    elif can_draw:
         lines.append("--chart FILE.svg draws solved against spend.")
     elif options.chart:
         lines.append("No chart was drawn.")
-    return Answer(found, lines)
+    return Answer(found | {"ignored_columns": sheet.ignored}, lines)
 
 
 def run_import(options: Namespace, meter: Meter) -> Answer:
-    if str(options.journal).lower().endswith(".csv"):
+    if str(options.journal).lower().endswith((".csv", ".csv.gz", ".tsv")):
         raise InputError("the journal comes first, and then the results: import sage.db runs.csv")
-    sheet, counts = Spreadsheet(options.results, options.decimal), Counter[str]()
+    sheet, rows, empty = _sheet(options, needs_skill=True), 0, 0
 
     def with_figures() -> Iterator[Row]:
+        nonlocal rows, empty
         for row in meter.watch("Rows read", sheet):
-            is_empty = row.score is None and row.cost is None and row.latency_ms is None
-            counts.update(rows=1, empty=is_empty)
-            if not is_empty:
+            rows += 1
+            if row.has_figures:
                 yield row
+            else:
+                empty += 1
 
     # In this order, a bad file does not even create the journal.
     with by_task(with_figures()) as tasks, _opened(options.journal, create=True) as journal:
-        updates = meter.watch("Rows prepared", keyed_updates(tasks))
+        teaching = Teaching(tables_of(journal).records)
+        updates = meter.watch("Rows prepared", teaching.updates(tasks))
         new = tables_of(journal).evidence.add_all(updates, lambda n: meter.show("Rows stored", n))
-    rows, empty = counts["rows"], int(counts["empty"])
-    found = {"rows": rows, "imported": new, "known": rows - empty - new, "empty": empty}
+    known, already_run = rows - empty - new, teaching.already_run
+    by = "task, skill and agent" if "task_id" in sheet.columns else "cells, as they have no task_id"
+    rest = {
+        f"Imported before, by their {by}": known - already_run,
+        "Already learned from the journal's own tasks": already_run,
+        "With no score, cost or time": empty,
+    }
     lines = [f"Imported {new:,} of {rows:,} rows."]
-    if found["known"]:
-        lines.append(f"Imported before, by their task, skill and agent: {found['known']:,}")
-    if empty:
-        lines.append(f"With no score, cost or time: {empty:,}")
-    return Answer(found | {"ignored_columns": sheet.ignored}, [*lines, *_ignored(sheet)])
+    lines += (f"{why}: {count:,}" for why, count in rest.items() if count)
+    lines += _unused(sheet, ("task_id", "score", "cost", "timestamp"))
+    found = {"rows": rows, "imported": new, "known": known, "empty": empty}
+    return Answer(found | {"ignored_columns": sheet.ignored}, lines)
 
 
 def run_report(options: Namespace, meter: Meter) -> Answer:
@@ -135,9 +155,23 @@ def run_repair(options: Namespace, meter: Meter) -> Answer:
     return Answer(done._asdict(), done.lines())
 
 
-def _ignored(sheet: Spreadsheet) -> Iterator[str]:
+def _sheet(options: Namespace, needs_skill: bool = False) -> Spreadsheet:
+    columns = dict(options.column)
+    if len(columns) < len(set(options.column)):
+        raise InputError("--column gives two headings for one column")
+    if options.skill and columns.get("skill"):
+        raise InputError("give --skill or --column skill=HEADING, and not both")
+    layout = Layout(columns, options.skill, options.out_of, options.encoding, options.decimal)
+    return Spreadsheet(options.results, layout, needs_skill)
+
+
+def _unused(sheet: Spreadsheet, wanted: Iterable[str]) -> Iterator[str]:
+    """A column that was meant to be read may be among those that were not."""
     if sheet.ignored:
-        yield printable(f"Columns ignored: {some(sheet.ignored)}. Optional are {some(OPTIONAL)}.")
+        yield printable(f"Columns ignored: {some(sheet.ignored)}.")
+        if lacking := [column for column in wanted if column not in sheet.columns]:
+            example = f"--column {lacking[0]}=HEADING"
+            yield f"No column was read as {' or '.join(lacking)}. If one is, say so: {example}"
 
 
 def _check_output(output: Path | None, source: str | Path, what: str) -> None:

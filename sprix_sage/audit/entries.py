@@ -1,14 +1,22 @@
 """The table of records: every trace, log record and piece of evidence, as they were written."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from ..learning.update import Update
 from ..routing.trace import RoutingTrace
 from .database import Database
 from .records import EVIDENCE, RESTORE, TRACE, Change, Record, read_change, read_counted_trace
-from .rows import PAGE, checked, dump, load, now_ms, task_column, unless_damaged
+from .rows import PAGE, checked, dump, key_column, load, now_ms, task_column, unless_damaged
 from .store import Rows
+
+# Tasks whose records are read at once: about a page of them.
+_NEXT_TASKS = (
+    "SELECT task FROM sprix_records WHERE task IS NOT NULL AND task > ?"
+    f" GROUP BY task HAVING MAX(id) >= ? ORDER BY task LIMIT {PAGE // 10}"
+)
 
 
 class Entry(NamedTuple):
@@ -43,10 +51,46 @@ class RecordTable:
         wanted = {condition: value for condition, value in wanted.items() if value is not None}
         condition = " AND ".join(["body IS NOT NULL", *wanted])
         for page in self.pages("id, written_ms, body", condition, *wanted.values()):
-            for row_id, written_ms, body in page:
-                record = unless_damaged(partial(load, body, f"record {row_id}"))
-                if record is not None and task_id in (None, record.get("task_id")):
-                    yield Entry(row_id, written_ms, record)
+            for entry in _entries(page):
+                if task_id in (None, entry.record.get("task_id")):
+                    yield entry
+
+    def by_task(self, since_ms: float = 0) -> Iterator[list[Entry]]:
+        """All the records of each task that has one since then, and perhaps of a few others."""
+        read, last = self._database.read, ""
+        first = "SELECT id FROM sprix_records WHERE written_ms >= ? ORDER BY id LIMIT 1"
+        for (first_id,) in read(first, since_ms):
+            while tasks := [task for (task,) in read(_NEXT_TASKS, last, first_id)]:
+                found = defaultdict(list)
+                for entry in self._of_tasks(tasks, "body IS NOT NULL"):
+                    found[str(entry.record.get("task_id"))].append(entry)
+                yield from found.values()
+                last = tasks[-1]
+
+    def of_no_task(self) -> Iterator[Entry]:
+        for page in self.pages("id, written_ms, body", "task IS NULL AND body IS NOT NULL"):
+            yield from _entries(page)
+
+    def evidence_of(self, task_ids: Sequence[str]) -> Iterator[Update]:
+        """Each task's, oldest first."""
+        entries = self._of_tasks(list(map(task_column, task_ids)), "position IS NOT NULL")
+        return (change for entry in entries if isinstance(change := entry.change(), Update))
+
+    def by_key(self, keys: Sequence[str]) -> dict[str, Update | None]:
+        """The evidence under those of these keys that are taken, or None if it has been pruned."""
+        named, found = {key_column(key): key for key in keys}, dict[str, Update | None]()
+        among = f"key IS NOT NULL AND key IN ({', '.join('?' * len(named))})"
+        select = f"SELECT key, id, written_ms, body FROM sprix_records WHERE {among}"
+        for key, *row in self._database.read(select, *named):
+            entry = row[-1] and next(_entries([row]), None)
+            change = entry and entry.change()
+            found[named[key]] = change if isinstance(change, Update) else None
+        return found
+
+    def _of_tasks(self, tasks: Sequence[str | None], condition: str) -> Iterator[Entry]:
+        among = f"task IS NOT NULL AND task IN ({', '.join('?' * len(tasks))}) AND {condition}"
+        select = f"SELECT id, written_ms, body FROM sprix_records WHERE {among} ORDER BY task, id"
+        return _entries(self._database.read(select, *tasks))
 
     def latest_tasks(self) -> list[str]:
         """The ids in the last page of records, newest first, as they are indexed."""
@@ -74,3 +118,9 @@ class RecordTable:
         while page := self._database.read(f"{select} LIMIT {PAGE}", last, *values):
             yield page
             last = page[-1][0]
+
+
+def _entries(rows: Rows) -> Iterator[Entry]:
+    for row_id, written_ms, body in rows:
+        if (record := unless_damaged(partial(load, body, f"record {row_id}"))) is not None:
+            yield Entry(row_id, written_ms, record)

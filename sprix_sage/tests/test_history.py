@@ -3,15 +3,19 @@
 import json
 import tempfile
 import unittest
+from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 from random import Random
 from unittest.mock import patch
 from xml.etree import ElementTree
 
-from sprix_sage import Agent, JournaledRouter, Observation, SAGERouter
+from sprix_sage import Agent, Completed, JournaledRouter, Observation, SAGERouter, TaskRun
 from sprix_sage.audit import progress
-from sprix_sage.audit.history import overlap
+from sprix_sage.audit.history import overlap, rules
+from sprix_sage.audit.history.results import Case, Result
 
+from .cases import one_step
 from .stores import OnPostgres, OnSQLite
 from .test_command_line import command
 
@@ -43,18 +47,68 @@ class Backtest(Results, unittest.TestCase):
     def test_a_second_try_lets_the_cheap_agent_go_first(self):
         found = self.backtest(fleet(40))
         cheap, dear = found["agents"]["cheap"], found["agents"]["dear"]
-        self.assertEqual(
-            (found["value"], dear), (100, {"solved": 1, "spend": 10, "net_value": 0.9})
-        )
+        self.assertEqual((found["value"], dear["solved"], dear["spend"]), (100, 1, 10))
+        self.assertAlmostEqual(dear["net_value"], 0.9)
+        self.assertEqual(found["best_lists"], {"sql": ["cheap", "dear"]})
         for name in ("Router", "Best for each skill, in hindsight"):
             self.assertEqual(found["policies"][name]["solved"], 1)
             self.assertAlmostEqual(found["policies"][name]["spend"], 1 + 10 * (1 - cheap["solved"]))
 
-    def test_with_one_try_nobody_gets_two(self):
-        rows = [(f"t{n}", "sql", agent, 0, 1) for n in range(12) for agent in "ab"]
-        for tries in (1, 2):
+    def test_nobody_gets_more_tries_than_are_allowed_or_than_there_are_agents(self):
+        rows = [(f"t{n}", "sql", agent, 0, 1) for n in range(12) for agent in "abc"]
+        for tries in (1, 3, 9):
             policies = self.backtest(rows, "--tries", tries)["policies"]
-            self.assertEqual({figures["spend"] for figures in policies.values()}, {tries})
+            self.assertEqual(max(figures["spend"] for figures in policies.values()), min(tries, 3))
+
+    def test_the_users_own_lists_are_rivals_and_a_tie_is_said_plainly(self):
+        path = self.write(fleet(40))
+        printed = command("backtest", path, "--rule", "cheap, dear", "--rule", "dear")[1]
+        self.assertIn("Your list cheap, dear does as well as the router", printed)
+        self.assertIn("The router beats your list dear", printed)
+        self.assertIn("A fitted list does as well as the router", printed)
+        found = self.backtest(fleet(40), "--rule", "dear,cheap")
+        self.assertEqual(found["policies"]["dear,cheap"], found["agents"]["dear"])
+        for options, cause in (
+            (["--rule", "cheap,daer"], "names 'daer', but the file has cheap, dear"),
+            (["--rule", "cheap,dear", "--tries", 1], "needs --tries 2"),
+            (["--rule", "cheap,cheap"], "each once"),
+            (["--tries", 0], "a whole number from 1"),
+            (["--column", "model"], "NAME=HEADING"),
+            (["--encoding", "hex"], "a text encoding"),
+        ):
+            self.assertIn(cause, command("backtest", path, *options)[2])
+
+    def test_the_best_list_is_that_of_an_exhaustive_search(self):
+        for seed in range(20):
+            random, setting = Random(seed), rules.Setting(10, 1 + seed % 4)
+            prices = {agent: 3 * random.random() for agent in "abcde"}
+            cases = [
+                Case(f"t{n}", "sql", {a: Result(random.random(), p) for a, p in prices.items()})
+                for n in range(30)
+            ]
+            lists = [each for n in range(setting.tries) for each in permutations(prices, n + 1)]
+            worth = {each: rules.play(rules.in_turn(each), cases, 10).net_value for each in lists}
+            self.assertAlmostEqual(worth[rules.best_list(cases, setting)], max(worth.values()))
+
+    def test_every_trial_counts_in_any_order(self):
+        rows = [
+            (f"t{n}", "sql", agent, int(trial < passes), 1)
+            for n in range(12)
+            for agent, passes in (("a", 1), ("b", 3))
+            for trial in range(4)
+        ]
+        found = self.backtest(rows)
+        self.assertEqual((found["tasks"], found["rows"]["replayed"]), (12, 96))
+        self.assertEqual([each["solved"] for each in found["agents"].values()], [0.75, 0.25])
+        self.assertEqual(self.backtest(rows[::-1]), found)
+        with patch.object(overlap, "MOST_PLAYS", 36):
+            self.assertEqual(self.backtest(rows)["rows"]["unsampled"], 24)
+
+    def test_scores_with_no_costs_are_replayed_and_costs_with_no_scores_are_shown(self):
+        found = self.backtest([(*row[:4], "") for row in fleet(20)])
+        self.assertEqual(found["policies"]["Router"], {"solved": 1, "spend": None, "net_value": 1})
+        path = self.write([(row[2], row[4]) for row in fleet(20)], "agent_id,cost")
+        self.assertRegex(command("backtest", path)[1], r"(?s)dear +20 +20 +- +10.*40 lack a score")
 
     def test_neither_the_order_of_rows_nor_the_currency_changes_it(self):
         rows = list(fleet(20))
@@ -66,6 +120,7 @@ class Backtest(Results, unittest.TestCase):
         rare = [("t1", "sql", "rare", 1, 1), ("extra", "sql", "dear", 1, 10)]
         found = self.backtest([*fleet(20), *rare, ("p", "prose", "poet", 1, 1)])
         self.assertEqual((found["tasks"], found["replayed"]), (22, 20))
+        self.assertEqual((found["rows"]["replayed"], found["rows"]["unshared"]), (40, 3))
         self.assertRegex(
             " ".join(found["caveats"]), "prose is not replayed.*anything of rare.*1 of 21 tasks"
         )
@@ -86,6 +141,7 @@ class Backtest(Results, unittest.TestCase):
         with patch.object(overlap, "MOST_TASKS", 15):
             found = self.backtest(fleet(100))
         self.assertEqual((found["replayed"], found["recorded"][0]["tasks"]), (15, 100))
+        self.assertEqual((found["rows"]["replayed"], found["rows"]["unsampled"]), (30, 170))
 
     def test_the_chart_has_every_point_and_names_stay_text(self):
         path = self.write([(*row[:2], f"<{row[2]}&>", *row[3:]) for row in fleet(12)])
@@ -103,8 +159,8 @@ class Backtest(Results, unittest.TestCase):
 
 
 class Import(Results):
-    def imported(self, path):
-        code, printed, complaint = command("import", self.where, path, "--json")
+    def imported(self, path, *options):
+        code, printed, complaint = command("import", self.where, path, "--json", *options)
         self.assertEqual(code, 0, complaint)
         return json.loads(printed)
 
@@ -126,6 +182,36 @@ class Import(Results):
         taught.upsert_agent(roster[1])
         for name in ("cheap", "dear"):
             self.assertAlmostEqual(taught.trust(name).mean, direct.trust(name).mean, delta=0.01)
+
+    def test_figures_that_are_filled_in_later_are_each_learned_once(self):
+        stages = [("", "", 5), (1, "", 5), (1, "", 5), (1, 2, 5), (0, 3, 6)]
+        header = "task_id,skill,agent_id,score,cost,latency_ms"
+        counts = [self.imported(self.write([("t", "sql", "a", *s)], header)) for s in stages]
+        self.assertEqual([found["imported"] for found in counts], [1, 1, 0, 1, 0])
+        taught = [[bool(e.get(n)) for n in ("score", "cost", "latency")] for e in self.lessons()]
+        self.assertEqual(taught, [[0, 0, 1], [1, 0, 0], [0, 1, 0]])
+
+    def test_a_task_that_the_journal_ran_teaches_only_a_score_that_it_lacked(self):
+        journal = self.journal()
+        router, runs = JournaledRouter([Agent("a", ["code"], 1, 1)], journal), []
+        for task_id, score in (("judged", 1), ("unjudged", None)):
+            runs.append(TaskRun(router, replace(one_step(), task_id=task_id), log=journal.append))
+            runs[-1].report(Completed(runs[-1].advance(0)[0].attempt_id, score, cost=1), 1)
+        path = self.write([(t, "code", "a", 0.5, 1) for t in ("judged", "unjudged", "new")])
+        self.assertEqual([self.imported(path)["imported"] for _ in "12"], [2, 0])
+        runs[-1].record_verdict("code", 0.5)
+        scores = [each["score"] for each in self.lessons() if each.get("score") is not None]
+        self.assertEqual(scores, [1, 0.5, 0.5])
+        found = json.loads(command("report", self.where, "--json")[1])
+        self.assertEqual((found["tasks"], found["success"], found["spend"]), (2, 0.75, 2))
+
+    def test_with_no_task_id_each_row_is_a_task_that_is_known_by_its_cells(self):
+        first = [("a", 1, "hi")] * 3 + [("a", 0, "hi")]
+        for rows, new in ((first, 4), (first[::-1], 0), ([*first, *first[:1], ("a", 1, "ho")], 2)):
+            path = self.write(rows, "agent_id,score,prompt")
+            self.assertEqual(self.imported(path, "--skill", "sql")["imported"], new)
+        self.assertEqual(len({each["task_id"] for each in self.lessons()}), 6)
+        self.assertIn("--skill NAME", command("import", self.where, path)[2])
 
     def test_a_bad_last_row_imports_nothing(self):
         self.router()

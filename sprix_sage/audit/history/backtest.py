@@ -1,77 +1,147 @@
 """What routing would have earned on a history, beside each single agent and the simple rules."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from statistics import fmean
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
+from statistics import NormalDist, fmean, stdev
 from typing import Any
 
-from ...model.text import printable
-from ..figures import amount, table
-from ..pages.frontier import Frontier
-from .overlap import MOST_TASKS, Overlap
+from ...model.errors import InputError
+from ...model.text import some
+from .overlap import MOST_PLAYS, Overlap
 from .results import Case
 from .routing import ROUTER, routing
-from .rules import RULES, Earned, Policy, Setting, Trial, in_turn, play, trial_of
+from .rules import (
+    RULES,
+    Earned,
+    Policy,
+    Setting,
+    Trial,
+    best_lists,
+    earned_by,
+    fitted,
+    in_turn,
+    mean_of,
+    play,
+    trial_of,
+)
 
 Json = dict[str, Any]
 Watch = Callable[[str, Collection[Case]], Iterable[Case]]  # shows progress through the tasks
+Plays = list[tuple[Case, Earned]]
 
-_COLD = "Router, with no history"
+COLD, FITTED = "Router, with no history", "Best fixed list, fitted on the known"
 # Shuffles reuse the same tasks, so more add little. A long history needs fewer.
 _MOST_SHUFFLES = 3
 # Unless told, a solved task is worth this many tries by the most successful agent.
 _VALUE_IN_TRIES = 10
 # The router's curve, in multiples of the value: from where cost rules to where it hardly matters.
 _CURVE = (0.1, 0.3, 1.0, 3.0)
+_DEVIATIONS = NormalDist().inv_cdf(0.95)  # for a 90% range
+_FATES = ("replayed", "incomplete", "unshared", "unsampled")  # of a row
 
 
-def backtest(overlap: Overlap, value: float | None, tries: int, watch: Watch) -> Json:
+def backtest(
+    overlap: Overlap,
+    value: float | None,
+    tries: int,
+    lists: Mapping[str, Sequence[str]],
+    watch: Watch,
+) -> Json:
+    """`lists` are the user's own, by name."""
     found: Json = {
         "tasks": overlap.tasks,
         "replayed": len(overlap.cases),
+        "rows": {fate: overlap.rows[fate] for fate in _FATES},
         "recorded": [
-            {"skill": skill, "agent_id": agent_id, "tasks": totals.tasks}
-            | {"solved": totals.score / totals.tasks, "spend": totals.cost / totals.tasks}
+            {"skill": skill, "agent_id": agent_id, "tasks": totals.tasks, "rows": totals.rows}
+            | {"solved": totals.solved, "spend": totals.spend}
             for (skill, agent_id), totals in sorted(overlap.totals.items())
         ],
-        "caveats": overlap.caveats,
+        "caveats": [*overlap.caveats, *_gaps_in(lists, overlap)],
     }
     if not overlap.cases:
         return found
-    shuffles = min(MOST_TASKS // len(overlap.cases), _MOST_SHUFFLES)
+    rounds = [each for case in overlap.cases for each in case.rounds()]
+    shuffles = max(min(MOST_PLAYS // _MOST_SHUFFLES // len(rounds), _MOST_SHUFFLES), 1)
     trials = [trial_of(overlap.cases, seed) for seed in range(shuffles)]
     setting = Setting(value or _usual_value(overlap), tries)
 
-    def earned(name: str, make: Callable[[Trial, Setting], Policy], at: Setting = setting) -> Json:
-        return mean_of(
-            play(make(trial, at), watch(f"{name}, value {at.value:g}", trial.unseen), at.value)
-            for trial in trials
-        )._asdict()
+    def played(name: str, make: Callable[[Trial, Setting], Policy], at: Setting = setting) -> Plays:
+        return [
+            (case, earned_by(policy(case), at.value))
+            for trial, policy in ((trial, make(trial, at)) for trial in trials)
+            for case in watch(f"{name}, value {at.value:g}", trial.unseen)
+        ]
 
-    values = [multiple * setting.value for multiple in _CURVE]
-    curve = {each: earned(ROUTER, routing, Setting(each, tries)) for each in values}
-    cold = earned(_COLD, lambda trial, at: routing(trial._replace(known=[]), at))
-    rules = {name: earned(name, make) for name, make in RULES.items()}
+    def figures(earned: Earned) -> Json:
+        return earned._asdict() | ({} if overlap.is_priced else {"spend": None})
+
+    def mean(plays: Plays) -> Json:
+        return figures(mean_of(earned for _, earned in plays))
+
+    values = [multiple * setting.value for multiple in (_CURVE if overlap.is_priced else [1.0])]
+    curve = {each: played(ROUTER, routing, Setting(each, tries)) for each in values}
+    rivals = {name: played(name, partial(_fixed, lineup)) for name, lineup in lists.items()}
+    rivals[FITTED] = played(FITTED, fitted)
+    policies = {
+        ROUTER: curve[setting.value],
+        COLD: played(COLD, lambda trial, at: routing(trial._replace(known=[]), at)),
+        **rivals,
+        **{name: played(name, make) for name, make in RULES.items()},
+    }
     return found | {
         "value": setting.value,
         "tries": tries,
         "shuffles": shuffles,
-        "policies": {ROUTER: curve[setting.value], _COLD: cold, **rules},
-        "agents": {name: each._asdict() for name, each in alone(trials, setting.value).items()},
-        "curve": [{"value": each, **figures} for each, figures in curve.items()],
+        "policies": {name: mean(plays) for name, plays in policies.items()},
+        "lead": {name: _lead(policies[ROUTER], plays) for name, plays in rivals.items()},
+        "best_lists": best_lists(rounds, setting),
+        "agents": {name: figures(each) for name, each in _alone(trials, setting.value).items()},
+        "curve": [{"value": each, **mean(plays)} for each, plays in curve.items()],
     }
 
 
-def mean_of(earnings: Iterable[Earned]) -> Earned:
-    return Earned(*map(fmean, zip(*earnings)))
+def _fixed(lineup: Sequence[str], trial: Trial, setting: Setting) -> Policy:
+    return in_turn(lineup)
 
 
-def alone(trials: Sequence[Trial], value: float) -> dict[str, Earned]:
+def _gaps_in(lists: Mapping[str, Sequence[str]], overlap: Overlap) -> Iterable[str]:
+    known = sorted({agent_id for _, agent_id in overlap.totals})
+    replayed = {case.skill: case.results.keys() for case in overlap.cases}
+    for name, lineup in lists.items():
+        if strangers := [agent_id for agent_id in lineup if agent_id not in known]:
+            raise InputError(f"--rule names {strangers[0]!r}, but the file has {some(known)}")
+        for skill, agents in replayed.items():
+            absent = [agent_id for agent_id in lineup if agent_id not in agents]
+            if len(absent) == len(lineup):
+                raise InputError(
+                    f"--rule {name} cannot be replayed on {skill}, where the agents that share "
+                    f"enough tasks are {some(list(agents))}; add one of those to it"
+                )
+            if absent:
+                yield f"{skill}: the list {name} is replayed without {some(absent)}."
+
+
+def _lead(router: Plays, rival: Plays) -> Json:
+    """In net value a task, with a 90% range. A task counts once, however often it was played."""
+    sums: defaultdict[tuple[str, str], float] = defaultdict(float)
+    gaps = [own.net_value - other.net_value for (_, own), (_, other) in zip(router, rival)]
+    lead = fmean(gaps)
+    for (case, _), gap in zip(router, gaps):
+        sums[case.skill, case.task_id] += gap - lead
+    margin = _DEVIATIONS * stdev(sums.values()) * math.sqrt(len(sums)) / len(gaps)
+    return {"estimate": lead, "low": lead - margin, "high": lead + margin}
+
+
+def _alone(trials: Sequence[Trial], value: float) -> dict[str, Earned]:
     """One try at every task by each agent that ran them all, the most successful first."""
+    cases = [case for trial in trials for case in trial.unseen]
     earnings = {
-        agent_id: mean_of(play(in_turn([agent_id]), trial.unseen, value) for trial in trials)
+        agent_id: play(in_turn([agent_id]), cases, value)
         for agent_id in trials[0].quotes
-        if all(agent_id in case.results for trial in trials for case in trial.unseen)
+        if all(agent_id in case.results for case in cases)
     }
     return dict(sorted(earnings.items(), key=lambda item: (-item[1].solved, item[1].spend)))
 
@@ -79,69 +149,8 @@ def alone(trials: Sequence[Trial], value: float) -> dict[str, Earned]:
 def _usual_value(overlap: Overlap) -> float:
     """Rounded to one digit, since it is a guess."""
     best = {}
-    for (skill, _), totals in sorted(overlap.totals.items(), key=lambda t: t[1].score / t[1].tasks):
-        best[skill] = totals.cost / totals.tasks
-    value = _VALUE_IN_TRIES * fmean(best[case.skill] for case in overlap.cases)
+    for (skill, _), totals in sorted(overlap.totals.items(), key=lambda t: t[1].solved or 0.0):
+        if totals.spend is not None:
+            best[skill] = totals.spend
+    value = _VALUE_IN_TRIES * fmean(best.get(case.skill, 0.0) for case in overlap.cases)
     return float(f"{value:.1g}") or 1.0
-
-
-def chart_of(found: Json) -> Frontier:
-    def point(figures: Json) -> tuple[float, float]:
-        return figures["solved"], figures["spend"]
-
-    tries = "one try" if found["tries"] == 1 else "up to two tries"
-    return Frontier(
-        f"Solved against spend, on {found['replayed']:,} tasks",
-        f"The router and the rules get {tries}, the rules at V = {found['value']:g}.",
-        {f"V = {each['value']:g}": point(each) for each in found["curve"]},
-        {name: point(found["policies"][name]) for name in RULES},
-        {name: point(each) for name, each in found["agents"].items()},
-    )
-
-
-def backtest_lines(found: Json) -> Iterator[str]:
-    if found["replayed"]:
-        yield from _replay_lines(found)
-    if not found["replayed"] or not found["agents"] or found["caveats"]:
-        yield "As recorded. Agents that ran different tasks cannot be ranked by these figures."
-        rows = [
-            [row["skill"], row["agent_id"], f"{row['tasks']:,}", *_cells(row)]
-            for row in found["recorded"]
-        ]
-        yield from table(["skill", "agent", "tasks", "solved", "spend"], rows, names=2)
-        yield ""
-    yield from map(printable, found["caveats"])
-    if not found["replayed"]:
-        yield "Nothing can be concluded about routing. For that, run two agents or more on the same"
-        yield "tasks, picked at random. `sprix-sage import` can learn from this file as it is."
-
-
-def _replay_lines(found: Json) -> Iterator[str]:
-    tries = "one try" if found["tries"] == 1 else "a second try after a failure"
-    yield f"{found['replayed']:,} tasks, each worth {found['value']:g} (--value), with {tries}."
-    yield "30% are known beforehand, and the rest are routed one by one.\n"
-    agents = {f"{name} alone, one try": figures for name, figures in found["agents"].items()}
-    rows = [
-        [name, *_cells(figures), f"{figures['net_value']:.3f}"]
-        for name, figures in (*found["policies"].items(), *agents.items())
-    ]
-    yield from table(["", "solved", "spend", "net value"], rows)
-    yield ""
-    if found["agents"]:
-        name, best = next(iter(found["agents"].items()))
-        yield f"Routing solves {_at(found['policies'][ROUTER])} a task."
-        yield printable(f"The most successful agent, {name}, solves {_at(best)}.")
-    solved = found["policies"][ROUTER]["solved"]
-    luck = 2 * math.sqrt(max(solved * (1 - solved), 1 / found["replayed"]) / found["replayed"])
-    yield f"On other tasks like these, the share solved could differ by about {luck:.0%}."
-    if found["tries"] > 1:
-        yield "The second try assumes a judge that is free and exact. --tries 1 assumes none."
-    yield ""
-
-
-def _cells(figures: Json) -> list[str]:
-    return [f"{figures['solved']:.1%}", amount(figures["spend"])]
-
-
-def _at(figures: Json) -> str:
-    return " for ".join(_cells(figures))

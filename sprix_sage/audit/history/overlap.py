@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from ...model.text import some
-from .results import Case
+from .results import Case, Row, case_of
 
 # With fewer tasks of a skill than this, a replay shows only luck.
 FEWEST_TASKS = 10
 # Enough to measure a share to about a point, and few enough to replay within a minute.
 MOST_TASKS = 2_000
+# With the trials of each task, it still plays no more than this many for one policy.
+MOST_PLAYS = 6_000
 # If an agent's mean score on the shared tasks is this far from that on all of its own, they were
 # picked by their results, as escalated tasks are.
 _UNFAIR_GAP = 0.15
@@ -24,22 +26,35 @@ class Totals:
     """One agent's results on one skill, whichever tasks it ran."""
 
     tasks: int = 0
+    rows: int = 0
+    scores: int = 0
+    costs: int = 0
     score: float = 0.0
     cost: float = 0.0
+
+    @property
+    def solved(self) -> float | None:
+        return self.score / self.scores if self.scores else None
+
+    @property
+    def spend(self) -> float | None:
+        return self.cost / self.costs if self.costs else None
 
 
 @dataclass
 class Overlap:
+    is_priced: bool  # or else no row has a cost, and every try counts as free
     cases: list[Case] = field(default_factory=list)  # sorted, so a file's order changes nothing
     tasks: int = 0  # in the whole history
     totals: dict[tuple[str, str], Totals] = field(default_factory=dict)  # by skill and agent
+    rows: Counter[str] = field(default_factory=Counter)  # by what became of them
     caveats: list[str] = field(default_factory=list)
 
 
-def overlap_of(cases: Iterable[Case]) -> Overlap:
+def overlap_of(tasks: Iterable[Sequence[Row]], is_priced: bool) -> Overlap:
     """For each skill, the largest block of agents and tasks in which every agent ran every task."""
-    found = Overlap()
-    sample = heapq.nsmallest(MOST_TASKS, _counted(cases, found), key=_lot)
+    found = Overlap(is_priced)
+    sample = heapq.nsmallest(MOST_TASKS, _counted(tasks, found), key=_lot)
     if len(sample) < found.tasks:
         found.caveats.append(f"A random {len(sample):,} of the {found.tasks:,} tasks are used.")
     by_skill = defaultdict(list)
@@ -52,18 +67,39 @@ def overlap_of(cases: Iterable[Case]) -> Overlap:
         else:
             found.cases += block
             found.caveats += (f"{skill}: {omission}." for omission in _omissions(block, own))
+    shared = _rows_in(found.cases)
+    most = MOST_PLAYS // max(len(found.cases), 1)
+    if sum(len(case.rounds()) for case in found.cases) > MOST_PLAYS:
+        found.cases = [
+            case._replace(trials={agent_id: own[:most] for agent_id, own in case.trials.items()})
+            for case in found.cases
+        ]
+    found.rows["replayed"] = _rows_in(found.cases)
+    found.rows["unsampled"] += shared - found.rows["replayed"] - _rows_in(sample)
+    found.rows["unshared"] = _rows_in(sample) - shared
     return found
 
 
-def _counted(cases: Iterable[Case], found: Overlap) -> Iterator[Case]:
-    for case in cases:
+def _counted(tasks: Iterable[Sequence[Row]], found: Overlap) -> Iterator[Case]:
+    for rows in tasks:
         found.tasks += 1
-        for agent_id, result in case.results.items():
-            totals = found.totals.setdefault((case.skill, agent_id), Totals())
-            totals.tasks += 1
-            totals.score += result.score
-            totals.cost += result.cost
+        for agent_id in {row.agent_id for row in rows}:
+            found.totals.setdefault((rows[0].skill, agent_id), Totals()).tasks += 1
+        for row in rows:
+            totals = found.totals[row.skill, row.agent_id]
+            totals.rows += 1
+            totals.scores += row.score is not None
+            totals.costs += row.cost is not None
+            totals.score += row.score or 0.0
+            totals.cost += row.cost or 0.0
+        case = case_of(rows if found.is_priced else [row._replace(cost=0.0) for row in rows])
+        whole = _rows_in([case])
+        found.rows.update(incomplete=len(rows) - whole, unsampled=whole)
         yield case
+
+
+def _rows_in(cases: Iterable[Case]) -> int:
+    return sum(len(case.trials_of(agent_id)) for case in cases for agent_id in case.results)
 
 
 def _lot(case: Case) -> tuple[int, str, str]:
@@ -81,12 +117,18 @@ def _largest_block(cases: Sequence[Case]) -> list[Case]:
             agents, cases = sorted([*agents, agent_id]), shared
             if (len(agents) - 1) * len(cases) >= (len(best[0]) - 1) * len(best[1]):
                 best = agents, cases
-    return [case._replace(results={a: case.results[a] for a in best[0]}) for case in best[1]]
+    return [
+        case._replace(
+            results={agent_id: case.results[agent_id] for agent_id in best[0]},
+            trials={agent_id: own for agent_id, own in case.trials.items() if agent_id in best[0]},
+        )
+        for case in best[1]
+    ]
 
 
 def _obstacle(block: Sequence[Case], cases: Sequence[Case]) -> str | None:
     if not block or len(block[0].results) < 2:
-        return f"no two agents have a score and a cost on the same {FEWEST_TASKS} tasks"
+        return f"no two agents have results on the same {FEWEST_TASKS} tasks"
     for agent_id in block[0].results:
         shared, usual = _mean_score(agent_id, block), _mean_score(agent_id, cases)
         if abs(shared - usual) > _UNFAIR_GAP:

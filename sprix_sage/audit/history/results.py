@@ -1,9 +1,12 @@
 """What every source of past results is read into."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from random import Random
+from statistics import fmean
 from typing import NamedTuple
 
-# A score below this is a failure, and earns a second try where one is allowed.
+# A score below this is a failure, and earns another try where one is allowed.
 PASS_MARK = 0.5
 
 
@@ -18,6 +21,12 @@ class Row(NamedTuple):
     latency_ms: float | None = None
     size: float | None = None
     tags: tuple[str, ...] = ()
+    timestamp: float | None = None  # in epoch seconds
+    is_named: bool = True  # or else it is a task of its own, and `task_id` is made from its cells
+
+    @property
+    def has_figures(self) -> bool:
+        return not (self.score is None and self.cost is None and self.latency_ms is None)
 
 
 class Result(NamedTuple):
@@ -30,16 +39,35 @@ class Case(NamedTuple):
 
     task_id: str
     skill: str
-    results: Mapping[str, Result]
+    results: Mapping[str, Result]  # for an agent with several trials, their mean
     size: float | None = None
     tags: tuple[str, ...] = ()
+    trials: Mapping[str, Sequence[Result]] = {}  # of those agents
+
+    def trials_of(self, agent_id: str) -> Sequence[Result]:
+        return self.trials.get(agent_id) or [self.results[agent_id]]
+
+    def rounds(self) -> list["Case"]:
+        """The task once for each trial. An agent with fewer trials than another repeats its own."""
+        if not self.trials:
+            return [self]
+        trials = {agent_id: self.trials_of(agent_id) for agent_id in self.results}
+        return [
+            self._replace(results={a: own[n % len(own)] for a, own in trials.items()}, trials={})
+            for n in range(max(map(len, trials.values())))
+        ]
 
 
 def case_of(rows: Sequence[Row]) -> Case:
-    """One task's rows, reduced to each agent's first try that has both a score and a cost."""
-    results: dict[str, Result] = {}
+    """One task's rows, but for those that lack a score or a cost."""
+    first, by_agent = rows[0], defaultdict(list)
     for row in rows:
         if row.score is not None and row.cost is not None:
-            results.setdefault(row.agent_id, Result(row.score, row.cost))
-    first = rows[0]
-    return Case(first.task_id, first.skill, dict(sorted(results.items())), first.size, first.tags)
+            by_agent[row.agent_id].append(Result(row.score, row.cost))
+    results = {agent_id: own[0] for agent_id, own in sorted(by_agent.items())}
+    trials = {agent_id: sorted(own) for agent_id, own in by_agent.items() if len(own) > 1}
+    for agent_id, own in trials.items():
+        results[agent_id] = Result(*map(fmean, zip(*own)))
+        # So the file's order changes nothing, and no two agents' failures are lined up.
+        Random(f"{first.task_id}\n{agent_id}").shuffle(own)
+    return Case(first.task_id, first.skill, results, first.size, first.tags, trials)

@@ -40,7 +40,7 @@ def roster_of(trial: Trial) -> list[Agent]:
 def history_of(trial: Trial) -> list[Observation]:
     return [
         Observation(agent_id, skill, score, cost=cost, task_id=task_id, size=size, tags=tags)
-        for task_id, skill, results, size, tags in trial.known
+        for task_id, skill, results, size, tags, _ in trial.known
         for agent_id, (score, cost) in results.items()
     ]
 
@@ -55,7 +55,8 @@ def running_on(router: SAGERouter, setting: Setting, log: Log | None = None) -> 
         task = Task(
             f"{case.skill}/{case.task_id}", [step], setting.value, context_transferability=0
         )
-        run = TaskRun(router, task, accept_score=accept_score, max_attempts=setting.tries, log=log)
+        most = min(setting.tries, len(case.results))  # an agent would only repeat its result
+        run = TaskRun(router, task, accept_score=accept_score, max_attempts=most, log=log)
         tries: list[Result] = []
         while starts := [a for a in run.advance(len(tries) * _TRY_MS) if isinstance(a, Start)]:
             (start,) = starts

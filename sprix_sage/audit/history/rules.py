@@ -6,7 +6,6 @@ Every rule starts with what the router is given, gets as many tries, and learns 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import permutations
 from random import Random
 from statistics import fmean
 from typing import NamedTuple
@@ -25,6 +24,8 @@ _GOOD_WITHIN = 0.05
 _OPTIMISM = 1.0
 # Enough to set quotes by, while leaving most tasks to be routed.
 _KNOWN_SHARE = 0.3
+# Lists of each length that are tried with one more agent: every pair of a fleet of up to this many.
+_LISTS_KEPT = 100
 
 Policy = Callable[[Case], Sequence[Result]]  # the results of the tries that it made
 
@@ -57,7 +58,14 @@ def trial_of(cases: Iterable[Case], seed: int, warm: bool = True) -> Trial:
     Random(seed).shuffle(order)
     cut = int(_KNOWN_SHARE * len(order))
     quotes = _mean_costs(order) | _mean_costs(order[:cut])
-    return Trial(order[:cut], order[cut:], quotes, seed) if warm else Trial([], order, quotes, seed)
+    # All the trials of a task fall on one side of the cut, or the answers would be known.
+    known, unseen = (
+        [each for case in part for each in case.rounds()]
+        for part in ((order[:cut], order[cut:]) if warm else ([], order))
+    )
+    if any(case.trials for case in order):
+        Random(seed).shuffle(unseen)
+    return Trial(known, unseen, quotes, seed)
 
 
 def _mean_costs(cases: Sequence[Case]) -> dict[str, float]:
@@ -69,37 +77,96 @@ def _mean_costs(cases: Sequence[Case]) -> dict[str, float]:
 
 
 def play(policy: Policy, cases: Iterable[Case], value: float) -> Earned:
+    return mean_of(earned_by(policy(case), value) for case in cases)
+
+
+def earned_by(tries: Sequence[Result], value: float) -> Earned:
     """A task scores what its last try did, and every try is paid for."""
-    ends = [(tries[-1].score, sum(result.cost for result in tries)) for tries in map(policy, cases)]
-    solved, spend = map(fmean, zip(*ends))
+    solved, spend = tries[-1].score if tries else 0.0, sum(result.cost for result in tries)
     return Earned(solved, spend, solved - spend / value)
 
 
+def mean_of(earnings: Iterable[Earned]) -> Earned:
+    return Earned(*map(fmean, zip(*earnings)))
+
+
 def in_turn(lineup: Sequence[str]) -> Policy:
-    """Each agent of the lineup tries, until one passes."""
+    """Each agent of the lineup that has a result on the task tries, until one passes."""
 
     def policy(case: Case) -> Sequence[Result]:
         tries = []
-        for agent_id in lineup:
-            tries.append(case.results[agent_id])
-            if tries[-1].score >= PASS_MARK:
+        for result in filter(None, map(case.results.get, lineup)):
+            tries.append(result)
+            if result.score >= PASS_MARK:
                 break
         return tries
 
     return policy
 
 
+class _Lineup(NamedTuple):
+    """Its sums are of net value, over some cases."""
+
+    agents: tuple[str, ...]
+    settled: float  # from the tasks that it passed, less all that it spent
+    total: float  # with the last scores of the others
+    failed: Sequence[Case]
+
+    def then(self, agent_id: str, value: float) -> "_Lineup":
+        settled, rest, failed = self.settled, 0.0, []
+        for case in self.failed:
+            score, cost = case.results[agent_id]
+            settled -= cost / value
+            if score >= PASS_MARK:
+                settled += score
+            else:
+                rest += score
+                failed.append(case)
+        return _Lineup((*self.agents, agent_id), settled, settled + rest, failed)
+
+
+def best_list(cases: Sequence[Case], setting: Setting) -> tuple[str, ...]:
+    """The lineup that earns most on these cases of one skill. It ends where a try stops paying."""
+    empty = _Lineup((), 0.0, 0.0, cases)
+    kept = [empty.then(agent_id, setting.value) for agent_id in cases[0].results]
+    kept.sort(key=lambda lineup: -lineup.total)
+    # Where no case is left to tell agents apart, the one that is best alone comes next.
+    ranked, best = [lineup.agents[0] for lineup in kept], kept[0]
+    for _ in range(min(setting.tries, len(ranked)) - 1):
+        longer = [
+            lineup.then(agent_id, setting.value)
+            for lineup in kept[:_LISTS_KEPT]
+            for agent_id in ranked
+            if agent_id not in lineup.agents
+        ]
+        longer.sort(key=lambda lineup: -lineup.total)
+        best = longer[0] if longer[0].total > best.total or not best.failed else best
+        # The same agents in any order leave the same cases, so only their best order goes on.
+        longer.sort(key=lambda lineup: -lineup.settled)
+        by_agents: dict[frozenset[str], _Lineup] = {}
+        for lineup in longer:
+            by_agents.setdefault(frozenset(lineup.agents), lineup)
+        kept = list(by_agents.values())
+    return best.agents
+
+
+def best_lists(cases: Iterable[Case], setting: Setting) -> dict[str, tuple[str, ...]]:
+    by_skill = defaultdict(list)
+    for case in cases:
+        by_skill[case.skill].append(case)
+    return {skill: best_list(own, setting) for skill, own in sorted(by_skill.items())}
+
+
+def fitted(trial: Trial, setting: Setting) -> Policy:
+    """The best list for each skill on the known tasks. With none known, the cheapest go first."""
+    lists = best_lists(trial.known, setting)
+    by_price = sorted(trial.quotes, key=trial.quotes.__getitem__)
+    return lambda case: in_turn(lists.get(case.skill, by_price))(case)[: setting.tries]
+
+
 def hindsight(trial: Trial, setting: Setting) -> Policy:
-    """The best fixed lineup for each skill, chosen with the answers in view. Nobody can run it."""
-
-    def best(cases: Sequence[Case]) -> Policy:
-        agents = cases[0].results
-        lineups = map(in_turn, permutations(agents, min(setting.tries, len(agents))))
-        return max(lineups, key=lambda lineup: play(lineup, cases, setting.value).net_value)
-
-    skills = {case.skill for case in trial.unseen}
-    chosen = {skill: best([c for c in trial.unseen if c.skill == skill]) for skill in skills}
-    return lambda case: chosen[case.skill](case)
+    """The best list for each skill, chosen with the answers in view. Nobody can run it."""
+    return fitted(trial._replace(known=trial.unseen), setting)
 
 
 class _Sums(NamedTuple):

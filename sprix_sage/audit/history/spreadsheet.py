@@ -1,169 +1,226 @@
 """Reads a team's own results from a CSV file, a row at a time."""
 
 import csv
+import gzip
+import hashlib
+import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, NamedTuple, TextIO
 
 from ...model.errors import InputError
 from ...model.fields import MAX_TAGS
-from .numbers import MISSING, Cell, currency_of, decimal_mark, read_amount, read_score
+from .dates import ADVICE, orders_for, read_time
+from .header import COLUMNS, Header, find_header
+from .numbers import CURRENCY, MISSING, CellError, marks_for, read_amount, read_score, tidy
 from .results import Row
+from .shape import NUMBERS, Shape
 
-REQUIRED = ("task_id", "skill", "agent_id", "score", "cost")
-OPTIONAL = ("latency_ms", "size", "tags")
-_NUMBERS = ("score", "cost", "latency_ms", "size")
-# By the letters of a heading, so that `Task ID`, `task-id` and `taskId` all name `task_id`.
-_COLUMNS = {column.replace("_", ""): column for column in (*REQUIRED, *OPTIONAL)} | {
-    "timems": "latency_ms",
-    "durationms": "latency_ms",
-}
-# What spreadsheets and databases put between fields.
-_DELIMITERS = ",;\t|"
+# Room for any model's transcript, yet one stray quotation mark cannot fill memory.
+LONGEST_CELL = 20_000_000
+# Of a cell that is used: far more than any name, number or list of tags.
+_LONGEST_USED = 2_000
 # Far more lines than any title takes, so that a file of another kind is refused at once.
 _MOST_TITLE_LINES = 100
+# Enough of a cell to find it by.
+_QUOTED_LENGTH = 60
+# Most columns repeat a few values, and each is read once.
+_REMEMBERED = 4_096
 # What a list of tags is written with, as JSON or as PostgreSQL's array too.
 _BETWEEN_TAGS = re.compile(r"""[,;|"\[\]{}]""")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# The skill of a file that names none.
+_ANY_SKILL = "work"
 
-Cells = dict[str, Cell]  # by column
+
+class Layout(NamedTuple):
+    """What the user says of a file, where the file does not show it."""
+
+    columns: Mapping[str, str] = {}  # each one's heading, or "" to do without it
+    skill: str | None = None
+    out_of: float = 1.0
+    encoding: str = "utf-8"
+    mark: str | None = None
 
 
 class Spreadsheet:
-    """Iterating it yields the rows, or raises `InputError` with the line of the first bad one.
+    """Iterating it yields the rows, or raises `InputError` with the line of a bad one."""
 
-    `mark` is the decimal mark, for a file that does not show which it uses.
-    """
-
-    def __init__(self, path: Path, mark: str | None = None) -> None:
-        self._path, self._mark = path, mark
-        self._spellings: dict[tuple[str, str], Cell] = {}
+    def __init__(self, path: Path, layout: Layout | None = None, needs_skill: bool = False) -> None:
+        self._path, self._layout = path, layout or Layout()
+        self._needs_skill = needs_skill and not self._layout.skill
+        self._spellings: dict[tuple[str, str], tuple[int, str]] = {}
         self._currency: str | None = None
-        self.ignored: list[str] = []  # the headings of other columns, once it has been read
+        self._line = 0
+        # Once its first row has been read:
+        self.columns: Collection[str] = ()
+        self.ignored: list[str] = []  # the headings of the others
 
     def __iter__(self) -> Iterator[Row]:
+        encoding, usual_limit = self._layout.encoding, csv.field_size_limit(LONGEST_CELL)
         try:
-            with self._path.open(encoding="utf-8-sig") as file:
-                if not file.seekable():
-                    raise InputError("it is read twice, so it must be a file and not a pipe")
+            if self._path.exists() and not (self._path.is_file() or self._path.is_dir()):
+                raise InputError("it is read twice, so it must be a file and not a pipe")
+            opened: Callable[..., TextIO] = gzip.open if self._path.suffix == ".gz" else open
+            with opened(self._path, "rt", encoding=encoding) as file:
                 yield from self._rows(file)
-        except UnicodeDecodeError:
-            raise InputError(f"{self._path}: it is not UTF-8 text; save it as CSV UTF-8") from None
-        except InputError as error:
+        except UnicodeError:
+            raise InputError(
+                f"{self._path}: it is not {encoding} text; if it is CSV, name its encoding, "
+                "as with --encoding cp1252 or --encoding utf-16"
+            ) from None
+        except (InputError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{self._path}: {error}") from None
+        finally:
+            csv.field_size_limit(usual_limit)
 
     def _rows(self, file: TextIO) -> Iterator[Row]:
-        start, delimiter = _find_header(list(islice(file, _MOST_TITLE_LINES)))
-        numbers = (row[name] for row in self._cells(file, start, delimiter) for name in _NUMBERS)
-        mark = self._mark or decimal_mark(numbers, delimiter)
-        row = None
-        for row in self._cells(file, start, delimiter):
-            self._check_currency(row["cost"])
-            yield Row(
-                _name(row["task_id"]),
-                self._spelled_one_way(row["skill"]),
-                self._spelled_one_way(row["agent_id"]),
-                read_score(row["score"], mark),
-                read_amount(row["cost"], mark),
-                read_amount(row["latency_ms"], mark),
-                read_amount(row["size"], mark),
-                _tags(row["tags"]),
-            )
-        if row is None:
+        layout = self._layout
+        chosen = {**layout.columns, "skill": ""} if layout.skill else layout.columns
+        top = [line.lstrip("\ufeff") for line in islice(file, _MOST_TITLE_LINES)]
+        header = find_header(top, chosen, self._needs_skill)
+        self.columns, self.ignored = header.places.keys(), header.ignored
+        readers = self._readers(file, header)
+        used = [
+            (COLUMNS.index(column), place, lru_cache(_REMEMBERED)(partial(_read, readers[column])))
+            for column, (place,) in header.places.items()
+        ]
+        values: list[Any] = [None, layout.skill or _ANY_SKILL, *[None] * 5, (), None]
+        shape, is_named = Shape(header), "task_id" in header.places
+        for self._line, fields in _split(file, header):
+            shape.check(self._line, fields)
+            for index, place, read in used:
+                try:
+                    values[index] = read(fields[place])
+                except CellError as error:
+                    raise _refusal(self._line, COLUMNS[index], fields[place], error) from None
+            if not is_named:
+                values[0] = _digest(fields, header)
+            yield Row._make([*values, is_named])
+        if not self._line:
             raise InputError("it has a header, but no rows")
 
-    def _cells(self, file: TextIO, start: int, delimiter: str) -> Iterator[Cells]:
-        lines = _split(file, start, delimiter)
-        _, header = next(lines)
-        columns = [_column(heading) for heading in header]
-        for column in (*REQUIRED, *OPTIONAL):
-            if columns.count(column) > 1 or (column in REQUIRED and column not in columns):
-                raise InputError(f"line {start + 1}: exactly one column must be named {column}")
-        self.ignored = [heading for heading, known in zip(header, columns) if heading and not known]
-        places = {column: place for place, column in enumerate(columns) if column}
-        absent = {column: Cell(0, column, "") for column in OPTIONAL}
-        width = max(place for place, heading in enumerate(header, start=1) if heading)
-        least = 1 + max(places[column] for column in REQUIRED)
-        for line, fields in lines:
-            # Files that were joined end to end repeat their header.
-            if not any(fields) or fields == header:
-                continue
-            if len(fields) < least or any(fields[width:]):
-                raise InputError(
-                    f"line {line}: expected {width} fields, not {len(fields)}; "
-                    f"remove the line if it is a note, or quote any value that holds {delimiter!r}"
-                )
-            fields += [""] * (width - len(fields))
-            yield absent | {name: Cell(line, name, fields[at]) for name, at in places.items()}
+    def _readers(self, file: TextIO, header: Header) -> dict[str, Callable[[str], object]]:
+        marks = partial(marks_for, delimiter=header.delimiter)
+        advice = "pass --decimal . or --decimal ,"
+        mark = self._layout.mark or _settled(file, header, NUMBERS, marks, advice) or "."
+        order = _settled(file, header, ["timestamp"], orders_for, ADVICE)
+        return {
+            "task_id": _name,
+            "skill": partial(self._spelled_one_way, "skill"),
+            "agent_id": partial(self._spelled_one_way, "agent_id"),
+            "score": partial(read_score, mark=mark, out_of=self._layout.out_of),
+            "cost": partial(self._cost, mark=mark),
+            "latency_ms": partial(read_amount, mark=mark),
+            "size": partial(read_amount, mark=mark),
+            "tags": _tags,
+            "timestamp": partial(read_time, mark=mark, order=order),
+        }
 
-    def _spelled_one_way(self, cell: Cell) -> str:
+    def _spelled_one_way(self, column: str, text: str) -> str:
         """Refuse what would otherwise pass for another agent or skill."""
-        visible = "".join(filter(str.isprintable, _name(cell).casefold()))
-        first = self._spellings.setdefault((cell.column, visible), cell)
-        if first.text != cell.text:
-            raise cell.refusal(f"but {first.text!r} on line {first.line}; spell it one way")
-        return cell.text
+        plain = unicodedata.normalize("NFKC", _name(text)).casefold().rstrip(".")
+        visible = "".join(filter(str.isprintable, plain))
+        line, first = self._spellings.setdefault((column, visible), (self._line, text))
+        if first != text:
+            raise CellError(f"but {first!r} on line {line}; spell it one way")
+        return text
 
-    def _check_currency(self, cost: Cell) -> None:
-        if currency := currency_of(cost):
-            self._currency = self._currency or currency
-            if currency != self._currency:
-                raise cost.refusal(f"but earlier costs are in {self._currency}; use one currency")
-
-
-def _find_header(lines: Sequence[str]) -> tuple[int, str]:
-    """The header's index, past any title, and the delimiter that splits it into our columns."""
-    fewest_missing = list(REQUIRED)
-    for index, line in enumerate(lines):
-        for delimiter in _DELIMITERS:
-            columns = set(map(_column, line.split(delimiter)))
-            missing = [column for column in REQUIRED if column not in columns]
-            if not missing:
-                return index, delimiter
-            fewest_missing = min(fewest_missing, missing, key=len)
-    found = f"no column is named {' or '.join(fewest_missing)}" if lines else "the file is empty"
-    raise InputError(f"{found}; the header needs {', '.join(REQUIRED)}")
+    def _cost(self, text: str, mark: str) -> float | None:
+        if currency := CURRENCY.search(text):
+            self._currency = self._currency or currency[0]
+            if currency[0] != self._currency:
+                raise CellError(f"but earlier costs are in {self._currency}; use one currency")
+        return read_amount(text, mark)
 
 
-def _column(heading: str) -> str | None:
-    return _COLUMNS.get(re.sub(r"[\W_]", "", heading).casefold())
-
-
-def _split(file: TextIO, start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row from the header on, with the line where it begins."""
+def _split(file: TextIO, header: Header) -> Iterator[tuple[int, list[str]]]:
+    """Each row below the header, with the line where it begins."""
     file.seek(0)
+    start, first_heading = header.skipped + 1, header.headings[0]
+    lines = (line.removeprefix("\ufeff") for line in islice(file, start, None))
     # Strict, or else one stray quote would swallow every row after it.
-    lines = islice(file, start, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     line = start + 1
     try:
         for fields in reader:
-            yield line, [_tidy(field) for field in fields]
+            # Files that were joined end to end repeat their header.
+            if any(map(str.strip, fields)) and not (
+                tidy(fields[0]) == first_heading and list(map(tidy, fields)) == header.headings
+            ):
+                yield line, fields
             line = start + reader.line_num + 1
     except csv.Error as error:
+        if "field limit" in str(error):
+            cause = f"a cell has over {LONGEST_CELL:,} characters; shorten it, or close its quotes"
+            raise InputError(f"line {line}: {cause}") from None
         raise InputError(f"line {line}: {error}; check its quotation marks") from None
 
 
-def _tidy(field: str) -> str:
-    """Text that looks the same reads the same, whatever its spaces or its encoding of accents."""
-    return " ".join(unicodedata.normalize("NFC", field).replace("\ufeff", "").split())
+def _settled(
+    file: TextIO,
+    header: Header,
+    columns: Sequence[str],
+    ways_for: Callable[[str], Sequence[str]],
+    advice: str,
+) -> str | None:
+    """The way of writing that the first telling cell shows. If it matters, never a guess."""
+    places = {column: header.places[column][0] for column in columns if column in header.places}
+    doubt, ways_for = None, lru_cache(_REMEMBERED)(ways_for)
+    for line, fields in _split(file, header) if places else ():
+        for column, place in places.items():
+            text = fields[place] if place < len(fields) else ""
+            ways = ways_for(tidy(text[:_LONGEST_USED]))
+            if len(ways) == 1:
+                return ways[0]
+            if ways and not doubt:
+                doubt = _refusal(line, column, text, f"which can be read two ways; {advice}")
+    if doubt:
+        raise doubt
+    return None
 
 
-def _name(cell: Cell) -> str:
-    if not cell.text:
-        raise cell.refusal("but every result needs one; fill it in, or cut the line")
-    if _CONTROL.search(cell.text):
-        raise cell.refusal("which holds a control character; remove it")
-    return cell.text
+def _read(reader: Callable[[str], object], field: str) -> object:
+    if len(field) > _LONGEST_USED:
+        raise CellError(f"but only an ignored column may hold over {_LONGEST_USED:,} characters")
+    return reader(tidy(field))
 
 
-def _tags(cell: Cell) -> tuple[str, ...]:
-    if cell.text.casefold() in MISSING:
+def _refusal(line: int, column: str, field: str, reason: object) -> InputError:
+    text = tidy(field)
+    shown = text[:_QUOTED_LENGTH] + "..." * (len(text) > _QUOTED_LENGTH)
+    return InputError(f"line {line}: {column} is {shown!r}, {reason}")
+
+
+def _digest(fields: Sequence[str], header: Header) -> str:
+    """Names a row that has no task id. Given its time, its figures may be filled in later."""
+    figures = [header.places.get(column, ()) for column in NUMBERS]
+    left_out = {place for each in figures for place in each} if "timestamp" in header.places else ()
+    cells = sorted(
+        (heading, tidy(field))
+        for place, (heading, field) in enumerate(zip(header.headings, fields))
+        if heading and place not in left_out
+    )
+    return hashlib.blake2b(json.dumps(cells).encode(), digest_size=10).hexdigest()
+
+
+def _name(text: str) -> str:
+    if not text:
+        raise CellError("but every result needs one; fill it in, or cut the line")
+    if _CONTROL.search(text):
+        raise CellError("which holds a control character; remove it")
+    return text
+
+
+def _tags(text: str) -> tuple[str, ...]:
+    if text.casefold() in MISSING:
         return ()
-    tags = {tag.strip("' ") for tag in _BETWEEN_TAGS.split(_name(cell))} - {""}
+    tags = {tag.strip("' ") for tag in _BETWEEN_TAGS.split(_name(text))} - {""}
     if len(tags) > MAX_TAGS:
-        raise cell.refusal(f"but a task may have at most {MAX_TAGS} tags")
+        raise CellError(f"but a task may have at most {MAX_TAGS} tags")
     return tuple(sorted(tags))

@@ -15,7 +15,7 @@ _Box = tuple[float, float, float, float]  # left, top, right and bottom, in pixe
 
 # The plot, with room for tick labels beside it and for a legend above it.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, WIDTH - 30, HEADER_HEIGHT + 30, 440
-_KEY_TOP, _HEIGHT = _BOTTOM + 62, _BOTTOM + 98
+_KEY_TOP = _BOTTOM + 62
 _RADIUS = 4
 # Between a label and the thing that it names.
 _GAP = 8
@@ -23,7 +23,7 @@ _GAP = 8
 _LETTER_WIDTH, _LETTER_HEIGHT = 6.2, 12
 # A longer name would cover its neighbours. Each point's tooltip has all of it.
 _LONGEST_LABEL = 28
-_KEY_WIDTH = 215  # of one entry
+_KEY_WIDTH, _LONGEST_KEY = 215, 34  # of one entry, in pixels and in letters
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Frontier:
         taken = [_around(*place(point), _RADIUS, _RADIUS) for _, point, _ in dots]
         taken += _boxes_along(corners)
         # Rules lie close together and have long names, so they go by letters.
-        letters = dict(zip(self.rules, ascii_uppercase))
+        letters = dict(zip(map(printable, self.rules), ascii_uppercase))
         for name, point, colour in dots:
             tip = svg.title(f"{name}: {point[0]:.1%} for {point[1]:.3g}")
             marks.append(_dot(*place(point), colour, tip))
@@ -68,8 +68,9 @@ class Frontier:
         for number, (name, letter) in enumerate(letters.items()):
             row, column = divmod(number, len(kinds))
             x, y = _LEFT + column * _KEY_WIDTH, _KEY_TOP + row * 2 * _GAP
-            marks.append(svg.text(f"{letter}: {name}", x, y, kind="small"))
-        return svg.document(self.title, self.subtitle, _HEIGHT, marks)
+            marks.append(svg.text(f"{letter}: {name[:_LONGEST_KEY]}", x, y, kind="small"))
+        height = _KEY_TOP + math.ceil(len(letters) / len(kinds)) * 2 * _GAP + _RADIUS
+        return svg.document(self.title, self.subtitle, height, marks)
 
 
 def _curve(corners: Sequence[tuple[float, float]]) -> str:

@@ -1,6 +1,7 @@
 """A transport for `Dispatcher` on httpx alone. Copy this file.
 
-Credentials belong on the client, as its `auth` or `headers`, or by agent in `call.headers`.
+It is for what `Dispatcher.from_urls` lacks: a proxy, keys that renew, or client certificates. Give
+those to `client`, or set headers by agent in `call.headers`.
 """
 
 from collections.abc import AsyncIterator, Collection
@@ -8,10 +9,15 @@ from typing import Any
 
 import httpx
 
-from sprix_a2a import Call
+from sprix_a2a import AgentBusy, Call
 
 # An agent may think for long before it says anything. Leave that to the run's `stall_after_ms`.
-FOR_A_SEND, FOR_THE_REST = httpx.Timeout(None, connect=5), httpx.Timeout(30, connect=5)
+FOR_A_SEND, FOR_THE_REST = (httpx.Timeout(s, connect=5, pool=5) for s in (None, 30))
+
+
+def client(**options: Any) -> httpx.AsyncClient:
+    """Each stream holds a connection, so httpx's usual limit of 100 would hold up the rest."""
+    return httpx.AsyncClient(limits=httpx.Limits(max_connections=None), **options)
 
 
 def origin(url: str) -> tuple[str, bytes]:
@@ -32,3 +38,5 @@ async def transport(
                 yield response
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         raise ConnectionError(str(error)) from error
+    except httpx.PoolTimeout as error:  # in a client with a limit; nothing has been sent
+        raise AgentBusy() from error

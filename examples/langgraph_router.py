@@ -12,9 +12,10 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command, Send
 from langsmith import tracing_context
 
-from sprix_sage import Agent, Completed, Requirement, SAGERouter, Start, Task, TaskRun
+from sprix_sage import Agent, Completed, Failed, Requirement, SAGERouter, Start, Task, TaskRun
 
 AGENTS = [Agent("quick", {"sum": 0.9}, 0.01, 100), Agent("careful", {"sum": 0.9}, 0.2, 100)]
+BUSY = {"careful"}
 
 
 class State(TypedDict):
@@ -23,31 +24,40 @@ class State(TypedDict):
 
 
 def work(state: Any) -> dict[str, Any]:
-    """Both agents, and their judge. The quick one gets its sum wrong."""
-    answer = {"quick": 41, "careful": 42}[state["agent_id"]]
-    print(f"{state['agent_id']} says {answer}")
-    return {"results": [Completed(state["attempt_id"], answer == 42, output=answer).to_dict()]}
+    """Both agents, and their judge. The quick one is wrong, and the other is busy once."""
+    attempt_id, agent_id = state["attempt_id"], state["agent_id"]
+    if agent_id in BUSY:
+        BUSY.remove(agent_id)
+        print(f"{agent_id} is busy")
+        return {"results": [Failed(attempt_id, "429", cause="busy", retry_after_ms=200).to_dict()]}
+    answer = {"quick": 41, "careful": 42}[agent_id]
+    print(f"{agent_id} says {answer}")
+    return {"results": [Completed(attempt_id, answer == 42, output=answer).to_dict()]}
 
 
-def graph_of(router: SAGERouter, checkpointer: InMemorySaver) -> Any:
+def graph_of(router: SAGERouter, checkpointer: InMemorySaver, pause_before: list[str]) -> Any:
     def route(state: State) -> Command[str]:
         run, now_ms = TaskRun.from_dict(router, state["run"]), time.time() * 1000
         for result in state["results"]:  # the run ignores those that it has seen
-            run.report(Completed.from_dict(result), now_ms)
+            run.report((Failed if "cause" in result else Completed).from_dict(result), now_ms)
         sends = [Send(s.agent_id, s.to_dict()) for s in run.advance(now_ms) if isinstance(s, Start)]
+        if not sends and run.status == "running" and run.wake_at_ms is not None:
+            time.sleep(max(run.wake_at_ms - now_ms, 0) / 1000)  # every agent is busy
+            return Command(update={"run": run.to_dict()}, goto="route")
         return Command(update={"run": run.to_dict()}, goto=sends)
 
     graph = StateGraph(State).add_node(route).add_edge(START, "route")
     for agent_id in router.agents:
         graph.add_node(agent_id, work).add_edge(agent_id, "route")
-    return graph.compile(checkpointer, interrupt_before=["careful"])
+    return graph.compile(checkpointer, interrupt_before=pause_before)
 
 
 checkpointer, thread = InMemorySaver(), {"configurable": {"thread_id": "sum"}}
 run = TaskRun(router := SAGERouter(AGENTS), Task("sum", [Requirement("sum")]), accept_score=0.5)
 with tracing_context(enabled=False):  # so that nothing goes to LangSmith
-    graph_of(router, checkpointer).invoke({"run": run.to_dict(), "results": []}, thread)
+    paused = graph_of(router, checkpointer, pause_before=["careful"])
+    paused.invoke({"run": run.to_dict(), "results": []}, thread)
     print("paused, and resumed by a new graph with a new router")
-    state = graph_of(SAGERouter(AGENTS), checkpointer).invoke(None, thread)
+    state = graph_of(SAGERouter(AGENTS), checkpointer, pause_before=[]).invoke(None, thread)
 run = TaskRun.from_dict(router, state["run"])
 print(run.status, run.outputs)

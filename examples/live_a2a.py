@@ -2,6 +2,7 @@
 
 It needs the official SDK: pip install ".[dev]". The task is that of run_in_process.py. One agent
 gets its sums wrong and is canceled mid-stream, one is killed, and the third finishes their work.
+Then live_fleet.py shares one pool among 45 tasks, on a fleet with four kinds of fault.
 """
 
 import asyncio
@@ -26,6 +27,7 @@ try:
 except ImportError as error:
     sys.exit(f'This example needs the A2A SDK ({error}). In the clone, run: pip install ".[dev]"')
 
+import live_fleet
 import run_in_process as sums
 from sdk_transport import transport
 
@@ -117,3 +119,5 @@ if __name__ == "__main__":
             stack.enter_context(started[name])
             stack.callback(started[name].kill)
         asyncio.run(main(started))
+    print("\nA fleet with faults, and one pool")
+    live_fleet.main()

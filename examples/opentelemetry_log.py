@@ -1,9 +1,10 @@
 """A run's log as OpenTelemetry spans and metrics. It needs: pip install ".[frameworks]"
 
-Each record stands alone, so `log` keeps no state. The task is that of run_in_process.py.
+The task is that of run_in_process.py. A late bill or verdict revises an attempt that has ended.
 """
 
 import asyncio
+import time
 from typing import Any
 
 from opentelemetry.sdk.metrics import MeterProvider
@@ -14,22 +15,30 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import StatusCode
 from run_in_process import AGENTS, STEPS, execute, judge
 
-from sprix_sage import SAGERouter, Task, TaskRun, drive
+from sprix_sage import Completed, SAGERouter, Task, TaskRun, drive
 
 spans, metrics, traces = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
 traces.add_span_processor(SimpleSpanProcessor(spans))
 tracer, meter = traces.get_tracer("sprix"), MeterProvider([metrics]).get_meter("sprix")
-spent, took = meter.create_counter("sprix.spent"), meter.create_histogram("sprix.took", "ms")
+spent = meter.create_up_down_counter("sprix.spent")  # a bill may be less than its estimate
+took = meter.create_histogram("sprix.took", "ms")
+counted: dict[str, float] = {}  # by attempt; in a service, keep one for each run
 
 
 def log(record: dict[str, Any]) -> None:
-    """A span and two measurements for each attempt that ends."""
+    """One span and one time for each attempt that ends. Later news changes only the spend."""
     if not record.get("ending"):
         return
     about = {f"sprix.{key}": record[key] for key in ("agent_id", "skill", "ending")}
-    spent.add(record["spent"], about)
+    before = counted.get(record["attempt_id"])
+    counted[record["attempt_id"]] = record["spent"]
+    spent.add(record["spent"] - (before or 0.0), about)
+    if before is not None:
+        return
     took.record(record["took_ms"], about)
-    ids = {f"sprix.{key}": record[key] for key in ("task_id", "attempt_id", "decision_id")}
+    ids = {
+        f"sprix.{key}": record[key] for key in ("task_id", "run_id", "attempt_id", "decision_id")
+    }
     began_ns = int((record["at_ms"] - record["took_ms"]) * 1e6)
     span = tracer.start_span(record["requirement"], attributes=about | ids, start_time=began_ns)
     span.set_status(StatusCode.ERROR if record["kind"] == "failed" else StatusCode.UNSET)
@@ -39,6 +48,8 @@ def log(record: dict[str, Any]) -> None:
 run = TaskRun(SAGERouter(AGENTS, "steady"), Task("sums", STEPS, budget=1.0), log=log)
 with tracer.start_as_current_span("sums"):
     asyncio.run(drive(run, execute, judge))
+run.report(Completed(list(counted)[-1], cost=0.5), time.time() * 1000)
+run.record_verdict("total", 1.0)
 
 for each in spans.get_finished_spans():
     print(f"span {each.name}", *(each.attributes or {}).values())

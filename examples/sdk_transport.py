@@ -2,13 +2,15 @@
 
 Make each agent's client with `create_client`, from the card that you verified, with your
 interceptors, and with `ClientConfig`'s defaults for streaming and polling. The client picks its
-own interface, so it also sends its own version header.
+own interface, so it also sends its own version header. Give it an HTTP client with
+`Limits(max_connections=None)`, since each stream holds a connection and the usual limit is 100.
 """
 
 from collections.abc import AsyncIterator, Mapping
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-import httpx
 from a2a import types
 from a2a.client import Client, ClientCallContext
 from a2a.compat.v0_3 import conversions
@@ -20,6 +22,12 @@ from sprix_a2a import Call
 
 # The SDK hangs up on an agent that is quiet for five seconds. Leave that to `stall_after_ms`.
 FOR_A_SEND_S, FOR_THE_REST_S = 24 * 3600, 30
+# The SDK takes a client of either library, and each has errors of its own.
+LIBRARIES = [import_module(name) for name in ("httpx", "httpx2") if find_spec(name)]
+NO_CONNECTION = tuple(
+    kind for each in LIBRARIES for kind in (each.ConnectError, each.ConnectTimeout)
+)
+BAD_STATUS = tuple(each.HTTPStatusError for each in LIBRARIES)
 
 
 async def transport(clients: Mapping[str, Client], call: Call) -> AsyncIterator[Any]:
@@ -39,9 +47,10 @@ async def transport(clients: Mapping[str, Client], call: Call) -> AsyncIterator[
             async for response in client.send_message(send_request(call), context=context):
                 yield MessageToDict(response)
     except A2AError as error:
-        if isinstance(cause := error.__cause__, (httpx.ConnectError, httpx.ConnectTimeout)):
+        cause: Any = error.__cause__
+        if isinstance(cause, NO_CONNECTION):
             raise ConnectionError(str(error)) from error
-        if isinstance(cause, httpx.HTTPStatusError):
+        if isinstance(cause, BAD_STATUS):
             got = cause.response
             yield await anext(call.read(got.status_code, got.headers, got.aiter_bytes()))
         elif code := JSON_RPC_ERROR_CODE_MAP.get(type(error)):

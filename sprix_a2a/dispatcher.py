@@ -1,25 +1,28 @@
 """From a run to calls on A2A agents, and back: on your transport or the standard library's."""
 
+import asyncio
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from sprix_sage import Agent, InputError, SAGERouter, Start, Task, TaskRun
+from sprix_sage import Agent, InputError, JournaledRouter, SAGERouter, Start, Task, TaskRun
 from sprix_sage.model import checks
 from sprix_sage.model.text import printable
 from sprix_sage.model.value import nested
 
 from .calls import Endpoints, Transport
 from .cards.profile import AgentCardProfile
+from .jobs import digest_of, logging_to, require_same
 from .saving import RunState, Save
 from .shift import Shift
 from .web import Web
-from .wire.parts import part_of
 
 # Long enough for a blip or a quick restart, and short enough that a dead agent's step soon moves.
 _RECONNECT_MS = 5_000.0
+# The options of a run that are given again when it is restored.
+_NOT_SAVED = "needs_approval", "log", "pool"
 
 
 class Dispatcher:
@@ -92,12 +95,17 @@ class Dispatcher:
         **options: Any,
     ) -> TaskRun:
         """Make a `TaskRun` with these options, and drive it. `prompt` is text, or a function."""
-        asks = prompt if callable(prompt) else lambda start: prompt
-        if not callable(prompt):
-            part_of(prompt, "prompt")
+        request, task = digest_of(prompt), nested(Task)(task, "task")
+        journal = router.journal if isinstance(router, JournaledRouter) else None
+        if journal:
+            options["log"] = logging_to(journal, options.get("log"))
         run = TaskRun(router, task, **options)
-        self._state_of(run).prompt = asks
-        await self.drive(run, judge)
+        if journal and (saved := await asyncio.to_thread(journal.saved_run, task.task_id)):
+            require_same(saved, task, request)
+            run = self.restore(router, saved, **{n: options.get(n) for n in _NOT_SAVED})
+        state = self._state_of(run)
+        state.prompt, state.request = prompt if callable(prompt) else lambda _: prompt, request
+        await self.drive(run, judge, save=journal.save_run if journal else None)
         return run
 
     async def drive(
@@ -124,7 +132,8 @@ class Dispatcher:
         calling = self._endpoints, self._transport, prompt, self._reconnect_ms
         state.is_driven = True
         try:
-            await Shift(run, state, save, *calling).work(judge, bids)
+            while await Shift(run, state, save, *calling).work(judge, bids):
+                pass
         finally:
             state.is_driven = False
 

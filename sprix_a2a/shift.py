@@ -34,8 +34,10 @@ class Shift:
         self._context = Context(run, transport, prompt, reconnect_ms, self._save, state.unsent)
         self._followers: dict[str, Follower] = {}
         self._closing: dict[str, asyncio.Task[None]] = {}
+        self._has_billed = False
 
-    async def work(self, judge: Any, bids: Any) -> None:
+    async def work(self, judge: Any, bids: Any) -> bool:
+        """Whether there is more to do: a cancel's bill may free money after the run has blocked."""
         await self._saver.save()  # so that a worker with a stale run makes no call at all
         self._in_doubt = self._state.restored | self._state.conversations.keys()
         self._close_ended()
@@ -54,6 +56,7 @@ class Shift:
             await self._drive
         finally:
             await self._finish()
+        return self._has_billed and self._run.status == "running"
 
     async def _execute(self, start: Start) -> AsyncIterator[Event]:
         try:
@@ -104,7 +107,9 @@ class Shift:
             del self._state.conversations[attempt_id]
         is_with_judge = any(start.attempt_id == attempt_id for start, _ in self._run.unjudged)
         if not is_with_judge and (bill := follower.late_bill()):
+            before = self._run.spent
             self._run.report(bill, time.time() * 1000)
+            self._has_billed |= self._run.spent != before
 
     async def _save(self) -> None:
         """Save from within an attempt, where an error would pass for the agent's."""

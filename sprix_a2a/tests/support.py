@@ -14,7 +14,7 @@ from sprix_a2a import METADATA_KEY, Exchange, profile_from_agent_card
 from sprix_sage import Start
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-HAS_SDK = all(map(importlib.util.find_spec, ("a2a", "cryptography", "jwt", "uvicorn")))
+HAS_SDK = all(map(importlib.util.find_spec, ("a2a", "cryptography", "httpx2", "jwt", "uvicorn")))
 needs_sdk = unittest.skipUnless(HAS_SDK, 'needs the A2A SDK: pip install ".[dev]"')
 
 # One agent's card as the official Python SDK serves it: in 0.3, in 1.0, and in both at once.

@@ -1,14 +1,15 @@
 """What each way of going wrong costs a run, an agent and the tasks that come after."""
 
+import asyncio
 import json
 from dataclasses import replace
 from unittest import mock
 
 from sprix_a2a import AgentBusy, Dispatcher
-from sprix_sage import InputError, Requirement, Task, TaskRun
+from sprix_sage import BudgetPool, InputError, Requirement, Task, TaskRun
 
 from .scripted import ASKED, DONE, DRAFT, FOREVER, SPARE, Agents, Case, profile
-from .support import chunk, endings, snapshot, status
+from .support import chunk, endings, snapshot, status, until
 
 WORKING = snapshot("WORKING")
 EDIT = Requirement("edit", depends_on=["draft"], skill="write")
@@ -167,6 +168,18 @@ class Bills(Case):
         self.assertEqual(await spent(snapshot("CANCELED", report={"cost": 0.002})), (0.002, False))
         self.assertEqual(await spent(snapshot("CANCELED", report={"cost": 0.001})), (0.001, True))
         self.assertEqual(await spent(snapshot("WORKING", report={"cost": 0.002})), (0.002, True))
+
+    async def test_a_bill_that_frees_money_after_the_run_has_blocked_lets_it_go_on(self):
+        gate, small = asyncio.Event(), snapshot("CANCELED", report={"cost": 0.001})
+        quick = replace(profile(), agent=replace(profile().agent, latency_ms=100))
+        agents = Agents(send=[[WORKING, FOREVER], [DONE]], cancel=[[gate, small]])
+        self.prepare(agents, quick, stall_after_ms=200, pool=BudgetPool(0.015))
+        driving = asyncio.create_task(self.drive())
+        await until(lambda: self.job.status == "blocked")
+        await asyncio.sleep(0.05)
+        gate.set()
+        await driving
+        self.assertEqual(self.job.status, "done")
 
 
 class Conversations(Case):

@@ -36,7 +36,7 @@ class Frameworks(unittest.TestCase):
     def test_langgraph_resumes_a_run_from_its_own_checkpoint_and_repeats_nothing(self):
         self.assertRegex(
             self.output("langgraph_router.py", "langgraph"),
-            r"\Aquick says 41\npaused.*\ncareful says 42\ndone {'sum': 42}\n\Z",
+            r"\Aquick says 41\npaused.*\ncareful is busy\ncareful says 42\ndone {'sum': 42}\n\Z",
         )
 
     def test_an_autogen_team_passes_over_a_member_who_was_wrong(self):
@@ -47,8 +47,10 @@ class Frameworks(unittest.TestCase):
 
     def test_opentelemetry_gets_a_span_for_each_attempt_and_all_that_was_spent(self):
         printed = self.output("opentelemetry_log.py", "opentelemetry", "opentelemetry.sdk")
-        self.assertRegex(printed, r"span squares sloppy squares moved sums sums#\d \w+")
+        self.assertRegex(printed, r"span squares sloppy squares moved sums \w+ sums#\d \w+")
         self.assertRegex(printed, r"span total steady total completed")
+        attempts = re.findall(r"sums#\d+", printed)
+        self.assertEqual(len(attempts), len(set(attempts)))
         counted, spent = re.search(r"adds up to (\S+) of (\S+)", printed).groups()
         self.assertAlmostEqual(float(counted), float(spent), places=2)
-        self.assertGreater(float(spent), 0)
+        self.assertGreater(float(spent), 0.5)  # with its late bill

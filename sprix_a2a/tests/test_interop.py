@@ -1,5 +1,6 @@
 """Against the official SDK: its parser, its client, and live agents."""
 
+import re
 import subprocess
 import sys
 import unittest
@@ -41,9 +42,11 @@ class TheSdk(unittest.TestCase):
             self.assertEqual(parsed.model_dump(mode="json", exclude_none=True), params)
 
     @second_tier
-    def test_a_live_task_survives_poor_work_and_a_killed_agent(self):
+    def test_a_live_task_survives_poor_work_and_a_killed_agent_and_a_fleets_books_agree(self):
         command = [sys.executable, EXAMPLES / "live_a2a.py"]
-        printed = subprocess.check_output(command, text=True, timeout=120)
+        printed = subprocess.check_output(command, text=True, timeout=240)
+        printed, fleet = printed.split("A fleet with faults")
+        self.check_the_books(fleet)
         self.assertEqual(printed.count("verified a card"), 3)
         for expected in (
             r"cancel +squares +sloppy +moved to steady",
@@ -55,3 +58,23 @@ class TheSdk(unittest.TestCase):
         ):
             self.assertRegex(printed, expected)
         self.assertEqual(printed.count(" start "), 5)  # the long silence cost no attempt
+
+    def check_the_books(self, printed):
+        ended = set(re.findall(r"^(\w+) +([a-z]+) +\d+$", printed, re.M))
+        faults = {("locked", "refused"), ("crashing", "lost"), ("late", "completed")}
+        self.assertLessEqual(faults, ended, printed)
+        # The one that hangs is given up, or its step is moved. No other attempt is cut short.
+        hung = {("hanging", "lost"), ("hanging", "moved")}
+        self.assertTrue(hung & ended, printed)
+        self.assertLessEqual(ended, faults | hung | {("sound", "completed")}, printed)
+
+        rows = re.findall(r"^(\w+) +(\d+\.\d\d) +(\d+\.\d\d)$", printed, re.M)
+        books = {name: (float(billed), float(estimated)) for name, billed, estimated in rows}
+        self.assertEqual([books["pool"], books["report"]], [books["runs"]] * 2, printed)
+        self.assertEqual(books["runs"][0], books["agents"][0], printed)
+
+        fates = {fate: int(n) for n, fate in re.findall(r"^(\d+) tasks: (.*)", printed, re.M)}
+        self.assertEqual(sum(fates.values()), 45)
+        self.assertTrue(all(fate == "done" or "pool" in fate for fate in fates), printed)
+        # What is left of the pool would not pay the dearest agent for one more task.
+        self.assertTrue(2.89 <= sum(books["pool"]) <= 3.01, printed)

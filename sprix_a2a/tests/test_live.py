@@ -1,4 +1,4 @@
-"""The dispatcher and both example transports, against servers of the official SDK on loopback."""
+"""The dispatcher and each transport, against servers of the official SDK on loopback."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ import runpy
 import subprocess
 import sys
 import tempfile
+import time
 import unittest
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -14,12 +15,14 @@ from pathlib import Path
 
 from sprix_a2a import Dispatcher, profile_from_agent_card
 from sprix_sage import Journal, Requirement, SAGERouter, Task, TaskRun
-from sprix_sage.tests.tiers import second_tier
+from sprix_sage.tests.tiers import IS_FULL, second_tier
 
+from .loopback import served
 from .support import EXAMPLES, HAS_SDK, endings, needs_sdk, text_of, until
 
 if HAS_SDK:
     import httpx
+    import httpx2
     from a2a.client import ClientConfig, create_client
 
 HERE = Path(__file__).parent
@@ -42,7 +45,7 @@ def process_of(*arguments):
 
 
 def setUpModule():
-    if HAS_SDK:
+    if HAS_SDK and IS_FULL:
         Live.address = SERVERS.enter_context(process_of(HERE / "live_server.py")).stdout.readline()
         Live.address = Live.address.strip()
 
@@ -69,6 +72,10 @@ class WithHttpx(Live):
         transport = runpy.run_path(str(EXAMPLES / "httpx_transport.py"))["transport"]
         return partial(transport, self.http, urls)
 
+    async def dispatcher(self, profiles, prompt, **options):
+        transport = await self.transport([profile.agent.agent_id for profile in profiles])
+        return Dispatcher(profiles, transport, prompt, **options)
+
     async def prepare(self, text, *urls, **options):
         """A run of two steps, the first of which is given this text, and its log."""
         profiles, log = [], []
@@ -76,8 +83,8 @@ class WithHttpx(Live):
             card = (await self.http.get(f"{url}/.well-known/agent-card.json")).json()
             numbers = {"skill_scores": {"draft": score, "edit": score}, "cost": 0.01}
             profiles.append(profile_from_agent_card(card, agent_id=url, latency_ms=9e3, **numbers))
-        prompts, transport = {"draft": text, "edit": "edit it"}, await self.transport(urls)
-        dispatcher = Dispatcher(profiles, transport, lambda s: prompts[s.requirement], **options)
+        prompts = {"draft": text, "edit": "edit it"}
+        dispatcher = await self.dispatcher(profiles, lambda s: prompts[s.requirement], **options)
         task = Task("t", [Requirement("draft"), Requirement("edit", depends_on=["draft"])])
         run = TaskRun(SAGERouter([p.agent for p in profiles]), task, log=log.append)
         return dispatcher, run, log
@@ -148,21 +155,62 @@ class WithHttpx(Live):
 
 class WithTheSdksClient(WithHttpx):
     async def transport(self, urls):
-        config = ClientConfig(httpx_client=self.http)
+        config = ClientConfig(httpx_client=self.http_for_the_sdk())
         clients = {url: await create_client(url, config) for url in urls}
         return partial(runpy.run_path(str(EXAMPLES / "sdk_transport.py"))["transport"], clients)
 
+    def http_for_the_sdk(self):
+        return self.http
+
+    async def test_a_refused_key_and_a_closed_port_are_told_apart(self):
+        def card(got):
+            interface = {"url": got.server.url, "protocolBinding": "JSONRPC"}
+            interfaces = [interface | {"protocolVersion": "1.0"}]
+            skills = [{"id": "draft"}, {"id": "edit"}]
+            got.reply({"name": "A", "supportedInterfaces": interfaces, "skills": skills})
+
+        with served(lambda got: got.reply({}, 401, Connection="close"), card) as server:
+            dispatcher, run, log = await self.prepare("Go.", server.url)
+            await dispatcher.drive(run)
+        run.retry()
+        driving = asyncio.create_task(dispatcher.drive(run))
+        await until(lambda: len(endings(log)) > 1)
+        driving.cancel()
+        await asyncio.wait([driving])
+        self.assertEqual(endings(log)[:2], ["refused", "unreachable"])
+
+
+class WithTheSdksClientOnHttpx2(WithTheSdksClient):
+    def http_for_the_sdk(self):
+        http = httpx2.AsyncClient(trust_env=False, timeout=60)
+        self.addAsyncCleanup(http.aclose)
+        return http
+
+
+class WithTheStandardLibrary(WithHttpx):
+    async def dispatcher(self, profiles, prompt, **options):
+        urls = [profile.agent.agent_id for profile in profiles]
+        return Dispatcher.from_urls(urls, prompt=prompt, **options)
+
 
 class Programs(Live):
-    def test_urls_become_a_finished_task_in_twenty_lines_with_either_transport(self):
-        code = (EXAMPLES / "urls_to_result.py").read_text("utf-8").split('"""')[-1]
-        with_sdk = code.replace("from httpx_", "from a2a.client import create_client\nfrom sdk_")
-        with_sdk = with_sdk.replace("http, urls)", "{u: await create_client(u) for u in urls})")
-        urls = [f"{self.address}/{agent}" for agent in AGENTS]
-        for program in (code, with_sdk):
-            self.assertLessEqual(sum(map(bool, program.splitlines())), 20)
-            with process_of("-c", program, "tides", *urls) as process:
-                self.assertRegex(process.communicate(timeout=60)[0], "^done .*Please edit: tides")
+    async def test_more_streams_than_httpx_usually_allows_all_reach_their_agent(self):
+        example, url = (
+            runpy.run_path(str(EXAMPLES / "httpx_transport.py")),
+            f"{self.address}/1.0-stream",
+        )
+        card = (await self.http.get(f"{url}/.well-known/agent-card.json")).json()
+        profile = profile_from_agent_card(card, agent_id="echo")
+        router, task = SAGERouter([profile.agent]), Task("t", [Requirement("draft")])
+        async with example["client"](trust_env=False) as http:
+            dispatcher = Dispatcher([profile], partial(example["transport"], http, [url]))
+            runs = asyncio.gather(*(dispatcher.run(router, task, "hold all") for _ in range(120)))
+            give_up = time.monotonic() + 60
+            while await self.control("begun", "hold all") < 120 and time.monotonic() < give_up:
+                await asyncio.sleep(0.1)
+            begun = await self.control("begun", "hold all")
+            await self.control("open", "hold all")
+            self.assertEqual((begun, {run.status for run in await runs}), (120, {"done"}))
 
     async def test_a_server_that_the_user_did_not_name_is_never_called(self):
         url, other = f"{self.address}/1.0-stream", "http://127.0.0.1:1"

@@ -36,6 +36,7 @@ class JournaledRouter(SAGERouter):
     ) -> None:
         tables = tables_of(journal)
         super().__init__(agents, incumbent_id, **options)
+        self.journal = journal
         self._recorder = core_of(self).recorder = _JournalRecorder(tables, core_of(self))
 
     def sync(self) -> None:

@@ -149,7 +149,7 @@ class TheManual(unittest.TestCase):
             "demo.py": "COLLABORATE.*missing_permissions.*HANDOFF.*SELF.*trust.*SELF.*done",
             "examples/replan_and_persist.py": "SELF.*HANDOFF.*restart",
             "examples/rollout.py": "offline.*shadow.*canary +20 done.*production +20 done, [1-9]",
-            "examples/run_in_process.py": "cancel +squares +sloppy.*away.*total is 1500",
+            "examples/run_in_process.py": "cancel +squares +sloppy.*ConnectionError.*total is 1500",
         }.items():
             with self.subTest(script), tempfile.TemporaryDirectory() as elsewhere:
                 command = [sys.executable, "-E", "-S", ROOT / script]

@@ -306,7 +306,8 @@ class Driven(unittest.IsolatedAsyncioTestCase):
             driving = asyncio.create_task(
                 drive(TaskRun(router, job(f"t{number}"), pool=pool), execute)
             )
-            await asyncio.wait([driving], timeout=0.02)
+            for _ in range(20):  # turns of the loop, and not time, so that a slow machine agrees
+                await asyncio.sleep(0)
             driving.cancel()
             await asyncio.wait([driving])
         self.assertEqual((len(starts), pool.spent + pool.reserved), (3, 3))

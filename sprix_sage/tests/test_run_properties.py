@@ -111,6 +111,11 @@ class World:
                 self.left[start.requirement].add(start.agent_id)
                 if action.reason == "stalled":
                     continue
+                if action.reason.startswith("the budget"):  # a runaway, which needs no decision
+                    about = [r for r in self.records if r.get("attempt_id") == action.attempt_id]
+                    billed = max(record.get("cost") or 0 for record in about)
+                    test.assertGreater(billed, 2 * about[0]["reserved"])
+                    continue
             else:
                 self.begin(action)
                 if not approved:

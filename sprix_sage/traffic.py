@@ -1,6 +1,7 @@
 """Seats and benches: how each agent stands now, as the runs of one router have found it.
 
 Nothing here is learned or saved. Claims are held weakly, so a run that is forgotten frees its own.
+The seats of other workers are as a run last saw them in the journal.
 """
 
 import math
@@ -8,7 +9,7 @@ import threading
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, count
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
 from .model.agent import Agent
@@ -42,6 +43,13 @@ class Claim:
     key: str | None = None  # of its attempt, once it is a seat
 
 
+class Occupancy(NamedTuple):
+    """The seats that are taken at one agent, and how long each is expected to be, on average."""
+
+    seats: int = 0
+    expected_ms: float = 0.0
+
+
 @dataclass
 class _Spell:
     """A stretch of time, cut short by starts elsewhere."""
@@ -63,6 +71,7 @@ class _Station:
     queue: WeakKeyDictionary[Claim, None] = field(default_factory=WeakKeyDictionary)
     places: Iterator[int] = field(default_factory=count)
     last_ticket: int = 0
+    elsewhere: Occupancy = field(default_factory=Occupancy)  # by other routers of the journal
     capacity: float = math.inf  # as its refusals have shown
     capacity_holds: _Spell = field(default_factory=_Spell)
     bench: _Spell = field(default_factory=_Spell)
@@ -86,6 +95,10 @@ class _Station:
             self.is_down, self.probe = False, None
         if not self.capacity_holds.left_ms(now_ms, starts):
             self.capacity = math.inf
+
+    @property
+    def taken(self) -> int:
+        return len(self.seats) + self.elsewhere.seats
 
     def room(self, agent: Agent) -> float:
         """One attempt at a time finds out whether an agent that was down is back."""
@@ -127,7 +140,7 @@ class Traffic:
 
     def _has_turn(self, station: _Station, claim: Claim, agent: Agent, now_ms: float) -> bool:
         station.catch_up(now_ms, self._starts)
-        free = station.room(agent) - len(station.seats)
+        free = station.room(agent) - station.taken
         if free <= 0 or station.bench.left_ms(now_ms, self._starts):
             return False
         for ahead in station.queue if free < math.inf else ():
@@ -150,6 +163,15 @@ class Traffic:
                 station.seats.discard(claim)
                 station.queue.pop(claim, None)
 
+    def see(self, everywhere: Mapping[str, Occupancy]) -> None:
+        """Take the journal's count of each agent's seats, which includes this router's own."""
+        with self._lock:
+            for agent_id in self._stations.keys() | everywhere.keys():
+                station = self._station(agent_id)
+                seats, expected_ms = everywhere.get(agent_id, Occupancy())
+                own = sum(claim.key is not None for claim in station.seats)
+                station.elsewhere = Occupancy(max(seats - own, 0), expected_ms)
+
     # What attempts show
 
     def delivered(self, agent_id: str, now_ms: float) -> None:
@@ -168,7 +190,7 @@ class Traffic:
             station.catch_up(now_ms, self._starts)
             station.is_down, station.probe = is_down, None
             if not is_down:
-                station.capacity = min(station.capacity, max(len(station.seats), 1))
+                station.capacity = min(station.capacity, max(station.taken, 1))
                 station.capacity_holds = _Spell(now_ms + _CAPACITY_KEPT_MS, _CAPACITY_KEPT_MS)
             left_ms = station.bench.left_ms(now_ms, self._starts)
             station.refusals += not left_ms  # attempts that are refused together count as one
@@ -192,7 +214,7 @@ class Traffic:
         found = {}
         with self._lock:
             for agent_id, station in list(self._stations.items()):
-                agent, is_in_use = agents.get(agent_id), station.seats or station.queue
+                agent, is_in_use = agents.get(agent_id), station.taken or station.queue
                 if agent and (is_in_use or station.refusals):
                     found[agent_id] = self._condition(station, agent, own.get(agent_id, ()), now_ms)
                 elif not is_in_use:
@@ -213,11 +235,12 @@ class Traffic:
         for claim in own:
             if head and claim in station.queue:
                 ahead = min(ahead, claim.place - head.place)
-        load = ahead + len(station.seats) - sum(claim in station.seats for claim in own)
+        load = ahead + station.taken - sum(claim in station.seats for claim in own)
         room = station.room(agent)
         if (must_end := load + 1 - room) > 0:
             claims = list(station.seats) or list(filter(None, [head]))
             usual_ms = sum(claim.expected_ms for claim in claims) / max(len(claims), 1)
+            usual_ms = station.elsewhere.expected_ms if station.elsewhere.seats else usual_ms
             wait_ms += (must_end - 0.5) * max(usual_ms, 1.0) / room
         return Condition(health, min(wait_ms, MAX_AMOUNT), load, occupancy=min(load / room, 1.0))
 

@@ -2,23 +2,44 @@
 
 import inspect
 import os
-from collections.abc import Callable
-from typing import Any, TypeVar
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeVar
 
 from ..model import checks
 from ..model.errors import InputError
 from . import schema
-from .postgres import PostgresStore
+from .postgres import PostgresStore, is_connection
 from .sqlite import SQLiteStore
-from .store import JournalError, Rows, Store
+from .store import JournalError, Placed, Rows, Store
 from .waiting import Patience, Turns, with_clean_up
 
 T = TypeVar("T")
 
+# A statement that marks its values with `:name`. The database's own time is `:now`.
+Statement = tuple[str, Mapping[str, object]]
+
+_NAME = re.compile(r":([a-z_]+)")
+# More than the library has.
+_STATEMENTS_REMEMBERED = 256
+# The keywords of libpq that say where a database is, or who asks. No file is named so by design.
+_KEYWORDS = re.compile(r"(^|\s)(host|hostaddr|port|dbname|user|password|passfile|service)\s*=")
+
+
+class Condition(NamedTuple):
+    """A part of a statement, and a value for each of its `?`."""
+
+    text: str
+    values: Sequence[object] = ()
+
+
+ALWAYS = Condition("1 = 1")
+
 
 class Database:
-    def __init__(self, given: Any, timeout_ms: float, create: bool) -> None:
-        self.patience = Patience(timeout_ms)
+    def __init__(self, given: Any, timeout_ms: float, create: bool, schema: str | None) -> None:
+        self.patience, self._schema = Patience(timeout_ms), schema
         self._turns = Turns(self.patience)
         self._store, self._marker = self.patience.during(lambda: self._open(given, create))
         self._has_written = False
@@ -28,6 +49,23 @@ class Database:
 
     def write(self, statement: str, *values: object, alone: bool = False) -> int:
         return self._turns.take(lambda: self._writable().write(statement, *values, alone=alone))
+
+    def query(self, statement: str, /, **values: object) -> Rows:
+        text, in_order = placed(statement, values, self._store.now)
+        return self.read(text, *in_order)
+
+    def together(self, statements: Sequence[Statement], alone: bool = False) -> list[int]:
+        """How many rows each changed, in one transaction. `alone`, nobody else changes holds."""
+        each = [placed(statement, values, self._store.now) for statement, values in statements]
+        return self._turns.take(lambda: self._writable().together(each, alone))
+
+    def in_turn(self, action: Callable[[], T]) -> T:
+        """While no other thread uses this connection."""
+        return self._turns.take(action)
+
+    @property
+    def journal_id(self) -> str:
+        return self._marker.journal_id
 
     def transaction(self, action: Callable[[], T]) -> T:
         """All of the action's writes or none, while nobody else adds evidence."""
@@ -54,7 +92,7 @@ class Database:
         self._turns.take(lambda: self._store.close())
 
     def _open(self, given: Any, create: bool) -> tuple[Store, schema.Marker]:
-        store = _store_for(given, self.patience, create)
+        store = _store_for(given, self.patience, create, self._schema)
         try:
             if create and not store.tables():
                 store.prepare()
@@ -77,15 +115,36 @@ class Database:
         return store
 
 
-def _store_for(given: Any, patience: Patience, create: bool) -> Store:
+def placed(statement: str, values: Mapping[str, object], now: str = "") -> Placed:
+    text, names = _parsed(statement, now)
+    return text, [values[name] for name in names]
+
+
+@lru_cache(_STATEMENTS_REMEMBERED)
+def _parsed(statement: str, now: str) -> tuple[str, list[str]]:
+    text = " ".join(_NAME.sub(lambda name: now if name[1] == "now" else "?", statement).split())
+    return text, [name for name in _NAME.findall(statement) if name != "now"]
+
+
+def names_a_server(store: str) -> bool:
+    """Whether it is a URL or a string of libpq's keywords. Either may hold a password."""
+    return "://" in store or bool(_KEYWORDS.search(store))
+
+
+def _store_for(given: Any, patience: Patience, create: bool, schema: str | None) -> Store:
     if isinstance(given, (str, os.PathLike)):
         path = checks.identifier(os.fspath(given), "store")
-        if "://" in path:
-            raise InputError("store is a URL; pass psycopg.connect(url), or a SQLite file's path")
+        if names_a_server(path):
+            raise InputError(
+                "store is a URL or a connection string; "
+                "pass lambda: psycopg.connect(...) with it, or a SQLite file's path"
+            )
+        if schema is not None:
+            raise InputError("schema is for PostgreSQL; in SQLite, give each journal its own file")
         return SQLiteStore(path, patience, create)
-    if hasattr(given, "pgconn") and not inspect.iscoroutinefunction(given.execute):
-        return PostgresStore(given, patience)
-    checks.refuse("store", "a path or a psycopg 3 Connection", type(given))
+    if is_connection(given) or inspect.isroutine(given) or isinstance(given, partial):
+        return PostgresStore(given, patience, schema)
+    checks.refuse("store", "a path, a psycopg 3 Connection, or a function for one", type(given))
 
 
 def _transaction(store: Store, action: Callable[[], T], has_tables: bool = True) -> T:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..learning.update import Update
 from ..routing.trace import RoutingTrace
-from .database import Database
+from .database import ALWAYS, Condition, Database
 from .records import EVIDENCE, RESTORE, TRACE, Change, Record, read_change, read_counted_trace
 from .rows import PAGE, checked, dump, key_column, load, now_ms, task_column, unless_damaged
 from .store import Rows
@@ -41,9 +41,10 @@ class RecordTable:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, record: Record) -> None:
-        insert = "INSERT INTO sprix_records (task, written_ms, body) VALUES (?, ?, ?)"
-        self._database.write(insert, task_column(record.get("task_id")), now_ms(), dump(record))
+    def add(self, record: Record, only_if: Condition = ALWAYS) -> None:
+        insert = "INSERT INTO sprix_records (task, written_ms, body) SELECT ?, ?, ?"
+        row = task_column(record.get("task_id")), now_ms(), dump(record)
+        self._database.write(f"{insert} WHERE {only_if.text}", *row, *only_if.values)
 
     def scan(self, task_id: str | None = None, *, since_ms: float | None = None) -> Iterator[Entry]:
         """Oldest first, a page in memory at a time. A damaged row is skipped with a warning."""

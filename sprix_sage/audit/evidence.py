@@ -11,12 +11,12 @@ from ..learning.learner import Learner
 from ..learning.snapshot import Snapshot, read_snapshot, write_snapshot
 from ..learning.success import OnlineSuccessModel
 from ..learning.update import Update
-from .database import Database
+from .database import ALWAYS, Condition, Database
 from .records import Change, change_record, read_change
 from .rows import PAGE, DamageError, checked, dump, key_column, load, now_ms, task_column, warn
 from .store import JournalError, Rows
 
-_INSERT = "INSERT INTO sprix_records (position, key, task, written_ms, body) VALUES"
+_INSERT = "INSERT INTO sprix_records (position, key, task, written_ms, body)"
 _LAST = "SELECT COALESCE(MAX(position), 0) FROM sprix_records WHERE position IS NOT NULL"
 # Rows in one statement. At five values each, they stay under the 999 that an old SQLite allows.
 _BATCH = 190
@@ -48,13 +48,14 @@ class EvidenceLog:
             insert = "INSERT INTO sprix_snapshots VALUES (0, ?) ON CONFLICT DO NOTHING"
             self._database.write(insert, dump(write_snapshot(priors())))
 
-    def add(self, change: Change, key: str | None) -> bool:
-        """False if the key has been seen before."""
+    def add(self, change: Change, key: str | None, only_if: Condition = ALWAYS) -> bool:
+        """False if the key has been seen before, or the condition does not hold."""
         key, task, body = _columns(key, change)
         self._last_added = body, change
         once = "ON CONFLICT (key) WHERE key IS NOT NULL DO NOTHING"
-        insert = f"{_INSERT} (({_LAST}) + 1, ?, ?, ?, ?) {once}"
-        return self._database.write(insert, key, task, now_ms(), body, alone=True) > 0
+        insert = f"{_INSERT} SELECT ({_LAST}) + 1, ?, ?, ?, ? WHERE {only_if.text} {once}"
+        values = key, task, now_ms(), body, *only_if.values
+        return self._database.write(insert, *values, alone=True) > 0
 
     def add_all(
         self, rows: Iterable[tuple[str, Update]], on_progress: Callable[[int], object] | None = None
@@ -102,7 +103,9 @@ class EvidenceLog:
                 new.append((last + len(new) + 1, key, task, written_ms, body))
         if new:
             places = ", ".join(["(?, ?, ?, ?, ?)"] * len(new))
-            self._database.write(f"{_INSERT} {places}", *(value for row in new for value in row))
+            self._database.write(
+                f"{_INSERT} VALUES {places}", *(value for row in new for value in row)
+            )
         return len(new)
 
     def add_snapshot(self, mark: Mark, snapshot: Snapshot) -> None:
@@ -119,7 +122,7 @@ class EvidenceLog:
     def replace_all(self, snapshot: Snapshot, position: int) -> None:
         """Have every reader take this state, wherever it is. Call it in a transaction."""
         mark, (*_, body) = Mark(position, now_ms()), _columns(None, snapshot)
-        self._database.write(f"{_INSERT} (?, NULL, NULL, ?, ?)", *mark, body)
+        self._database.write(f"{_INSERT} VALUES (?, NULL, NULL, ?, ?)", *mark, body)
         self.add_snapshot(mark, snapshot)
 
     # Reading
@@ -248,7 +251,11 @@ def taught(learner: Learner, change: Change) -> Learner:
 
 def _columns(key: str | None, change: Change) -> tuple[str | None, str | None, str]:
     record = change_record(change)
-    return key_column(key), task_column(record.get("task_id")), dump(record)
+    return (
+        None if key is None else key_column(key),
+        task_column(record.get("task_id")),
+        dump(record),
+    )
 
 
 def _missing_after(position: int) -> DamageError:

@@ -1,20 +1,32 @@
 """The durable record that workers share: evidence in one order, traces, logs and saved runs."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from ..model import checks
 from ..model.errors import InputError
-from .database import Database
+from ..running.periods import Period
+from ..running.pool import BudgetPool
+from ..running.run import TaskRun, unchanging_save
+from ..running.sharing import SharedPool
+from .database import ALWAYS, Database
 from .entries import RecordTable
 from .evidence import EvidenceLog
+from .holds import HoldTable
+from .lease import Lease
 from .records import OWN_KINDS, Record
 from .runs import RunTable
+from .store import StoreError
 
 F = TypeVar("F")
 
 # Both databases count a timeout in 32 bits.
 _check_timeout = checks.number(1, 2**31 - 1, "a number of milliseconds from 1 to 2147483647")
+# Any shorter, and one slow commit would lose it.
+_check_lease = checks.number(100, 2**31 - 1, "a number of milliseconds from 100 to 2147483647")
+# PostgreSQL indexes about 2,700 bytes, and a character may take twelve.
+_LONGEST_POOL_NAME = 200
 _check_task_id = checks.optional(checks.identifier)
 
 
@@ -23,6 +35,7 @@ class Tables(NamedTuple):
     records: RecordTable
     evidence: EvidenceLog
     runs: RunTable
+    holds: HoldTable
 
 
 def _blocking(method: F) -> F:
@@ -32,18 +45,40 @@ def _blocking(method: F) -> F:
 
 
 class Journal:
-    """A SQLite file, or tables in PostgreSQL behind the caller's psycopg connection.
+    """One worker's way into a SQLite file, or into tables in PostgreSQL.
 
-    It is safe from many threads, but each process opens its own. A call that has waited
-    `timeout_ms` for locks, or that the database refuses, raises `JournalError`.
+    For PostgreSQL, `store` is a psycopg connection, or a function that makes one, which is called
+    again whenever the last has broken. It is safe from many threads, but each process opens its
+    own. A call that has waited `timeout_ms` for locks, or that the database refuses, raises
+    `JournalError`. A worker that has not been heard of for `lease_ms` counts as dead.
     """
 
-    def __init__(self, store: Any, *, timeout_ms: float = 10_000, create: bool = True) -> None:
+    def __init__(
+        self,
+        store: Any,
+        *,
+        timeout_ms: float = 10_000,
+        create: bool = True,
+        lease_ms: float = 30_000,
+        schema: str | None = None,
+    ) -> None:
         timeout_ms, create = _check_timeout(timeout_ms, "timeout_ms"), checks.flag(create, "create")
-        database = Database(store, timeout_ms, create)
-        self._tables = Tables(
-            database, RecordTable(database), EvidenceLog(database), RunTable(database)
-        )
+        lease_ms = round(_check_lease(lease_ms, "lease_ms"))
+        schema = checks.optional(checks.identifier)(schema, "schema")
+        database = Database(store, timeout_ms, create, schema)
+        lease = Lease(database, lease_ms)
+        leased = RunTable(database, lease), HoldTable(database, lease)
+        self._tables = Tables(database, RecordTable(database), EvidenceLog(database), *leased)
+
+    def pool(self, name: str, limit: float, *, period: Period = None) -> BudgetPool:
+        """The budget that all workers share under this name, for each "day", "month" or for good.
+
+        The journal keeps the spend, and not the limit: each worker holds its own starts to the
+        limit and period that it gives here, counting what every worker has spent under the name.
+        """
+        if len(checks.identifier(name, "name")) > _LONGEST_POOL_NAME:
+            checks.refuse("name", f"at most {_LONGEST_POOL_NAME} characters long", name)
+        return SharedPool(self._tables.holds, name, limit, period)
 
     @_blocking
     def append(self, record: Mapping[str, Any]) -> None:
@@ -52,8 +87,10 @@ class Journal:
             checks.refuse("record", "a mapping", record)
         if record.get("kind") in OWN_KINDS:
             raise InputError(f"records of the kind {record['kind']!r} are the router's to write")
-        _check_task_id(record.get("task_id"), "task_id")
-        self._tables.records.add(checks.json_value(record, "record"))
+        task_id = _check_task_id(record.get("task_id"), "task_id")
+        is_ours = self._tables.runs.unless_taken(task_id, record.get("run_id"))
+        only_if = ALWAYS if record.get("kind") == "verdict" else is_ours
+        self._tables.records.add(checks.json_value(record, "record"), only_if)
 
     def records(self, task_id: str | None = None) -> list[Record]:
         """Every record that has not been pruned, or those of one task, oldest first."""
@@ -61,20 +98,35 @@ class Journal:
         return [entry.record for entry in entries]
 
     @_blocking
-    def save_run(self, saved: Mapping[str, Any]) -> None:
-        """Keep a run's `to_dict()`, or a mapping with that under "run", in place of the last.
+    def save_run(self, saved: TaskRun | Mapping[str, Any]) -> None:
+        """Keep a run, its `to_dict()`, or a mapping with that under "run", in place of the last.
 
-        Raises `StaleRunError` unless its revision is above the stored one, or it is the same save.
+        Raises `StaleRunError` if another worker has taken the run or saved a later revision, or if
+        another run of its task id is unfinished.
         """
-        self._tables.runs.save(saved)
+        self._tables.runs.save(unchanging_save(saved) if isinstance(saved, TaskRun) else saved)
+
+    # Tells a dispatcher that saves may share their parts, which makes each cost what changed.
+    vars(save_run)["only_reads"] = True
+
+    @_blocking
+    def take_run(self, task_id: str) -> Record | None:
+        """The latest save of this task's run, if there is one, with its seats and reservations.
+
+        From now on only this worker may save the run or start its attempts, until another takes it.
+        """
+        return self._tables.runs.take(checks.identifier(task_id, "task_id"))
 
     def saved_run(self, task_id: str) -> Record | None:
         """The latest save of this task's run, finished or not."""
         return self._tables.runs.get(checks.identifier(task_id, "task_id"))
 
-    def unfinished_runs(self) -> list[Record]:
-        """The latest save of each run that is neither done nor canceled, longest unsaved first."""
-        return self._tables.runs.unfinished()
+    def unfinished_runs(self, *, abandoned: bool = False) -> list[Record]:
+        """The latest save of each run that is neither done nor canceled, longest unsaved first.
+
+        With `abandoned`, only those whose worker's lease has run out.
+        """
+        return self._tables.runs.unfinished(checks.flag(abandoned, "abandoned"))
 
     def prune(self, before_ms: float) -> int:
         """Drop the records and finished runs written before this epoch time, and count them.
@@ -85,6 +137,7 @@ class Journal:
         newest = tables.evidence.snapshot_after(0)
         # The evidence at the snapshot's own position stays, for the next position to follow.
         kept_from = newest[0].position if newest else 0
+        tables.holds.prune(before_ms)
         return tables.runs.prune(before_ms) + tables.records.prune(before_ms, kept_from)
 
     def reconnect(self, store: Any) -> None:
@@ -92,7 +145,9 @@ class Journal:
         self._tables.database.reconnect(store)
 
     def close(self) -> None:
-        """Close the SQLite file. A connection that was passed in stays open."""
+        """End the lease, and close the database. A connection that was passed in stays open."""
+        with suppress(StoreError):  # the lease then runs out by itself
+            self._tables.holds.end_lease()
         self._tables.database.close()
 
     def __enter__(self) -> "Journal":

@@ -10,6 +10,7 @@ from ..model.agent import Agent
 from ..model.errors import NoRouteError
 from ..router import SAGERouter, core_of
 from ..routing.trace import RoutingTrace
+from .database import ALWAYS, Condition
 from .evidence import Mark
 from .journal import Journal, Tables, tables_of
 from .records import Change, no_route_record, trace_record
@@ -47,6 +48,7 @@ class JournaledRouter(SAGERouter):
 class _JournalRecorder:
     def __init__(self, tables: Tables, core: Core) -> None:
         self._records, self._evidence, self._core = tables.records, tables.evidence, core
+        self._runs, self.holds = tables.runs, tables.holds
         self._patience = tables.database.patience
         self._in_order = Turns(self._patience)  # over the rest; routing does not wait for it
         self._mark: Mark | None = None  # None whenever the learner may not match any mark
@@ -73,12 +75,20 @@ class _JournalRecorder:
             # All that can fail comes first, so that a call which raises has stored nothing.
             self._catch_up()
             self._snapshot_if_due()
-            is_new = self._evidence.add(change, key)
+            is_new = self._evidence.add(change, key, self._condition_on(change))
             with suppress(JournalError):  # the evidence is safe, and the next call learns it
                 self._catch_up()
             return is_new
 
         return self._in_order.take(in_order)
+
+    def _condition_on(self, change: Change) -> Condition:
+        """A run's earlier holder must not use up an attempt's key. Later news may be anyone's."""
+        if not isinstance(change, Update) or any(each.is_revision for each in change.lessons):
+            return ALWAYS
+        if change.example and change.example.former_success is not None:
+            return ALWAYS
+        return self._runs.unless_taken(change.task_id, change.run_id)
 
     def _start(self) -> None:
         self._evidence.start(self._core.snapshot)

@@ -5,13 +5,17 @@ message as one transaction. So nothing outlives it to leak through a pooler, and
 while the server waits for a worker that may have stopped. Such a message cannot have parameters.
 """
 
+import inspect
+import logging
 import math
 import time
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from .store import JournalError, Rows, StoreError
+from ..model import checks
+from .store import JournalError, Placed, Rows, StoreError
 from .waiting import Patience, with_clean_up
 
 # A writer must see those that it waited for, and what it acknowledges must be on disk. A stricter
@@ -25,6 +29,8 @@ _TO_WRITE = (
 _EVIDENCE_LOCK = "LOCK TABLE sprix_journal IN EXCLUSIVE MODE"
 # Any number serves that others are unlikely to choose. This one is "sprix" in ASCII.
 _SET_UP_LOCK = f"SELECT pg_advisory_xact_lock({0x7370726978})"
+# Over seats and money. A table's lock would hold up its vacuum. The second number is the schema's.
+_HOLDS_LOCK = f"SELECT pg_advisory_xact_lock({0x73707278}, {{}})"
 # The timeout is for each lock, so after one it is cut by the time that has gone.
 _WHAT_IS_LEFT = (
     "SELECT set_config('lock_timeout', GREATEST(1, {} - 1000 * EXTRACT(EPOCH FROM"
@@ -37,24 +43,47 @@ _IDLE, _BUSY, _IN_TRANSACTION = 0, 1, (2, 3)
 class PostgresStore:
     name = "in PostgreSQL"
     identity = "BIGINT GENERATED ALWAYS AS IDENTITY"
+    now = "CAST(date_part('epoch', clock_timestamp()) * 1000 AS BIGINT)"
 
-    def __init__(self, connection: Any, patience: Patience) -> None:
-        self._connection, self._patience = connection, patience
-        self._has_begun = self._has_set_autocommit = False
-        ((schema,),), _ = self._send(["SELECT quote_ident(current_schema())"])
-        if schema is None:
-            raise JournalError("the connection's search_path names no schema that it may use")
-        if "\N{REPLACEMENT CHARACTER}" in schema:
-            raise JournalError("the schema's name is not ASCII; connect with client_encoding=utf8")
+    def __init__(self, given: Any, patience: Patience, schema: str | None) -> None:
+        """`given` is a connection, or a function that makes one whenever the last has broken."""
+        self._connect = None if is_connection(given) else given
+        self._connection = _connection_from(given) if self._connect else given
+        self._patience, self._has_begun, self._has_set_autocommit = patience, False, False
+        try:
+            found = self._find(schema)
+        except BaseException:
+            self.close()
+            raise
         # Otherwise a name would be looked up along the whole path, and might be another journal's.
-        self._in_schema = f"SET LOCAL search_path = {schema}"
+        self._in_schema = f"SET LOCAL search_path = {found}"
+        self._holds_lock = _HOLDS_LOCK.format(zlib.crc32(found.encode()) >> 1)
+
+    def _find(self, schema: str | None) -> str:
+        """The schema's name, quoted."""
+        named = [] if schema is None else [f"SET LOCAL search_path = {_quoted(schema)}"]
+        ((found,),), _ = self._send([*named, "SELECT quote_ident(current_schema())"])
+        if found is None and schema is not None:
+            raise JournalError(
+                f"there is no schema {schema!r} that this account may use; CREATE SCHEMA makes one"
+            )
+        if found is None:
+            raise JournalError("the connection's search_path names no schema that it may use")
+        if "\N{REPLACEMENT CHARACTER}" in found:
+            raise JournalError("the schema's name is not ASCII; connect with client_encoding=utf8")
+        return str(found)
 
     def read(self, statement: str, *values: object) -> Rows:
         return self._send([*self._settings(), _filled(statement, values)])[0]
 
     def write(self, statement: str, *values: object, alone: bool = False) -> int:
         lock = _EVIDENCE_LOCK if alone else None
-        return self._send([*self._settings(_TO_WRITE, lock), _filled(statement, values)])[1]
+        return self._send([*self._settings(_TO_WRITE, lock), _filled(statement, values)])[1][-1]
+
+    def together(self, statements: Sequence[Placed], alone: bool) -> list[int]:
+        settings = self._settings(_TO_WRITE, self._holds_lock if alone else None)
+        filled = [_filled(statement, values) for statement, values in statements]
+        return self._send([*settings, *filled])[1][len(settings) :]
 
     def begin(self, *, has_tables: bool = True) -> None:
         settings = self._settings(_TO_WRITE, _EVIDENCE_LOCK if has_tables else _SET_UP_LOCK)
@@ -80,7 +109,10 @@ class PostgresStore:
         """It needs nothing."""
 
     def close(self) -> None:
-        """The connection is the caller's to close."""
+        """A connection that was passed in is the caller's to close."""
+        if self._connect:
+            self._connect = None
+            self._connection.close()
 
     def _settings(self, first: Sequence[str] = (), lock: str | None = None) -> list[str]:
         if self._has_begun:
@@ -89,26 +121,30 @@ class PostgresStore:
         locking = [lock, _WHAT_IS_LEFT.format(left_ms)] if lock else []
         return [*first, self._in_schema, f"SET LOCAL lock_timeout = {left_ms}", *locking]
 
-    def _send(self, statements: Sequence[str]) -> tuple[Rows, int]:
-        """The last statement's rows, and how many it changed."""
+    def _send(self, statements: Sequence[str]) -> tuple[Rows, list[int]]:
+        """The last statement's rows, and how many each changed."""
+        if self._connect and self._connection.closed and not self._has_begun:
+            self._connection, self._has_set_autocommit = _connection_from(self._connect), False
         self._refuse_callers_transaction()
         connection, began = self._connection, time.monotonic()
 
-        def exchange() -> tuple[Rows, int]:
+        def exchange() -> tuple[Rows, list[int]]:
             if not connection.autocommit:
                 self._has_set_autocommit = True
                 connection.autocommit = True
             with connection.cursor(row_factory=lambda _: _as_text) as cursor:
                 cursor.execute(";".join(statements), prepare=False)
+                counts = [cursor.rowcount]
                 while cursor.nextset():
-                    pass
-                return [] if cursor.rownumber is None else cursor.fetchall(), cursor.rowcount
+                    counts.append(cursor.rowcount)
+                return [] if cursor.rownumber is None else cursor.fetchall(), counts
 
         try:
             return with_clean_up(exchange, self._settle)
         except connection.Error as error:
             cause = str(error).partition("\n")[0]  # the rest quotes the statement
-            advice = "; pass a new connection to reconnect()" if connection.closed else ""
+            is_lost = connection.closed and not self._connect
+            advice = "; pass a new connection to reconnect()" if is_lost else ""
             raise StoreError(f"cannot use the journal {self.name}: {cause}{advice}") from error
         finally:
             self._patience.waited_since(began)
@@ -134,6 +170,31 @@ class PostgresStore:
 
     def _status(self) -> int:
         return int(self._connection.pgconn.transaction_status)
+
+
+def is_connection(given: Any) -> bool:
+    return hasattr(given, "pgconn") and not inspect.iscoroutinefunction(given.execute)
+
+
+def _connection_from(connect: Callable[[], Any]) -> Any:
+    try:
+        connection = connect()
+    except Exception as error:  # its text may quote a password
+        cause = type(error).__name__
+        logging.getLogger("sprix_sage").warning("cannot connect to the journal", exc_info=error)
+        raise StoreError(f"cannot connect to the journal in PostgreSQL: {cause}") from None
+    if not is_connection(connection):
+        checks.refuse("what store() returns", "a psycopg 3 Connection", type(connection))
+    return connection
+
+
+def _quoted(name: str) -> str:
+    """In ASCII, whatever the name."""
+    return (
+        'U&"'
+        + "".join(c if c.isascii() and c.isalnum() else f"\\+{ord(c):06X}" for c in name)
+        + '"'
+    )
 
 
 def _filled(statement: str, values: Sequence[object]) -> str:

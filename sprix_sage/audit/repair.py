@@ -47,8 +47,9 @@ def _mend(tables: Tables, suspects: list[tuple[int, int | None]]) -> Repair:
     for row_id, position in suspects:
         if _set_aside(database, f"record {row_id}", "sprix_records", "id", row_id):
             records, evidence = records + (position is None), evidence + (position is not None)
-    for key in _damaged_runs(database):
+    for key in tables.runs.damaged():
         records += _set_aside(database, f"saved run {key}", "sprix_runs", "key", key)
+        _set_aside(database, f"a change to saved run {key}", "sprix_run_changes", "key", key)
     spoiled = [row[0] for row in snapshots if _is_damaged(read_snapshot_row, *row)]
     for position in spoiled:
         _set_aside(database, f"snapshot {position}", "sprix_snapshots", "position", position)
@@ -66,13 +67,6 @@ def _damaged_records(tables: Tables) -> Iterator[tuple[int, int | None]]:
         for row_id, position, body in page:
             if _is_damaged(_read_record if position is None else read_evidence_row, row_id, body):
                 yield row_id, position
-
-
-def _damaged_runs(database: Database) -> Iterator[str]:
-    last, select = "", f"SELECT key, body FROM sprix_runs WHERE key > ? ORDER BY key LIMIT {PAGE}"
-    while page := database.read(select, last):
-        yield from (key for key, body in page if _is_damaged(load, body, key))
-        last = page[-1][0]
 
 
 def _read_record(row_id: int, body: str) -> None:

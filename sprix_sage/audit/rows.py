@@ -66,8 +66,19 @@ def now_ms() -> int:
 
 
 def task_column(task_id: str | None) -> str | None:
-    return task_id and dump(task_id)[1:-1][:_INDEXED_LENGTH]
+    return task_id and name_column(task_id)[:_INDEXED_LENGTH]
 
 
-def key_column(key: str | None) -> str | None:
-    return None if key is None else hashlib.sha256(dump(key).encode()).hexdigest()
+def name_column(name: str) -> str:
+    return dump(name)[1:-1]
+
+
+def name_in(column: str) -> str:
+    try:
+        return str(json.loads(f'"{column}"'))
+    except ValueError:  # damaged, so it names nobody
+        return column
+
+
+def key_column(key: object) -> str:
+    return hashlib.sha256(dump(key).encode()).hexdigest()

@@ -40,7 +40,53 @@ _MIGRATIONS = {
         "CREATE INDEX sprix_unfinished ON sprix_runs (written_ms) WHERE is_finished = 0",
         "CREATE TABLE sprix_damaged (what TEXT NOT NULL, set_aside_ms BIGINT NOT NULL, body TEXT)",
     ),
+    3: (
+        "CREATE TABLE sprix_workers (worker TEXT PRIMARY KEY, expires_ms BIGINT NOT NULL)",
+        # Once a run `is_taken`, only its worker may save it.
+        "ALTER TABLE sprix_runs ADD COLUMN run TEXT",
+        "ALTER TABLE sprix_runs ADD COLUMN worker TEXT",
+        "ALTER TABLE sprix_runs ADD COLUMN is_taken INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE sprix_runs ADD COLUMN changes INTEGER NOT NULL DEFAULT 0",
+        """CREATE TABLE sprix_run_changes (
+        key TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        body TEXT NOT NULL,
+        PRIMARY KEY (key, number)
+    )""",
+        # A row with `queued_ms` is no attempt's: it is a worker's place in an agent's queue.
+        """CREATE TABLE sprix_holds (
+        key TEXT PRIMARY KEY,
+        run TEXT,
+        worker TEXT NOT NULL,
+        agent TEXT,
+        expected_ms DOUBLE PRECISION,
+        pool TEXT,
+        day INTEGER,
+        reserved DOUBLE PRECISION,
+        is_blind INTEGER,
+        queued_ms BIGINT,
+        written_ms BIGINT NOT NULL
+    )""",
+        """CREATE TABLE sprix_charges (
+        key TEXT PRIMARY KEY,
+        pool TEXT NOT NULL,
+        day INTEGER NOT NULL,
+        billed DOUBLE PRECISION NOT NULL,
+        estimated DOUBLE PRECISION NOT NULL,
+        has_ended INTEGER NOT NULL,
+        written_ms BIGINT NOT NULL
+    )""",
+        # By the day, whatever a pool's period, so that workers who differ on it count one spend.
+        """CREATE TABLE sprix_spend (
+        pool TEXT NOT NULL,
+        day INTEGER NOT NULL,
+        spent DOUBLE PRECISION NOT NULL,
+        estimated DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (pool, day)
+    )""",
+    ),
 }
+SAVING, SHARING = 2, 3  # the first versions to keep runs, and to keep leases, seats and pools
 FORMAT = Format("sprix-sage-router/journal", {v: Upgrade() for v in _MIGRATIONS if v > 1})
 
 

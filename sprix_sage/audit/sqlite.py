@@ -3,14 +3,14 @@
 import os
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from .store import JournalError, Rows, StoreError
-from .waiting import Patience
+from .store import JournalError, Placed, Rows, StoreError
+from .waiting import Patience, with_clean_up
 
 T = TypeVar("T")
 
@@ -19,10 +19,14 @@ T = TypeVar("T")
 _RETRY_S = 0.001
 _LOCKED, _IN_MEMORY = "database is locked", ":memory:"
 _OWNER_ALONE = 0o600
+# A long reader makes the write-ahead log grow. Afterwards it is cut back to its usual size: the
+# 1,000 pages after which SQLite empties it, and the commit that passes them.
+_LOG_BYTES = 1_100 * 4_096
 
 
 class SQLiteStore:
     identity = "INTEGER"
+    now = "CAST((julianday('now') - julianday('1970-01-01')) * 86400000 AS INTEGER)"
 
     def __init__(self, path: str, patience: Patience, create: bool) -> None:
         self.name, self._patience, self._file = repr(path), patience, Path(os.path.realpath(path))
@@ -54,6 +58,15 @@ class SQLiteStore:
             return self._patiently(lambda: connection.execute(statement, values).rowcount)
         raise self._failure("this user may not write the file, or its folder")
 
+    def together(self, statements: Sequence[Placed], alone: bool) -> list[int]:
+        def whole() -> list[int]:
+            self.begin()
+            counts = [self.write(statement, *values) for statement, values in statements]
+            self.commit()
+            return counts
+
+        return with_clean_up(whole, self.roll_back)
+
     def begin(self, *, has_tables: bool = True) -> None:
         self.write("BEGIN IMMEDIATE")
 
@@ -73,6 +86,7 @@ class SQLiteStore:
             self.read("PRAGMA synchronous = FULL")  # some builds would not wait for the disk
             # So that a reader never holds up a writer. A copy by VACUUM INTO has lost it.
             self.read("PRAGMA journal_mode = WAL")
+            self.read(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
 
     def close(self) -> None:
         if self._connection:

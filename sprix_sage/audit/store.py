@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from ..model.errors import SageError
 
 Rows = Sequence[Sequence[Any]]
+Placed = tuple[str, Sequence[object]]  # a statement, and a value for each of its `?`
 
 
 class JournalError(SageError, RuntimeError):
@@ -33,11 +34,15 @@ class Store(Protocol):
 
     name: str  # for messages, and so without any password
     identity: str  # the type of a column that numbers its rows
+    now: str  # the database's own time, in milliseconds since the epoch
 
     def read(self, statement: str, *values: object) -> Rows: ...
 
     def write(self, statement: str, *values: object, alone: bool = False) -> int:
         """How many rows changed. While it runs `alone`, nobody else is adding evidence."""
+
+    def together(self, statements: Sequence[Placed], alone: bool) -> list[int]:
+        """How many rows each changed, in one transaction. `alone`, nobody else changes holds."""
 
     def begin(self, *, has_tables: bool = True) -> None:
         """Start a transaction in which nobody else adds evidence, or sets the tables up."""

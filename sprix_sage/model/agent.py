@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any
 
 from . import checks
-from .fields import Amount, AtLeastOne, Fraction, Id, MediaTypes, Names
+from .fields import Amount, Count, Fraction, Id, MediaTypes, Names
 from .value import Value
 
 # Being this rarely free is as slow as matters, and keeps durations finite.
@@ -42,7 +42,8 @@ class Agent(Value):
     """An agent's claims: a score from 0 to 1 for each skill, or just the skills' names.
 
     `cost` and `latency_ms` quote a whole task, `quotes` one step of a skill, and all may be left
-    out. An `availability` of 0 bars it. The modes are media types by skill; none listed means any.
+    out. An `availability` of 0 bars it, and a `max_concurrent` of 0 from all but the steps that it
+    has in flight. The modes are media types by skill; none listed means any.
     """
 
     agent_id: Id
@@ -57,7 +58,7 @@ class Agent(Value):
     output_modes: Mapping[str, MediaTypes] = field(default_factory=dict)
     quotes: Mapping[str, Quote] = field(default_factory=dict)
     version: Id | None = None
-    max_concurrent: AtLeastOne | None = None
+    max_concurrent: Count | None = None
 
     _named_by = "agent_id"
 

@@ -28,9 +28,12 @@ class Demands(NamedTuple):
     barred: Collection[str] = ()
     input_modes: Collection[str] = ()
     output_modes: Collection[str] = ()
+    at_work: str | None = None  # the agent that has the step in flight
 
 
-def demands_of(step: Requirement, task: Task, state: ExecutionState = FRESH) -> Demands:
+def demands_of(
+    step: Requirement, task: Task, state: ExecutionState = FRESH, at_work: str | None = None
+) -> Demands:
     permissions = frozenset(task.required_permissions).union(step.permissions)
     barred = state.barred_agents.get(step.name, ())
     demands = (
@@ -40,6 +43,7 @@ def demands_of(step: Requirement, task: Task, state: ExecutionState = FRESH) -> 
         barred,
         step.input_modes,
         step.output_modes,
+        at_work,
     )
     return quickly(Demands, demands)
 
@@ -157,6 +161,7 @@ class Checkpoint:
                     after.append(position[need])
                 elif need in assigned:
                     producers.append(assigned[need])
+            at_work = self.worker(name) if name in in_flight else None
             steps.append(
                 Step(
                     name,
@@ -173,7 +178,7 @@ class Checkpoint:
                     attempts,
                     bool(attempts or state.failed_agents),
                     state.retries_by_step.get(name, state.retries_left),
-                    demands_of(requirement, self.task, state),
+                    demands_of(requirement, self.task, state, at_work),
                     work,
                 )
             )

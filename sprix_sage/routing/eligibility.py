@@ -28,6 +28,11 @@ def _unavailable(agent: Agent, demands: Demands) -> Reason | None:
     return None if agent.availability else Reason("unavailable")
 
 
+def _draining(agent: Agent, demands: Demands) -> Reason | None:
+    is_new_work = demands.skill is not None and agent.agent_id != demands.at_work
+    return Reason("draining") if agent.max_concurrent == 0 and is_new_work else None
+
+
 def missing_permissions(agent: Agent, demands: Demands) -> Reason | None:
     missing = demands.permissions.difference(agent.permissions)
     return Reason("missing_permissions", missing) if missing else None
@@ -56,6 +61,7 @@ Filter = Callable[[Agent], bool]
 RULES: dict[Rule, tuple[str, ...]] = {
     _failed: ("failed",),
     _unavailable: (),
+    _draining: ("skill",),
     missing_permissions: ("permissions",),
     _barred: ("barred",),
     _missing_skill: ("skill",),

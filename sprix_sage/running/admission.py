@@ -1,20 +1,24 @@
 """What a start must wait for: a seat at its agent, the end of a backoff, and money in the pool."""
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from random import Random
 
 from ..core import Core
+from ..model.agent import Agent
 from ..model.checks import MAX_AMOUNT
-from ..model.decision import StepEstimate
+from ..model.decision import RouteDecision, StepEstimate
 from ..model.state import AT_REST, Condition
 from ..model.value import amended
 from ..traffic import LONGEST_BACKOFF_MS, Claim, backoff_ms
 from .attempt import NO_SPEND, Attempt, Spend
 from .endings import Ending, Teaches
 from .ledger import Ledger
-from .pool import Account, Reservation
+from .periods import day_of
+from .pool import Reservation
+from .sharing import Hold, Posting, Sharing
 from .watch import PATIENCE_MS, patience_ms
 
 # A waiting run looks again after this share of its expected wait, within these bounds.
@@ -32,30 +36,61 @@ class _Wait:
     """A step that is ready, and cannot start yet."""
 
     claim: Claim
+    decision: RouteDecision
     estimate: StepEstimate
     since_ms: float  # for this agent or another
     patience_ms: float = 0.0
+    hold: Hold | None = None  # it has all that this worker can give, and has asked the journal
+    races_lost: int = 0  # to other workers
 
 
 class Admission:
     """One run's claims. A restored run takes its seats again, and joins any queue afresh."""
 
-    def __init__(self, core: Core, ledger: Ledger, account: Account | None) -> None:
+    def __init__(self, core: Core, ledger: Ledger, sharing: Sharing) -> None:
         self._core, self._traffic, self._ledger = core, core.traffic, ledger
-        self.account = account
+        self._sharing, self.account = sharing, sharing.account
         self._seats: dict[str, Claim] = {}  # by attempt
+        self._holds: dict[str, Hold] = {}  # by attempt
+        self._begun: Counter[str] = Counter()  # attempts, by step
         self._queued: dict[str, _Wait] = {}  # by step
         self._full: set[str] = set()  # agents that had a wait at the last decision
         self._review_ms = math.inf
         self.wake_ms: float | None = None
-        for attempt in ledger.live.values():
+        for attempt in ledger.attempts.values():
+            agent, name = core.roster.agents.get(attempt.agent_id), attempt.requirement
+            hold = self._hold(name, attempt.estimate, agent, attempt.started_ms)
+            self._holds[attempt.attempt_id] = hold
+            self._begun[name] += 1
             if attempt.is_open:
                 claim = Claim(attempt.agent_id, attempt.estimate.latency_ms, attempt.started_ms)
-                claim.key = ledger.key_of(attempt.attempt_id)
+                claim.key = hold.key
                 self._seats[attempt.attempt_id] = self._traffic.adopt(claim)
-            self._charge(attempt, attempt)
+            if not attempt.ending:
+                self._charge(self._posting(attempt, attempt), attempt)
+        # A run may be restored only to be read, so it takes nothing from its worker until it acts.
+        self.must_take_over = True
+
+    def act(self) -> None:
+        """Call it before the run's ledger changes."""
+        if self.must_take_over:
+            self.must_take_over = False
+            postings = [self._posting(each, each) for each in self._ledger.attempts.values()]
+            self._sharing.take_over([each for each in postings if each.hold.is_shared])
 
     # Before a decision
+
+    def look(self, is_deciding: bool, overruns: Collection[Attempt]) -> bool:
+        """Have the outbox look at what other workers hold, if anything may turn on it."""
+        if not self._sharing.has_much_to_see:
+            return False
+        waits = [wait for wait in self._queued.values() if not wait.hold]
+        if not (is_deciding or waits or overruns):
+            return False
+        waiting_for = {wait.claim.agent_id for wait in waits if self._lacks_only_a_seat(wait)}
+        times_ms = [self._ledger.now_ms, *(attempt.started_ms for attempt in overruns)]
+        self._sharing.look(waiting_for, times_ms, is_routine=not (is_deciding or overruns))
+        return True
 
     def conditions(self, skills: Collection[str]) -> dict[str, Condition]:
         now_ms, agents = self._ledger.now_ms, self._core.roster.agents
@@ -86,46 +121,100 @@ class Admission:
         if self._ledger.now_ms >= self._review_ms:
             return True
         waited_for = {wait.claim.agent_id for wait in self._queued.values()}
-        return any(map(self._can_start, self._queued.values())) or any(
+        return any(self._can_start(wait) for wait in self._queued.values() if not wait.hold) or any(
             not self._wait_for(agent_id) for agent_id in self._full - waited_for
         )
 
     # After one
 
-    def admit(self, name: str, estimate: StepEstimate) -> bool:
+    def admit(self, name: str, decision: RouteDecision) -> bool:
         """Take what the next attempt needs. If that cannot be had yet, keep its place in line."""
-        agent_id, now_ms = estimate.agent_id or "", self._ledger.now_ms
-        claim = Claim(agent_id, estimate.latency_ms, now_ms)
-        wait = self._queued.pop(name, None) or _Wait(claim, estimate, now_ms)
+        estimate, now_ms = decision.steps[name], self._ledger.now_ms
+        agent_id = estimate.agent_id or ""
+        agent, claim = self._core.roster.agents.get(agent_id), Claim(agent_id, 0.0, now_ms)
+        wait = self._queued.pop(name, None) or _Wait(claim, decision, estimate, now_ms)
+        wanted = self._hold(name, estimate, agent, now_ms)
         if wait.claim.agent_id != agent_id:
-            self._traffic.release(wait.claim)
+            self._let_go(wait)
             claim.ticket, wait.claim = wait.claim.ticket, claim
-        claim, wait.estimate = wait.claim, estimate
+        elif wait.hold and not wait.hold.serves_for(wanted):
+            self._let_go(wait)
+        claim, wait.decision, wait.estimate = wait.claim, decision, estimate
+        claim.expected_ms = estimate.latency_ms
 
-        agent, account = self._core.roster.agents.get(agent_id), self.account
-        key, wanted = self._ledger.key_of(self._ledger.next_id), _reservation(estimate)
-        if (
-            agent
-            and not self._backoff_left(agent_id)
-            and (not account or account.reserve(key, wanted))
-        ):
-            if self._traffic.take(claim, agent, now_ms):
-                claim.key, self._seats[self._ledger.next_id] = key, claim
-                return True
-            if account:
-                account.post(key, NO_SPEND, NO_SPEND, None)
-        else:
-            self._traffic.release(claim)  # it could not use its turn, so it holds up nobody
+        if not wait.hold and self._take_here(claim, agent, wanted):
+            wait.hold = wanted
+            self._sharing.ask(wanted, now_ms)
+        if wait.hold and wait.hold.is_granted:
+            attempt_id, claim.key = self._ledger.next_id, wanted.key
+            self._seats[attempt_id], self._holds[attempt_id] = claim, wait.hold
+            self._begun[name] += 1
+            return True
         self._queued[name] = wait
         claim.due_to_start_ms = min(claim.due_to_start_ms, now_ms + self._wait_for(agent_id))
         forecast_ms = self._shared_wait_for(agent_id) or estimate.latency_ms  # else for money
         wait.patience_ms = max(wait.patience_ms, patience_ms(forecast_ms))
         return False
 
+    def _take_here(self, claim: Claim, agent: Agent | None, hold: Hold) -> bool:
+        """The seat and the money, as far as this worker has the say."""
+        account, now_ms = self.account, self._ledger.now_ms
+        if (
+            agent
+            and agent.max_concurrent != 0
+            and not self._backoff_left(claim.agent_id)
+            and (not account or account.reserve(hold.key, hold.wanted))
+        ):
+            if self._traffic.take(claim, agent, now_ms):
+                return True
+            if account:
+                account.post(hold.key, now_ms, NO_SPEND, NO_SPEND, None)
+        else:
+            self._traffic.release(claim)  # it could not use its turn, so it holds up nobody
+        return False
+
+    def _let_go(self, wait: _Wait) -> None:
+        self._traffic.release(wait.claim)
+        if hold := wait.hold:
+            wait.hold = None
+            self._sharing.give_back(hold)
+            if self.account:
+                self.account.post(hold.key, self._ledger.now_ms, NO_SPEND, NO_SPEND, None)
+
+    def _hold(self, name: str, estimate: StepEstimate, agent: Agent | None, at_ms: float) -> Hold:
+        """Its key is by step, since an attempt gets its id only once it is sure to begin."""
+        sharing, ledger = self._sharing, self._ledger
+        key = ledger.key_of(ascii([ledger.task.task_id, name, self._begun[name]]))
+        seats = agent.max_concurrent if agent and sharing.shares_seats else None
+        seat = estimate.agent_id or "", seats, estimate.latency_ms
+        return Hold(key, sharing.run, *seat, sharing.pool, day_of(at_ms), _reservation(estimate))
+
+    def answered(self) -> dict[str, RouteDecision]:
+        """The steps whose ask the journal has answered, each with the decision behind it."""
+        return {
+            name: wait.decision
+            for name, wait in self._queued.items()
+            if wait.hold and wait.hold.is_granted is not None
+        }
+
+    def lost_race(self, name: str) -> bool:
+        """Whether another worker was quicker. If so, the step is back to waiting."""
+        wait = self._queued[name]
+        if has_lost := bool(wait.hold and not wait.hold.is_granted):
+            self._let_go(wait)
+            wait.races_lost += 1
+        return has_lost
+
+    def is_held_up(self, name: str) -> bool:
+        """Whether the run can see why a waiting step cannot start."""
+        wait, account = self._queued[name], self.account
+        is_unpaid = account and not account.could_afford(wait.estimate.cost)
+        return bool(is_unpaid) or not self._can_start(wait)
+
     def keep_only(self, names: Collection[str]) -> None:
         """Leave the queue for every other step, and set when the waits are to be weighed again."""
         for name in self._queued.keys() - set(names):
-            self._traffic.release(self._queued.pop(name).claim)
+            self._let_go(self._queued.pop(name))
         now_ms, self._review_ms = self._ledger.now_ms, math.inf
         for name, wait in self._queued.items():
             wait_ms = max(
@@ -136,7 +225,7 @@ class Admission:
             )
 
     def set_alarm(self) -> None:
-        waits = [self._next_look(wait.claim.agent_id) for wait in self._queued.values()]
+        waits = list(map(self._next_look, self._queued.values()))
         self.wake_ms = self._ledger.now_ms + min(waits) if waits else None
         for wait in self._queued.values():
             wait.claim.due_ms = self.wake_ms or 0.0
@@ -164,7 +253,8 @@ class Admission:
         return None
 
     def queued_for_too_long(self) -> str | None:
-        overdue = (name for name in self._queued if self._ledger.now_ms >= self._gives_up_ms(name))
+        failed = (name for name, wait in self._queued.items() if not wait.hold)
+        overdue = (name for name in failed if self._ledger.now_ms >= self._gives_up_ms(name))
         return next(map(self._nobody_accepts, overdue), None)
 
     def _gives_up_ms(self, name: str) -> float:
@@ -196,7 +286,10 @@ class Admission:
 
     def post(self, before: Attempt, after: Attempt, retry_after_ms: float | None) -> None:
         """Charge the pool for an entry, and free its seat if its agent is done with it."""
-        self._charge(before, after)
+        posting = self._posting(before, after)
+        self._charge(posting, after)
+        if posting.hold.is_shared and posting.changes(self._posting(before, before)):
+            self._sharing.post(posting)
         if before.is_open and not after.is_open:
             self._traffic.release(self._seats.pop(after.attempt_id))
             agent_id, now_ms = after.agent_id, self._ledger.now_ms
@@ -206,12 +299,16 @@ class Admission:
             elif after.has_result or after.rule.teaches is Teaches.RESULT:
                 self._traffic.delivered(agent_id, now_ms)
 
-    def _charge(self, before: Attempt, after: Attempt) -> None:
+    def _posting(self, before: Attempt, after: Attempt) -> Posting:
+        hold = self._holds[after.attempt_id]
+        held = hold.wanted._replace(left=self._ledger.reserved_for(after))
+        charges = self._charged(before), self._charged(after)
+        return Posting(hold, *charges, None if after.ending else held, after.is_open)
+
+    def _charge(self, posting: Posting, attempt: Attempt) -> None:
         if self.account:
-            held = _reservation(after.estimate)._replace(left=self._ledger.reserved_for(after))
-            charges = self._charged(before), self._charged(after)
-            key = self._ledger.key_of(after.attempt_id)
-            self.account.post(key, *charges, None if after.ending else held)
+            hold, before, after, held, _ = posting
+            self.account.post(hold.key, attempt.started_ms, before, after, held)
 
     def _charged(self, attempt: Attempt) -> Spend:
         """Until it ends, its reservation stands for what it has not reported."""
@@ -237,11 +334,12 @@ class Admission:
         agent, own = self._core.roster.agents.get(agent_id), self._claims().get(agent_id, ())
         return self._traffic.condition(agent, own, self._ledger.now_ms).wait_ms if agent else 0.0
 
-    def _next_look(self, agent_id: str) -> float:
+    def _next_look(self, wait: _Wait) -> float:
+        agent_id = wait.claim.agent_id
         if (backoff := self._backoff_left(agent_id)) and self._full <= {agent_id}:
             return max(backoff, _SOONEST_MS)
         wait_ms = self._wait_for(agent_id) or (_LATEST_MS if self.account else 0.0)
-        return min(max(_LOOK_AFTER * wait_ms, _SOONEST_MS), _LATEST_MS)
+        return min(max(_LOOK_AFTER * wait_ms, _SOONEST_MS * (1 + wait.races_lost)), _LATEST_MS)
 
     def _can_start(self, wait: _Wait) -> bool:
         claim, estimate = wait.claim, wait.estimate
@@ -250,10 +348,13 @@ class Admission:
             return True  # so that the run finds a cheaper plan, or stops
         return (
             agent is not None
-            and not self._backoff_left(claim.agent_id)
-            and (not account or account.has_room(_reservation(estimate)))
+            and self._lacks_only_a_seat(wait)
             and self._traffic.has_turn(claim, agent, self._ledger.now_ms)
         )
+
+    def _lacks_only_a_seat(self, wait: _Wait) -> bool:
+        has_money = not self.account or self.account.has_room(_reservation(wait.estimate))
+        return has_money and not self._backoff_left(wait.claim.agent_id)
 
 
 def _reservation(estimate: StepEstimate) -> Reservation:

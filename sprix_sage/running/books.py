@@ -54,9 +54,13 @@ class Books:
         return self.ledger.is_done or (self.cancel_reason is not None and not self.ledger.live)
 
     def tick(self, now_ms: float) -> None:
-        ledger = self.ledger
-        was_in_time = ledger.now_ms < ledger.deadline_at_ms
+        ledger, account, was_ms = self.ledger, self.admission.account, self.ledger.now_ms
+        was_in_time = was_ms < ledger.deadline_at_ms
         ledger.tick(now_ms)
+        if account:
+            account.tell_time()
+            if account.span != account.span_at(was_ms):  # with new money
+                self.news.hear()
         if was_in_time and ledger.now_ms >= ledger.deadline_at_ms:
             self.news.hear()
 
@@ -143,6 +147,7 @@ class Books:
     ) -> None:
         ledger, before = self.ledger, self.ledger.attempts[after.attempt_id]
         former_score = ledger.score()
+        self.admission.act()
         ledger.store(after)
         self.admission.post(before, after, retry_after_ms)
         record()

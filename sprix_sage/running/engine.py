@@ -22,11 +22,14 @@ from .lookout import Lookout
 from .outbox import Log, Outbox
 from .plan import Plan
 from .planner import Planner, Proposal
-from .pool import Account, BudgetPool
+from .pool import BudgetPool
 from .records import Records
 from .saved import SavedRun
+from .sharing import Sharing
 
 RunStatus = Literal["running", "waiting", "blocked", "done", "canceled"]
+
+_UNTIL_RENEWED = " until its next period"
 
 
 class Engine:
@@ -46,7 +49,8 @@ class Engine:
             saved.run_id, saved.task, self.options.judge_cost, saved.attempts, *clock
         )
         self.plan, self.outbox = Plan(saved.plan), Outbox(saved.outbox, self._core, log)
-        self._admission = Admission(self._core, ledger, Account(pool) if pool else None)
+        sharing = Sharing(self._core, ledger, self.outbox, pool)
+        self._admission = Admission(self._core, ledger, sharing)
         self.planner = Planner(router, self.options, ledger, self.plan, self._admission)
         self.approval = Approval(saved.approval, needs_approval, ledger, self.plan, self.planner)
         self.records = Records(ledger, self.outbox)
@@ -59,6 +63,7 @@ class Engine:
         self._lookout = Lookout(self._core, self.books, saved.roster_digest)
         self.planner.bids, self._obstacle, self._halt = saved.bids, saved.obstacle, saved.halt
         self._awaits_records = False  # the unsent starts do, and no error has held them back
+        self._has_looked = False  # at other workers' holds, since an `advance` last got to its end
 
     def saved(self) -> SavedRun:
         ledger = self.ledger
@@ -123,6 +128,9 @@ class Engine:
             is_at_work or is_bound or self._admission.is_waiting
         ) and ledger.now_ms < ledger.deadline_at_ms:
             times.append(ledger.deadline_at_ms)
+        account = self._admission.account
+        if account and (self.blocked_reason or "").endswith(_UNTIL_RENEWED):
+            times.append(account.span.ends_ms)
         return min((at for at in times if at is not None and at < math.inf), default=None)
 
     # Time passing
@@ -130,17 +138,18 @@ class Engine:
     def advance(self, now_ms: float) -> tuple[Action, ...]:
         ledger, outbox = self.ledger, self.outbox
         self.books.changes += not self.books.is_over or bool(outbox.actions)
+        self._admission.act()
         if not self.books.is_over:
             self.books.tick(now_ms)
+            self._look_abroad()
             self._look_around()
+            self._look_abroad()  # if that brought news
         if not outbox.deliver():  # so that the decision knows what was just learned
             return ()
         if self._news.is_fresh and not self._awaits_records:
             for attempt_id in outbox.unsent:  # decided before the news, so it may no longer hold
                 self.books.end(ledger.find(attempt_id), Ending.DROPPED, "never sent")
-        if not outbox.unsent and self._must_decide():
-            with putting_off(outbox.put_off if outbox.defers else None):
-                self._decide()
+        self._act()
         self._admission.set_alarm()
         self._awaits_records = not outbox.deliver()
         if self._awaits_records:
@@ -148,8 +157,39 @@ class Engine:
         for attempt in map(ledger.find, outbox.unsent):
             if attempt.started_ms < ledger.now_ms:
                 ledger.restart_clock(attempt, ledger.now_ms - attempt.started_ms)
-        actions, outbox.actions = tuple(outbox.actions), []
+        actions, outbox.actions, self._has_looked = tuple(outbox.actions), [], False
         return actions
+
+    def _look_abroad(self) -> None:
+        is_deciding = self._news.is_fresh or self.approval.decision is not None
+        if not self._has_looked and self._admission.look(is_deciding, self._lookout.overruns()):
+            self._has_looked = True
+            self.outbox.deliver()
+
+    def _act(self) -> None:
+        """Decide if there is news, and again whenever another worker is quicker to a start."""
+        outbox, admission = self.outbox, self._admission
+        has_answers = self._take_answers()
+        while not outbox.unsent and (self._news.is_fresh or not has_answers):
+            if not self._must_decide():
+                return
+            with putting_off(outbox.put_off if outbox.defers else None):
+                self._decide()
+            if not (has_answers := admission.is_waiting and outbox.deliver()):
+                return
+            self._take_answers()
+
+    def _take_answers(self) -> bool:
+        """Start what the journal has granted. After news, that is for the next decision to do."""
+        admission = self._admission
+        answered = {} if self._news.is_fresh else admission.answered()
+        for name, decision in answered.items():
+            if not admission.lost_race(name):
+                self._start(name, decision)
+            elif admission.is_held_up(name):
+                self._news.hear()
+            self.approval.decided(decision, "applied", admission.is_waiting)
+        return bool(answered)
 
     def defer_slow_writes(self, defers: bool) -> None:
         self.outbox.defers, self._awaits_records = defers, False
@@ -188,7 +228,7 @@ class Engine:
         if proposal and status == "declined":
             obstacle = f"rejected: {proposal.decision.explanation}"
         elif proposal and (unpaid := self.planner.beyond_pool(proposal.decision)):
-            obstacle, status = f"the pool cannot pay for the step {unpaid[0]!r}", "declined"
+            obstacle, status = self._unpaid(unpaid[0], proposal.decision), "declined"
 
         if proposal and proposal.decision is not self.plan.current:
             self.records.decision(proposal, status)
@@ -204,6 +244,11 @@ class Engine:
         self.approval.decided(proposal.decision if proposal else None, status, bool(waiting))
         if self.blocked_reason:
             self.records.end("blocked", reason=obstacle)
+
+    def _unpaid(self, name: str, decision: RouteDecision) -> str:
+        account = self._admission.account
+        will_renew = account and account.renews_for(decision.steps[name].cost)
+        return f"the pool cannot pay for the step {name!r}{_UNTIL_RENEWED if will_renew else ''}"
 
     def _reviewed(self) -> tuple[Proposal, Status]:
         approval, planner = self.approval, self.planner
@@ -227,21 +272,21 @@ class Engine:
 
     def _apply(self, decision: RouteDecision) -> list[str]:
         """Act on the decision, and return the steps that must wait to start."""
-        ledger, starts, waiting = self.ledger, self.planner.starts_under(decision), []
+        ledger, starts = self.ledger, self.planner.starts_under(decision)
         for attempt in self.planner.displaced_by(decision):
             self.books.end(
                 attempt, Ending.MOVED, f"moved to {decision.assignments[attempt.requirement]}"
             )
         if decision is not self.plan.current:
             self.plan.adopt(decision, ledger, self.planner.is_long)
-        for name in starts:
-            if self._admission.admit(name, decision.steps[name]):
-                attempt = ledger.begin(name, decision)
-                self.outbox.actions.append(ledger.start_of(attempt))
-                self.records.attempt("start", attempt, estimate=attempt.estimate)
-            else:
-                waiting.append(name)
-        return waiting
+        return [name for name in starts if not self._start(name, decision)]
+
+    def _start(self, name: str, decision: RouteDecision) -> bool:
+        if is_admitted := self._admission.admit(name, decision):
+            attempt = self.ledger.begin(name, decision)
+            self.outbox.actions.append(self.ledger.start_of(attempt))
+            self.records.attempt("start", attempt, estimate=attempt.estimate)
+        return is_admitted
 
     # The caller's word
 

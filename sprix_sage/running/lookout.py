@@ -59,7 +59,11 @@ class Lookout:
             return None
         if self._ledger.is_overdrawn:
             return watch.budget_spent(self._ledger)
-        return "the pool is spent" if account and account.is_overdrawn else None
+        is_spent = account and account.is_overdrawn_at(attempt.started_ms)
+        return "the pool is spent" if is_spent else None
+
+    def overruns(self) -> list[Attempt]:
+        return [a for a in self._open() if watch.is_past_its_reservation(a, self._books.options)]
 
     def _open(self) -> list[Attempt]:
         return [attempt for attempt in self._ledger.live.values() if attempt.is_open]

@@ -10,7 +10,7 @@ from ..learning.update import Update
 from ..model.decision import RouteDecision
 from ..model.fields import Id, Score, Total
 from ..model.state import Mode
-from ..model.value import Value, amended
+from ..model.value import Value, amended, builder
 from .ledger import Ledger
 
 # A long task is planned whole again once this share of its steps is new: linear time in all.
@@ -53,8 +53,8 @@ class Plan:
         self._reserve(saved.reserves)
 
     def saved(self) -> SavedPlan:
-        kept = self.assignments, self._forecast, self._taught, self.current, self._reserves
-        return SavedPlan(self.owner_id, self.mode, *kept)
+        kept = dict(self.assignments), self._forecast, self._taught, self.current
+        return builder(SavedPlan)(self.owner_id, self.mode, *kept, dict(self._reserves))
 
     def is_changed_by(self, decision: RouteDecision) -> bool:
         return self.mode is None or decision.switch_recommended

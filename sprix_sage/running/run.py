@@ -26,6 +26,7 @@ from .plan import SavedPlan
 from .pool import BudgetPool
 from .saved import FORMAT, SavedRun
 from .state import state_of
+from .unchanging import Saves, Unchanging
 
 # All that new runs have in common, checked once and not for each of them.
 _UNBEGUN = SavedRun(
@@ -66,6 +67,7 @@ class TaskRun:
         plan = _UNBEGUN.plan if owner_id is None else SavedPlan(owner_id)
         saved = amended(_UNBEGUN, task=task, options=options, plan=plan, run_id=uuid.uuid4().hex)
         self._attach(router, saved, needs_approval, log, pool)
+        self._engine.books.admission.must_take_over = False  # no other copy has been at it
 
     def _attach(
         self,
@@ -91,6 +93,7 @@ class TaskRun:
                 checks.refuse("pool", "a BudgetPool", pool)
             saved = amended(saved, options=amended(saved.options, has_pool=True))
         self._engine = Engine(router, saved, needs_approval, log, pool)
+        self._saves = Saves()
         self._given = router, needs_approval, log, pool
         self._wake: Callable[[], object] | None = None
         self._lacks_pool = saved.options.has_pool and pool is None
@@ -354,7 +357,7 @@ class TaskRun:
         return run
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_engine": self._engine.saved(), "_wake": None}
+        return vars(self) | {"_engine": self._engine.saved(), "_wake": None, "_saves": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -364,3 +367,8 @@ class TaskRun:
 
 def _output_of(attempt: Attempt) -> Any:
     return checks.json_value(attempt.output, "output")
+
+
+def unchanging_save(run: TaskRun) -> Unchanging:
+    """`to_dict()` at the cost of what has changed, for the library's own journal to read."""
+    return run._saves.json_of(run._engine.saved())

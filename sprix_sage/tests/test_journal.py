@@ -193,7 +193,7 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
         other = self.where + "2"
         Journal(other).close()
         for mistake, cause in [
-            (lambda: Journal(self.where + "/no/such/folder"), "unable to open"),
+            (lambda: Journal(self.where + "/no/such/folder"), "No such file"),
             (lambda: Journal("postgresql://sage"), "pass psycopg.connect"),
             (lambda: Journal(None), "a path or a psycopg 3 Connection"),
             (lambda: Journal(""), "non-empty"),

@@ -89,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
 
     own = command("report", commands.run_report, "success, spend, savings, trust and calibration")
     own.add_argument("--since", type=_since, metavar="WHEN", help="such as 12h, 7d or 2026-05-01")
-    own.add_argument("--by", metavar="LABEL", help="group tasks by one of their labels")
+    own.add_argument("--by", metavar="LABEL", help="group by one of the tasks' labels, or by agent")
     own.add_argument("--baseline", metavar="AGENT", help="compare with using only this agent")
 
     own = command("explain", commands.run_explain, "a task's timeline, and each decision's reasons")

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from statistics import NormalDist
 
 from ..model.text import columns
 
@@ -11,6 +12,15 @@ _DIGITS = 3
 # Each unit in milliseconds, longest first. It is used once there are two of it.
 _UNITS = {"days": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1_000}
 UNKNOWN = "-"
+# Every range is one of 90%, which reaches this many standard deviations each way.
+DEVIATIONS = NormalDist().inv_cdf(0.95)
+
+
+def with_range(
+    estimate: float, margin: float, least: float = -math.inf, most: float = math.inf
+) -> dict[str, float]:
+    figures = {"estimate": estimate, "low": estimate - margin, "high": estimate + margin}
+    return {name: min(max(figure, least), most) for name, figure in figures.items()}
 
 
 def amount(value: float | None) -> str:

@@ -1,7 +1,8 @@
 """How a fleet has done: what tasks earned and cost, and how agents and forecasts held up."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -10,51 +11,50 @@ from ..learning.update import Example, Update
 from ..model.errors import InputError
 from ..model.state import Mode
 from ..model.text import some
-from .entries import Entry
+from .figures import with_range
 from .journal import Journal, tables_of
-from .log import is_logged_by_run
 from .progress import Meter
-from .savings.accounts import Account, TaskAccounts, totals
+from .savings.accounts import Account
 from .savings.baseline import MOST_STEPS, baseline
+from .savings.judge import Audit
+from .savings.reading import accounts_in
 from .savings.steps import Step, StepSample
+from .savings.totals import AgentTotals, OverTime, Totals
 
 Json = dict[str, Any]
 
+AGENT = "agent"  # as a label, unless the tasks have one of that name
 # Forecasts are grouped by tenths, as is usual for a reliability diagram.
 _BINS = 10
-# Spend over time is summed by the shortest of these that gives no more bars than fit on a phone.
-_MINUTE_MS = 60_000
-_STRETCHES_MS = [_MINUTE_MS * n for n in (1, 10, 60, 360, 1_440, 7 * 1_440, 28 * 1_440)]
-_MOST_STRETCHES = 40
 
 
-class _Reading:
-    """One pass over a journal's records."""
+class _Books:
+    def __init__(self, label: str | None, since_ms: float) -> None:
+        self._label, self._since_ms = label, since_ms
+        self.over_time, self.labels = OverTime(), set[str]()
+        self.by_label: defaultdict[str | None, Totals] = defaultdict(Totals)
+        self.by_agent: defaultdict[str | None, AgentTotals] = defaultdict(AgentTotals)
+        self.bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
 
-    def __init__(self, since_ms: float) -> None:
-        self._since_ms = since_ms
-        self.tasks: defaultdict[str, TaskAccounts] = defaultdict(TaskAccounts)
-        self.history = StepSample(MOST_STEPS)
-        self.decisions: Counter[str] = Counter()
-
-    def read(self, entry: Entry) -> None:
-        record, written_ms = entry.record, entry.written_ms
-        if trace := entry.trace():
-            decision = trace.selected
-            self.tasks[decision.task_id].add_trace(trace.task.labels, written_ms)
+    def add(self, account: Account) -> None:
+        self.over_time.add(account)
+        self.labels.update(account.labels)
+        if self._label is not None:
+            self.by_label[account.labels.get(self._label)].add(account)
+        attempts = [attempt for turns in account.turns for attempt in turns]
+        for agent_id in {attempt.agent_id for attempt in attempts}:
+            self.by_agent[agent_id].add_part(account, agent_id)
+        spend, assigned = account.spend or 0.0, sum(each.spent or 0.0 for each in attempts)
+        if not math.isclose(spend, assigned):
+            self.by_agent[None].add_rest(account, spend - assigned)
+        for written_ms, seen in account.examples:
             if written_ms >= self._since_ms:
-                self.decisions[decision.mode.value] += 1
-                self.decisions["switches"] += decision.switch_recommended
-                self.decisions["infeasible"] += not decision.feasible
-        elif isinstance(update := entry.change(), Update):
-            if update.task_id is not None:
-                account = self.tasks[update.task_id].of_run(update.run_id, written_ms)
-                account.add_evidence(update, written_ms)
-            else:
-                for lesson in update.lessons:
-                    self.history.add(lesson, update)
-        elif is_logged_by_run(record):
-            self.tasks[record["task_id"]].of_run(record.get("run_id"), written_ms).add_log(record)
+                self._grade(seen)
+
+    def _grade(self, seen: Example) -> None:
+        error = (seen.forecast - seen.success) ** 2
+        sums: Json = {"forecast": seen.forecast, "outcome": seen.success, "error": error}
+        self.bins[min(int(seen.forecast * _BINS), _BINS - 1)].update(sums, tasks=1)
 
 
 def report(
@@ -69,56 +69,63 @@ def report(
     A task belongs to the period, whole, if its last record does.
     """
     tables, start_ms = tables_of(journal), since_ms or 0
-    reading = _Reading(start_ms)
-    entries = tables.records.scan()
-    for entry in meter.watch("Records read", entries) if meter else entries:
-        reading.read(entry)
-    every = [account for task in reading.tasks.values() for account in task.closed()]
-    accounts = [each for each in every if each.last_ms >= start_ms]
-    examples = [seen for each in accounts for at_ms, seen in each.examples if at_ms >= start_ms]
+    books, decisions = _Books(label, start_ms), Counter[str]()
+    accounts, history = [], StepSample(MOST_STEPS)
+    tasks = tables.records.by_task(start_ms)
+    for entries in meter.watch("Tasks read", tasks) if meter else tasks:
+        for account in accounts_in(entries, decisions, start_ms):
+            if account.last_ms >= start_ms:
+                books.add(account)
+                if baseline_id is not None:
+                    accounts.append(account)
+    whole = books.over_time.whole()
     found = {
         "since_ms": since_ms,
-        **totals(accounts),
-        "over_time": list(_over_time(accounts)),
+        **whole.figures(whole.audit),
+        "judge": _judge(whole),
+        "over_time": list(books.over_time.figures(whole.audit)),
+        "by_agent": _groups(books.by_agent, whole.audit),
         "agents": list(summaries(tables.evidence.learned())),
-        **_calibration(examples),
-        "modes": {mode.value: reading.decisions[mode.value] for mode in Mode},
-        "switches": reading.decisions["switches"],
-        "infeasible": reading.decisions["infeasible"],
+        **_calibration(books.bins),
+        "modes": {mode.value: decisions[mode.value] for mode in Mode},
+        "switches": decisions["switches"],
+        "infeasible": decisions["infeasible"],
     }
-    if label is not None:
-        found["by"] = {"label": label, "groups": _by_label(accounts, label)}
+    if label == AGENT and label not in books.labels:
+        found["by"] = {"label": label, "groups": found["by_agent"]}
+    elif label is not None:
+        if whole.tasks and label not in books.labels:
+            used = some(sorted(books.labels))
+            hint = f"they have {used}" if used else "give them some with Task(labels=...)"
+            raise InputError(f"no task has the label {label!r}; {hint}, or pass --by {AGENT}")
+        found["by"] = {"label": label, "groups": _groups(books.by_label, whole.audit)}
     if baseline_id is not None:
-        earlier = [each for each in every if each.last_ms < start_ms]
-        others = [*reading.history, *(step for each in earlier for step in each.steps.values())]
-        found["baseline"] = _comparison(baseline_id, accounts, others)
+        for entry in tables.records.of_no_task():
+            if isinstance(update := entry.change(), Update):
+                for lesson in update.lessons:
+                    history.add(lesson, update)
+        found["baseline"] = _comparison(baseline_id, accounts, list(history))
     return found
 
 
-def _by_label(accounts: Collection[Account], label: str) -> list[Json]:
-    """The dearest first. Tasks without the label are under None."""
-    groups = defaultdict(list)
-    for account in accounts:
-        groups[account.labels.get(label)].append(account)
-    if list(groups) == [None]:
-        used = some(sorted({name for account in accounts for name in account.labels}))
-        hint = f"they have {used}" if used else "give them some with Task(labels=...)"
-        raise InputError(f"no task has the label {label!r}; {hint}")
-    rows = [{"value": value, **totals(group)} for value, group in groups.items()]
-    return sorted(rows, key=lambda row: -(row["spend"] or 0.0))
+def _groups(groups: Mapping[str | None, Totals], whole: Audit) -> list[Json]:
+    """The dearest first. What belongs to none is under None."""
+    rows = [{"value": value, **totals.figures(whole)} for value, totals in groups.items()]
+    return sorted(rows, key=lambda row: (-(row["spend"] or 0.0), row["value"] or ""))
 
 
-def _over_time(accounts: Collection[Account]) -> Iterator[Json]:
-    if not accounts:
-        return
-    times = [account.last_ms for account in accounts]
-    least = (max(times) - min(times)) // (_MOST_STRETCHES - 1) + 1
-    length = next((length for length in _STRETCHES_MS if length >= least), least)
-    stretches = defaultdict(list)
-    for account in accounts:
-        stretches[account.last_ms // length].append(account)
-    for n in range(min(stretches), max(stretches) + 1):
-        yield {"from_ms": n * length, "to_ms": (n + 1) * length, **totals(stretches[n])}
+def _judge(whole: Totals) -> Json:
+    audit, corrected = whole.audit, None
+    if (success := whole.success(audit)) is not None and audit.rates():
+        corrected = with_range(success, audit.margin() / whole.scored, 0.0, 1.0)
+    return {
+        "judged": audit.judged,
+        "audited": audit.audited,
+        "overturned": audit.overturned,
+        "one_sided": audit.one_sided,
+        "uncorrected": whole.scores / whole.scored if whole.scored else None,
+        "corrected": corrected,
+    }
 
 
 def _comparison(agent_id: str, accounts: Collection[Account], others: Sequence[Step]) -> Json:
@@ -138,12 +145,7 @@ def _comparison(agent_id: str, accounts: Collection[Account], others: Sequence[S
     return found | {"routed": {"score": score, "spend": spend}, "saved": saved}
 
 
-def _calibration(examples: Iterable[Example]) -> Json:
-    bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    for seen in examples:
-        error = (seen.forecast - seen.success) ** 2
-        figures: Json = {"forecast": seen.forecast, "outcome": seen.success, "error": error}
-        bins[min(int(seen.forecast * _BINS), _BINS - 1)].update(figures, tasks=1)
+def _calibration(bins: Mapping[int, Counter[str]]) -> Json:
     tasks = sum(sums["tasks"] for sums in bins.values())
     return {
         "calibration": [

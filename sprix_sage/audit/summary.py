@@ -1,107 +1,138 @@
-"""A report in words and tables, for a terminal. The page shows the same sentences and tables."""
+"""A report in words and tables. The terminal and the page show the same sections."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from ..model.text import printable
+from ..model.text import printable, some
 from .figures import UNKNOWN, amount, duration, moment, share, table
 
 Json = dict[str, Any]
-Table = tuple[list[str], list[list[str]]]  # a header and rows
+
+
+class Section(NamedTuple):
+    title: str
+    header: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    findings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    names: int = 1  # how many of its first columns are text
 
 
 def report_lines(found: Json) -> Iterator[str]:
-    yield f"Tasks {period(found)}"
-    yield from table(*task_table(found))
-    yield from (f"  {note}" for note in task_notes(found))
+    sections = [*accounts(found), _trust(found), calibration(found), _decisions(found)]
+    for number, section in enumerate(sections):
+        yield "\n" * bool(number) + printable(section.title)
+        if section.rows or not (section.findings or section.notes):
+            yield from table(section.header, section.rows, section.names)
+        yield from (f"  {printable(line)}" for line in (*section.findings, *section.notes))
 
-    if compared := found.get("baseline"):
-        yield ""
-        yield printable(f"Against one try by {compared['agent_id']} at the same tasks")
-        if compared["tasks"]:
-            yield from table(*baseline_table(compared))
-        yield from (f"  {printable(line)}" for line in (*verdict(compared), *compared["caveats"]))
 
-    yield "\nClaims against trust, and recent bills as multiples of the quote"
-    header = ["agent", "skill", "evidence", "claim", "trust", "+/-", "cost", "time"]
-    rows = [
-        [row["agent_id"], row["skill"], f"{row['evidence']:,.1f}"]
-        + [
-            UNKNOWN if row[n] is None else f"{row[n]:.2f}"
-            for n in ("claim", "trust", "uncertainty")
-        ]
-        + [UNKNOWN if row[n] is None else f"{row[n]:.2f}x" for n in ("cost_ratio", "latency_ratio")]
-        for row in found["agents"]
-    ]
-    yield from table(header, rows, names=2)
-
-    yield "\nForecasts of success against outcomes"
-    rows = [
-        [f"{row['from']:.0%} to {row['to']:.0%}", f"{row['tasks']:,}"]
-        + [f"{row[name]:.0%}" for name in ("forecast", "outcome")]
-        for row in found["calibration"]
-    ]
-    yield from table(["range", "tasks", "forecast", "outcome"], rows)
-    if rows:
-        yield f"  Brier score {found['brier_score']:.3f}"
-
-    yield "\nThe router's decisions, whether or not they were acted on"
-    total = sum(found["modes"].values())
-    counts = {mode.upper(): count for mode, count in found["modes"].items()}
-    counts |= {"changed hands": found["switches"], "infeasible": found["infeasible"]}
-    rows = [[name, f"{count:,}", f"{count / total:.0%}"] for name, count in counts.items() if total]
-    yield from table(["", "count", "share"], rows)
+def accounts(found: Json) -> Iterator[Section]:
+    """The sections that answer for the money, as far as there is anything to say."""
+    yield _tasks(found)
+    if found["judge"]["judged"]:
+        yield _judge(found["judge"])
+    if "baseline" in found:
+        yield _baseline(found["baseline"])
+    if found["by_agent"]:
+        yield _agents(found["by_agent"])
+    if found.get("if_dropped"):
+        yield _dropping(found["if_dropped"])
 
 
 def period(found: Json) -> str:
     return "on record" if found["since_ms"] is None else f"since {moment(found['since_ms'])} UTC"
 
 
-def task_table(found: Json) -> Table:
-    by = found.get("by", {"label": "", "groups": []})
-    groups = [("(none)" if row["value"] is None else row["value"], row) for row in by["groups"]]
+def _tasks(found: Json) -> Section:
+    by = found.get("by")
+    by = by if by and by["groups"] is not found["by_agent"] else {"label": "", "groups": []}
     header = [by["label"], "tasks", "success", "spend", "a task", "median time", "moves", "waste"]
-    return header, [
-        [
-            name,
-            f"{row['tasks']:,}",
-            share(row["success"]),
-            amount(row["spend"]),
-            amount(row["spend_per_task"]),
-            duration(row["time_ms"]),
-            f"{row['moves']:,}",
-            amount(row["waste"]),
-        ]
-        for name, row in (*groups, ("all", found))
-        if row["tasks"]
-    ]
-
-
-def task_notes(found: Json) -> Iterator[str]:
-    for name, meaning in {
+    rows = [_totals(_name(row), row) for row in by["groups"]]
+    rows += [_totals("all", found)] if found["tasks"] else []
+    meanings = {
         "blocked": "Blocked, and counted as failures",
         "canceled": "Canceled, and so with no score",
         "open": "Still open, or with no outcome on record",
         "unpriced": "With no cost on record",
         "resent": "Requests sent again after a kill, each counted as a possible second bill",
-    }.items():
-        if found[name]:
-            yield f"{meaning}: {found[name]:,}"
+    }
+    notes = [f"{meaning}: {found[name]:,}" for name, meaning in meanings.items() if found[name]]
     if found["estimated"]:
-        yield f"Spend that is estimated, since no bill has come: {amount(found['estimated'])}"
+        notes += [f"Spend that is estimated, since no bill has come: {amount(found['estimated'])}"]
+    return Section(f"Tasks {period(found)}", header, rows, notes=notes)
 
 
-def baseline_table(compared: Json) -> Table:
+def _agents(groups: Sequence[Json]) -> Section:
+    header = ["agent", "tasks", "success", "spend", "a task", "median time", "moves", "waste"]
+    notes = [
+        "Success and time are of each agent's own tries, and a fallback gets the harder ones.",
+        "A move gives its step to another agent. Waste is spend on work that was not kept.",
+    ]
+    return Section("Spend by agent", header, [_totals(_name(r), r) for r in groups], notes=notes)
+
+
+def _name(group: Json) -> str:
+    return "(none)" if group["value"] is None else str(group["value"])
+
+
+def _totals(name: str, row: Json) -> list[str]:
+    return [
+        name,
+        f"{row['tasks']:,}",
+        share(row["success"]),
+        amount(row["spend"]),
+        amount(row["spend_per_task"]),
+        duration(row["time_ms"]),
+        f"{row['moves']:,}",
+        amount(row["waste"]),
+    ]
+
+
+def _judge(judge: Json) -> Section:
+    title, audited, overturned = "The judge", judge["audited"], judge["overturned"]
+    if not audited:
+        note = "Success is the judge's word. To check it, give a random few steps a later verdict."
+        return Section(title, notes=[note])
+    findings = [
+        f"Of {judge['judged']:,} judged steps, {audited:,} have a later verdict, which overturned "
+        f"the judge on {overturned:,} ({share(overturned / audited)})."
+    ]
+    if audited == judge["judged"]:
+        return Section(title, findings=findings)
+    if judge["one_sided"]:
+        findings += [
+            f"Those verdicts are only ever {judge['one_sided']}, so the report cannot correct the "
+            "judge's other scores."
+        ]
+        return Section(title, findings=findings, notes=["For that, check steps picked at random."])
+    if corrected := judge["corrected"]:
+        findings += [
+            f"Corrected for that, success is {_range(corrected, share)}. "
+            f"Uncorrected, it is {share(judge['uncorrected'])}."
+        ]
+    note = "The correction and its 90% range assume that the checked steps were picked at random."
+    return Section(title, findings=findings, notes=[note])
+
+
+def _baseline(compared: Json) -> Section:
     def row(name: str, figure: str, show: Callable[[float | None], str]) -> list[str]:
         alone = compared[figure]
         limits = f"{show(alone['low'])} to {show(alone['high'])}" if alone else UNKNOWN
         return [name, show(compared["routed"][figure]), show(alone and alone["estimate"]), limits]
 
     header = [f"tasks compared: {compared['tasks']:,}", "routed", compared["agent_id"], "90% range"]
-    return header, [row("success", "score", share), row("spend a task", "spend", amount)]
+    rows = [row("success", "score", share), row("spend a task", "spend", amount)]
+    return Section(
+        f"Savings, against one try by {compared['agent_id']} at the same tasks",
+        header,
+        rows if compared["tasks"] else [],
+        list(_verdict(compared)),
+        compared["caveats"],
+    )
 
 
-def verdict(compared: Json) -> Iterator[str]:
+def _verdict(compared: Json) -> Iterator[str]:
     """A gain or a loss is claimed only if the whole range shows it."""
     if saved := compared["saved"]:
         low, middle, high = (amount(abs(saved[name])) for name in ("low", "estimate", "high"))
@@ -120,3 +151,71 @@ def verdict(compared: Json) -> Iterator[str]:
             points = 100 * abs(routed - alone["estimate"])
             side = "higher" if routed > alone["high"] else "lower"
             yield f"Success was about {points:.1f} points {side}."
+
+
+def _dropping(dropped: Sequence[Json]) -> Section:
+    rows = [
+        [
+            row["agent_id"],
+            f"{row['steps']:,}",
+            _range(row["success"], lambda change: f"{100 * change:+.1f}"),
+            _range(row["spend"], lambda change: "+" * (change > 0) + amount(change)),
+            row["substitute"] or UNKNOWN,
+        ]
+        for row in dropped
+    ]
+    free = [row["agent_id"] for row in dropped if row["is_dispensable"]]
+    finding = "No agent is shown to be one that you could drop at no loss."
+    if free:
+        finding = f"You could drop {'any one of ' * (len(free) > 1)}{some(free)} at no loss."
+    notes = ["These are estimates with 90% ranges, for one agent at a time. Seats are not counted."]
+    notes += (
+        f"No other agent that was allowed them has a record for {row['stranded']:,} of "
+        f"{row['agent_id']}'s steps, so they count as failures."
+        for row in dropped
+        if row["stranded"]
+    )
+    header = ["without", "steps", "success, in points", "spend, in all", "mostly to"]
+    return Section("What dropping each agent would have cost", header, rows, [finding], notes)
+
+
+def _range(figure: Json | None, show: Callable[[float], str]) -> str:
+    if figure is None:
+        return UNKNOWN
+    low, middle, high = (show(figure[name]) for name in ("low", "estimate", "high"))
+    return middle if low == high else f"{middle} ({low} to {high})"
+
+
+def _trust(found: Json) -> Section:
+    rows = [
+        [row["agent_id"], row["skill"], f"{row['evidence']:,.1f}"]
+        + [
+            UNKNOWN if row[n] is None else f"{row[n]:.2f}"
+            for n in ("claim", "trust", "uncertainty")
+        ]
+        + [UNKNOWN if row[n] is None else f"{row[n]:.2f}x" for n in ("cost_ratio", "latency_ratio")]
+        for row in found["agents"]
+    ]
+    header = ["agent", "skill", "evidence", "claim", "trust", "+/-", "cost", "time"]
+    title = "Claims against trust, and recent bills as multiples of the quote"
+    return Section(title, header, rows, names=2)
+
+
+def calibration(found: Json) -> Section:
+    rows = [
+        [f"{row['from']:.0%} to {row['to']:.0%}", f"{row['tasks']:,}"]
+        + [f"{row[name]:.0%}" for name in ("forecast", "outcome")]
+        for row in found["calibration"]
+    ]
+    notes = [f"Brier score {found['brier_score']:.3f}"] if rows else []
+    header = ["range", "tasks", "forecast", "outcome"]
+    return Section("Forecasts of success against outcomes", header, rows, notes=notes)
+
+
+def _decisions(found: Json) -> Section:
+    total = sum(found["modes"].values())
+    counts = {mode.upper(): count for mode, count in found["modes"].items()}
+    counts |= {"changed hands": found["switches"], "infeasible": found["infeasible"]}
+    rows = [[name, f"{count:,}", f"{count / total:.0%}"] for name, count in counts.items() if total]
+    title = "The router's decisions, whether or not they were acted on"
+    return Section(title, ["", "count", "share"], rows)

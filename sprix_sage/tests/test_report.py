@@ -7,7 +7,7 @@ import unittest
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from statistics import fmean
+from statistics import fmean, median
 from unittest.mock import patch
 
 from sprix_sage import (
@@ -23,7 +23,10 @@ from sprix_sage import (
     Task,
     TaskRun,
 )
-from sprix_sage.audit.savings import baseline
+from sprix_sage.audit.savings import baseline, totals
+from sprix_sage.audit.savings.accounts import Account
+from sprix_sage.audit.savings.attempts import Attempt
+from sprix_sage.audit.savings.judge import Audit
 from sprix_sage.audit.savings.steps import Step, Try
 
 from .cases import one_step
@@ -165,6 +168,37 @@ class Accounts(OnSQLite, unittest.TestCase):
         self.assertIn("they have tenant", command("report", self.where, "--by", "team")[2])
         self.assertIn("such as 30min", command("report", self.where, "--since", "1m")[2])
 
+    def test_each_agent_has_its_spend_waste_and_success(self):
+        for logged in (True, False):
+            self.play("easy", 1, logged=logged), self.play("hard", 0.25, 1, logged=logged)
+        dear, cheap = self.report("--by", "agent")["by"]["groups"]
+        self.assert_has(dear, value="dear", tasks=2, spend=20, waste=0, success=1, moves=0)
+        self.assert_has(cheap, value="cheap", tasks=4, spend=4, waste=2, success=0.625, moves=2)
+        self.play("labelled", 1, agent="007")
+        groups = self.report("--by", "agent")["by"]["groups"]
+        self.assertEqual([row["value"] for row in groups], [None, "007"])
+
+    def test_a_lenient_judge_is_corrected_by_the_later_verdicts(self):
+        for n in range(24):
+            run = self.play(f"t{n}", 1, tenant="acme")
+            if n < 8:
+                run.record_verdict("code", n % 4 > 0)
+        found = self.report("--by", "tenant")
+        self.assert_has(found["judge"], judged=24, audited=8, overturned=2, uncorrected=22 / 24)
+        for each in (found, *found["by"]["groups"], *found["by_agent"]):
+            self.assertAlmostEqual(each["success"], 0.75)
+        self.assertRegex(command("report", self.where)[1], r"success is 75.0% \(\d.*% to \d.*%\)")
+
+    def test_verdicts_that_are_all_of_one_kind_correct_nothing(self):
+        for verdict, kind, success in ((0, "complaints", 0.75), (1, "praise", 1)):
+            with patch("time.time", return_value=time.time() + verdict * 10 * DAY):
+                runs = [self.play(f"{kind} {n}", 1) for n in range(4)]
+                runs[0].record_verdict("code", verdict)
+                found = self.report("--since", "1d")
+                printed = command("report", self.where, "--since", "1d")[1]
+            self.assertEqual((found["success"], found["judge"]["corrected"]), (success, None))
+            self.assertIn(f"only ever {kind}, so the report cannot correct", printed)
+
     def test_the_saving_is_against_one_try_at_the_same_tasks(self):
         self.routing.observe([Observation("dear", "code", 1, cost=10)] * 30)
         self.routing.observe([Observation("cheap", "code", 1, cost=1)] * 30)
@@ -195,6 +229,34 @@ class Accounts(OnSQLite, unittest.TestCase):
         self.assertFalse(page.tags & {"script", "link", "img", "a"})
         self.assertNotIn("evil", str(page.attributes))
         self.assertRegex("".join(page.text), "(?s)Savings.*over time.*good at what.*forecasts")
+
+
+class Sums(unittest.TestCase):
+    def test_the_range_of_the_judges_correction_holds_the_truth_nine_times_in_ten(self):
+        """The judge errs more with the weak agent, whose work is checked less often."""
+        covered = 0
+        for seed in range(200):
+            random, audit, truth = Random(seed), Audit(), 0.0
+            for agent_id, good, checked in [("weak", 0.7, 0.15), ("strong", 0.95, 0.3)] * 200:
+                verdict = float(random.random() < good)
+                later = verdict if random.random() < checked else None
+                audit.add(Attempt("s", agent_id, first_score=1.0, later_score=later), 1.0)
+                truth += (verdict - 1.0) * (later is None)
+            covered += abs(audit.correction(audit) - truth) <= audit.margin()
+        self.assertTrue(165 <= covered <= 195, covered)
+
+    def test_many_times_keep_their_median_in_bounded_memory(self):
+        random, sums = Random(0), totals.OverTime()
+        times = [random.randrange(10**9) for _ in range(1000)]
+        with patch.object(totals, "_MOST_TIMES", 50):
+            for written_ms in times:
+                account = Account(0, written_ms)
+                account.add_log({"kind": "done", "spent": 1})
+                sums.add(account)
+            whole = sums.whole().figures(Audit())
+        self.assertAlmostEqual(whole["time_ms"] / median(times), 1, delta=0.005)
+        for row in sums.figures(Audit()):
+            self.assertEqual(row["tasks"], sum(row["from_ms"] <= t < row["to_ms"] for t in times))
 
 
 def escalated(seed, graded, tasks=200):

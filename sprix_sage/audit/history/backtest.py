@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from statistics import NormalDist, fmean, stdev
+from statistics import fmean, stdev
 from typing import Any
 
 from ...model.errors import InputError
 from ...model.text import some
+from ..figures import DEVIATIONS, with_range
 from .overlap import MOST_PLAYS, Overlap
 from .results import Case
 from .routing import ROUTER, routing
@@ -38,7 +39,6 @@ _MOST_SHUFFLES = 3
 _VALUE_IN_TRIES = 10
 # The router's curve, in multiples of the value: from where cost rules to where it hardly matters.
 _CURVE = (0.1, 0.3, 1.0, 3.0)
-_DEVIATIONS = NormalDist().inv_cdf(0.95)  # for a 90% range
 _FATES = ("replayed", "incomplete", "unshared", "unsampled")  # of a row
 
 
@@ -131,8 +131,7 @@ def _lead(router: Plays, rival: Plays) -> Json:
     lead = fmean(gaps)
     for (case, _), gap in zip(router, gaps):
         sums[case.skill, case.task_id] += gap - lead
-    margin = _DEVIATIONS * stdev(sums.values()) * math.sqrt(len(sums)) / len(gaps)
-    return {"estimate": lead, "low": lead - margin, "high": lead + margin}
+    return with_range(lead, DEVIATIONS * stdev(sums.values()) * math.sqrt(len(sums)) / len(gaps))
 
 
 def _alone(trials: Sequence[Trial], value: float) -> dict[str, Earned]:

@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..figures import UNKNOWN, amount, duration, moment, share
-from ..summary import Json, baseline_table, period, task_notes, task_table, verdict
-from .frame import page, text
+from ..summary import Json, Section, accounts, calibration
+from .markup import Content, Markup, element, lines, page
 
 _STYLE = """
-body { max-width: 56rem; print-color-adjust: exact; --blue: #2f81f7; --orange: #d9730d; }
-h1 { margin-bottom: 0; } h2 { margin: 2.2rem 0 .4rem; }
-.quiet, small { opacity: .75; } p { margin: .4rem 0; } .lead { font-size: 1.2rem; }
+.lead { font-size: 1.1rem; }
 .cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(8.5rem, 1fr)); gap: .75rem;
   margin-top: 1.2rem; }
 .cards div { border: 1px solid var(--line); border-radius: 8px; padding: .6rem .9rem; }
@@ -38,92 +36,78 @@ tbody th { font-weight: normal; }
 _MOST_AGENTS, _MOST_SKILLS = 25, 8
 # The deepest shade on which text still reads, in a light theme and in a dark one.
 _DEEPEST_SHADE = 0.55
+_NO_BASELINE = "To compare with using one agent for everything, add --baseline AGENT."
 
 
 def fleet_page(found: Json) -> str:
-    body = [
-        f'<p class="quiet">Tasks {period(found)}. Amounts are in the currency of the bills.</p>',
-        *_cards(found),
-        *_savings(found),
-        *_over_time(found["over_time"]),
-        *_tasks(found),
-        *_skills(found["agents"]),
-        *_calibration(found["calibration"]),
-    ]
+    body = [_note("Amounts are in the currency of the bills."), _cards(found)]
+    for section in accounts(found):
+        body += _section(section)
+    if "baseline" not in found:
+        body += _section(Section("Savings", notes=[_NO_BASELINE]))
+    body += (*_over_time(found["over_time"]), *_skills(found["agents"]), *_calibration(found))
     return page("Routing report", _STYLE, body)
 
 
-def _cards(found: Json) -> Iterator[str]:
+def _cards(found: Json) -> Markup:
+    is_corrected = found["judge"]["corrected"] and found["success"] != found["judge"]["uncorrected"]
     cards = {
         "tasks": f"{found['tasks']:,}",
-        "success": share(found["success"]),
+        "success, corrected" if is_corrected else "success": share(found["success"]),
         "spent": amount(found["spend"]),
         "median time": duration(found["time_ms"]),
     }
-    listed = "".join(f"<div><b>{figure}</b>{name}</div>" for name, figure in cards.items())
-    yield f'<div class="cards">{listed}</div>'
+    boxes = (element("div", element("b", figure), name) for name, figure in cards.items())
+    return element("div", boxes, class_="cards")
 
 
-def _savings(found: Json) -> Iterator[str]:
-    yield "<h2>Savings</h2>"
-    if not (compared := found.get("baseline")):
-        yield "<p>To compare with using one agent for everything, add --baseline AGENT.</p>"
-        return
-    yield f"<p>Against giving every task to <b>{text(compared['agent_id'])}</b>, for one try.</p>"
-    yield f'<p class="lead">{" ".join(verdict(compared))}</p>'
-    if compared["tasks"]:
-        yield _text_table(*baseline_table(compared))
-    yield _note("What that agent would have done on tasks that it did not run is an estimate.")
-    yield from map(_note, compared["caveats"])
+def _section(section: Section) -> Iterator[Markup]:
+    yield element("h2", section.title)
+    if section.findings:
+        yield element("p", " ".join(section.findings), class_="lead")
+    if section.rows:
+        yield _table(section.header, section.rows)
+    elif not (section.findings or section.notes):
+        yield element("p", "None recorded.")
+    yield from map(_note, section.notes)
 
 
-def _over_time(stretches: Sequence[Json]) -> Iterator[str]:
-    yield "<h2>Spend over time</h2>"
+def _over_time(stretches: Sequence[Json]) -> Iterator[Markup]:
+    yield element("h2", "Spend over time")
     most = max((each["spend"] or 0.0 for each in stretches), default=0.0)
     if not most:
-        yield "<p>No spend is on record.</p>"
+        yield element("p", "No spend is on record.")
         return
     length = duration(stretches[0]["to_ms"] - stretches[0]["from_ms"]).replace(".0", "")
-    yield (
-        f'<p>Each column covers {length}: <span class="key blue"></span> work that was kept, and '
-        '<span class="key orange"></span> work that failed or was moved.</p>'
-        f'<small>{amount(most)}</small><div class="columns">'
-    )
-    for each in stretches:
-        spend, waste = each["spend"] or 0.0, each["waste"] or 0.0
-        tip = f"{moment(each['from_ms'])}: {amount(spend)} on {each['tasks']:,} tasks"
-        yield (
-            f'<div class="blue" title="{tip}" style="height:{spend / most:.1%}">'
-            f'<div class="orange" style="height:{waste / (spend or 1):.1%}"></div></div>'
-        )
-    first, last = moment(stretches[0]["from_ms"]), moment(stretches[-1]["to_ms"])
-    yield f'</div><div class="ends"><small>{first}</small><small>{last} UTC</small></div>'
+    kept, wasted = _key("blue", "work that was kept"), _key("orange", "work that was not")
+    yield element("p", f"Each column covers {length}: ", kept, ", and ", wasted, ".")
+    yield element("small", amount(most))
+    yield element("div", (_column(each, most) for each in stretches), class_="columns")
+    ends = moment(stretches[0]["from_ms"]), f"{moment(stretches[-1]['to_ms'])} UTC"
+    yield element("div", (element("small", end) for end in ends), class_="ends")
 
 
-def _tasks(found: Json) -> Iterator[str]:
-    if found["tasks"]:
-        yield f"<h2>Tasks{' by ' + text(found['by']['label']) if 'by' in found else ''}</h2>"
-        yield _text_table(*task_table(found))
-        yield _note(
-            "A move gives a step to another agent. Waste is spend on work that was not kept."
-        )
-        yield from map(_note, task_notes(found))
+def _column(stretch: Json, most: float) -> Markup:
+    spend, waste = stretch["spend"] or 0.0, stretch["waste"] or 0.0
+    tip = f"{moment(stretch['from_ms'])}: {amount(spend)} on {stretch['tasks']:,} tasks"
+    top = element("div", class_="orange", style=f"height:{waste / (spend or 1):.1%}")
+    return element("div", top, class_="blue", title=tip, style=f"height:{spend / most:.1%}")
 
 
-def _skills(rows: Sequence[Json]) -> Iterator[str]:
-    yield "<h2>Who is good at what</h2>"
+def _skills(rows: Sequence[Json]) -> Iterator[Markup]:
+    yield element("h2", "Who is good at what")
     known = {(row["agent_id"], row["skill"]): row for row in rows if row["evidence"]}
     if not known:
-        yield "<p>No result is on record.</p>"
+        yield element("p", "No result is on record.")
         return
     by_agent, by_skill = Counter[str](), Counter[str]()
     for (agent_id, skill), row in known.items():
         by_agent[agent_id] += row["evidence"]
         by_skill[skill] += row["evidence"]
     skills = [skill for skill, _ in by_skill.most_common(_MOST_SKILLS)]
-    yield "<p>The score that the router now expects of each agent. Deeper blue is better.</p>"
+    yield element("p", "The score that the router now expects of each. Deeper blue is better.")
     cells = [
-        [text(agent_id), *(_trust(known.get((agent_id, skill))) for skill in skills)]
+        [agent_id, *(_trust(known.get((agent_id, skill))) for skill in skills)]
         for agent_id, _ in by_agent.most_common(_MOST_AGENTS)
     ]
     yield _table(["agent", *skills], cells)
@@ -137,46 +121,44 @@ def _trust(row: Json | None) -> str:
     if row is None:
         return UNKNOWN
     shade = f"background:rgb(47 129 247 / {_DEEPEST_SHADE * row['trust'] ** 2:.0%})"
-    figure = f"{row['trust']:.0%} <small>&plusmn;{100 * row['uncertainty']:.0f}</small>"
-    return f'<div class="shade" style="{shade}">{figure}</div>'
+    doubt = element("small", f"±{100 * row['uncertainty']:.0f}")
+    return element("div", f"{row['trust']:.0%} ", doubt, class_="shade", style=shade)
 
 
-def _calibration(rows: Sequence[Json]) -> Iterator[str]:
-    yield "<h2>Can the forecasts be trusted?</h2>"
-    if not rows:
-        yield "<p>No task has both a forecast and an outcome.</p>"
+def _calibration(found: Json) -> Iterator[Markup]:
+    yield element("h2", "Can the forecasts be trusted?")
+    section = calibration(found)
+    if not section.rows:
+        yield element("p", "No task has both a forecast and an outcome.")
         return
-    yield (
-        '<p>Tasks are grouped by the success that was <span class="key grey"></span> forecast. '
-        'In a large group, the <span class="key blue"></span> outcome should be close to it.</p>'
+    yield element(
+        "p",
+        ("Tasks are grouped by the success that was ", _key("grey", "forecast")),
+        (". In a large group, the ", _key("blue", "outcome"), " should be close to it."),
     )
-    cells = [
-        [
-            f"{row['from']:.0%} to {row['to']:.0%}",
-            f"{row['tasks']:,}",
-            f"{row['forecast']:.0%}",
-            f"{row['outcome']:.0%}",
-            f'<div class="bars"><div class="bar grey" style="width:{row["forecast"]:.1%}"></div>'
-            f'<div class="bar blue" style="width:{row["outcome"]:.1%}"></div></div>',
-        ]
-        for row in rows
-    ]
-    yield _table(["group", "tasks", "forecast", "outcome", ""], cells)
+    bars = (
+        element("div", _bar("grey", row["forecast"]), _bar("blue", row["outcome"]), class_="bars")
+        for row in found["calibration"]
+    )
+    yield _table([*section.header, ""], [[*row, bar] for row, bar in zip(section.rows, bars)])
 
 
-def _note(words: str) -> str:
-    return f'<p class="quiet">{text(words)}</p>'
+def _bar(colour: str, part: float) -> Markup:
+    return element("div", class_=f"bar {colour}", style=f"width:{part:.1%}")
 
 
-def _text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return _table(header, [list(map(text, row)) for row in rows])
+def _key(colour: str, meaning: str) -> Content:
+    return element("span", class_=f"key {colour}"), f" {meaning}"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """The header is text, and the cells are HTML."""
-    head = "".join(f"<th>{text(name)}</th>" for name in header)
-    body = "\n".join(
-        f"<tr><th>{name}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+def _note(words: str) -> Markup:
+    return element("p", words, class_="quiet")
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Markup:
+    head = element("thead", element("tr", (element("th", name) for name in header)))
+    body = lines(
+        element("tr", element("th", name), (element("td", cell) for cell in cells))
         for name, *cells in rows
     )
-    return f'<div class="scroll"><table><thead><tr>{head}</tr><tbody>\n{body}</table></div>'
+    return element("div", element("table", head, element("tbody", body)), class_="scroll")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from string import ascii_uppercase
 
-from ...model.text import printable
 from . import svg
 from .svg import COLOURS, GREY, HEADER_HEIGHT, WIDTH, Axis
 
@@ -50,14 +49,14 @@ class Frontier:
         corners = [place(point) for point in self.curve.values()]
         marks = [*_grid(across, up), _curve(corners)]
         dots = [  # the most successful of each kind get the first pick of places for a label
-            (printable(name), point, colour)
+            (name, point, colour)
             for points, colour in kinds.values()
             for name, point in sorted(points.items(), key=lambda item: -item[1][0])
         ]
         taken = [_around(*place(point), _RADIUS, _RADIUS) for _, point, _ in dots]
         taken += _boxes_along(corners)
         # Rules lie close together and have long names, so they go by letters.
-        letters = dict(zip(map(printable, self.rules), ascii_uppercase))
+        letters = dict(zip(self.rules, ascii_uppercase))
         for name, point, colour in dots:
             tip = svg.title(f"{name}: {point[0]:.1%} for {point[1]:.3g}")
             marks.append(_dot(*place(point), colour, tip))

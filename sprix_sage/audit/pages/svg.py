@@ -3,7 +3,9 @@
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from html import escape
+
+from .markup import Markup, lines
+from .markup import element as element
 
 # Fits the text column of a README without shrinking.
 WIDTH = 720
@@ -70,24 +72,14 @@ def log_axis(values: Collection[float], start: float, end: float) -> Axis:
     return Axis([10.0**power for power in range(first, last + 1)], start, end, logarithmic=True)
 
 
-def element(tag: str, content: str = "", **attributes: float | str) -> str:
-    """An attribute's underscores become hyphens, and a trailing one (`class_`) is dropped."""
-    written = "".join(
-        f' {name.rstrip("_").replace("_", "-")}="{_attribute(value)}"'
-        for name, value in attributes.items()
-        if value != ""
-    )
-    return f"<{tag}{written}>{content}</{tag}>" if content else f"<{tag}{written}/>"
-
-
 def text(words: str, x: float, y: float, anchor: str = "start", kind: str = "") -> str:
     """Text whose middle, top to bottom, is at `y`."""
-    return element("text", escape(words), x=x, y=y, dy="0.35em", text_anchor=anchor, class_=kind)
+    return element("text", words, x=x, y=y, dy="0.35em", text_anchor=anchor, class_=kind)
 
 
 def title(words: str) -> str:
     """What a browser shows on pointing at the element that holds this."""
-    return element("title", escape(words))
+    return element("title", words)
 
 
 def line(x1: float, y1: float, x2: float, y2: float, kind: str) -> str:
@@ -101,7 +93,7 @@ def points(corners: Iterable[tuple[float, float]]) -> str:
 def document(heading: str, subtitle: str, height: int, marks: Iterable[str]) -> str:
     parts = [
         title(f"{heading}. {subtitle}"),
-        element("style", _STYLE),
+        element("style", Markup(_STYLE)),
         element("rect", x=0.5, y=0.5, width=WIDTH - 1, height=height - 1, rx=6, class_="frame"),
         text(heading, PADDING, 26, kind="title"),
         text(subtitle, PADDING, 48, kind="quiet"),
@@ -109,7 +101,7 @@ def document(heading: str, subtitle: str, height: int, marks: Iterable[str]) -> 
     ]
     image = element(
         "svg",
-        "\n".join(["", *parts, ""]),
+        lines(parts),
         xmlns="http://www.w3.org/2000/svg",
         width=WIDTH,
         height=height,
@@ -117,7 +109,3 @@ def document(heading: str, subtitle: str, height: int, marks: Iterable[str]) -> 
         role="img",
     )
     return image + "\n"
-
-
-def _attribute(value: float | str) -> str:
-    return escape(value) if isinstance(value, str) else f"{round(value, 2):g}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...model.text import some
 from ..timeline import Event, Span, Timeline
-from .frame import page, text
+from .markup import Markup, element, page
 
 _STYLE = """
 .lane, .axis { display: grid; grid-template-columns: 9rem 1fr; gap: 1rem; padding: .4rem 0; }
@@ -29,22 +29,22 @@ _LAST_LABEL_AT = 0.7
 
 
 def task_page(timeline: Timeline) -> str:
-    body = [*_lanes(timeline), "<h2>Timeline</h2>", *map(_event, timeline.events)]
+    body = [*_lanes(timeline), element("h2", "Timeline"), *map(_event, timeline.events)]
     return page(timeline.title, _STYLE, body)
 
 
-def _lanes(timeline: Timeline) -> Iterator[str]:
+def _lanes(timeline: Timeline) -> Iterator[Markup]:
     end = timeline.events[-1].elapsed_ms
     spans = timeline.attempts.values() or _plans(timeline, end)
-    lanes: dict[str, list[str]] = {}
+    lanes: dict[str, list[Markup]] = {}
     for span in spans:
-        lanes.setdefault(span.agent_id, []).append(_bar(span, end or 1.0))
+        lanes.setdefault(span.agent_id, []).extend(_bar(span, end or 1.0))
     if lanes:
-        yield "<h2>Agents</h2>"
-        ends = f"<span>0 ms</span><span>{end:,.0f} ms</span>"
-        yield f'<div class="axis"><span></span><div>{ends}</div></div>'
+        yield element("h2", "Agents")
+        ends = element("div", element("span", "0 ms"), element("span", f"{end:,.0f} ms"))
+        yield element("div", element("span"), ends, class_="axis")
     for agent_id, bars in lanes.items():
-        yield f'<div class="lane"><b>{text(agent_id)}</b><div>{"".join(bars)}</div></div>'
+        yield element("div", element("b", agent_id), element("div", bars), class_="lane")
 
 
 def _plans(timeline: Timeline, end: float) -> Iterator[Span]:
@@ -56,24 +56,21 @@ def _plans(timeline: Timeline, end: float) -> Iterator[Span]:
             yield Span(agent_id, some(steps) or "owner", start, until, "planned")
 
 
-def _bar(span: Span, end: float) -> str:
+def _bar(span: Span, end: float) -> Iterator[Markup]:
     start, width = span.start_ms / end, (span.end_ms - span.start_ms) / end
     label = place = f"margin-left:{start:.2%}"
     if start > _LAST_LABEL_AT:
         label = f"text-align:right;margin-right:{1 - start - width:.2%}"
-    return (
-        f'<div class="label" style="{label}">{text(span.step)}: {span.fate}</div>'
-        f'<div class="bar {span.fate}" style="{place};width:{width:.2%}"></div>'
-    )
+    yield element("div", f"{span.step}: {span.fate}", class_="label", style=label)
+    yield element("div", class_=f"bar {span.fate}", style=f"{place};width:{width:.2%}")
 
 
-def _event(event: Event) -> str:
-    body = text(event.summary)
+def _event(event: Event) -> Markup:
+    body = event.summary
     if event.details:
-        rows = "".join(f"<dt>{k}</dt><dd>{text(said)}</dd>" for k, said in event.details.items())
-        state = "" if event.is_routine else " open"
-        body = f"<details{state}><summary>{body}</summary><dl>{rows}</dl></details>"
-    return (
-        f'<div class="entry{" routine" if event.is_routine else ""}">'
-        f"<div>{event.elapsed_ms:,.0f} ms</div><b>{text(event.kind)}</b><div>{body}</div></div>"
-    )
+        rows = ((element("dt", name), element("dd", said)) for name, said in event.details.items())
+        state = "" if event.is_routine else "open"
+        body = element("details", element("summary", body), element("dl", rows), open=state)
+    cells = element("div", f"{event.elapsed_ms:,.0f} ms"), element("b", event.kind)
+    kind = "entry routine" if event.is_routine else "entry"
+    return element("div", cells, element("div", body), class_=kind)

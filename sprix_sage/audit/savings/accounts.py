@@ -2,11 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
-from statistics import fmean, median
-from typing import Any
 
 from ...learning.update import Example, Lesson, Update
 from ..log import RUN_ENDS, is_whole_entry, number_in
@@ -14,18 +13,23 @@ from ..records import Record
 from .attempts import Attempt
 from .steps import Step
 
-Json = dict[str, Any]
-
 _KEPT_OF_END = ("kind", "score", "spent", "billed", "elapsed_ms")
 
 
-@dataclass(slots=True)
+@dataclass
 class Account:
-    """One run, or all that was recorded under a task's id outside any run that has an id."""
+    """One run, or all that was recorded under a task's id outside any run that has an id.
+
+    Add all its records first, since its figures are worked out once.
+    """
 
     first_ms: int  # when its records were written
     last_ms: int
     labels: Mapping[str, str] = field(default_factory=dict)
+    # By its traces, if it has any.
+    value: float | None = None  # if that is in money
+    allowed: frozenset[str] | None = None  # the agents that were not excluded
+    barred: frozenset[tuple[str, str]] = frozenset()  # each one of them, and a step
     steps: dict[object, Step] = field(default_factory=dict)
     examples: list[tuple[int, Example]] = field(default_factory=list)  # each with its time
     _named: dict[str, Attempt] = field(default_factory=dict)
@@ -64,7 +68,7 @@ class Account:
         return next(alike, len(self.steps)) if lesson.retry else len(self.steps)
 
     def _attempt_in(self, lesson: Lesson, step: object, attempt_id: str | None) -> Attempt:
-        new = Attempt(step, lesson.agent_id)
+        new = Attempt(step, lesson.agent_id, is_of_run=attempt_id is not None)
         if attempt_id is None:
             self._unnamed.append(new)
             return new
@@ -102,25 +106,24 @@ class Account:
             self._is_rescored |= attempt.score != score
             self._has_ledger |= is_whole
 
-    @property
+    @cached_property
     def status(self) -> str:
         if self._end:
             return str(self._end["kind"])
         return "open" if self._has_log or not self.examples else "done"
 
-    @property
+    @cached_property
     def score(self) -> float | None:
         """A blocked run has failed. One that is open, canceled or unjudged has no score."""
         if self.status != "done":
             return 0.0 if self.status == "blocked" else None
-        kept = [turns[-1] for turns in self._turns()]
-        if self._is_rescored and all(each.score is not None for each in kept):
-            total = sum(each.weight * (each.score or 0.0) for each in kept)
-            return total / sum(each.weight for each in kept)
+        kept = list(self.kept()) if self._is_rescored else []
+        if kept and all(each.score is not None for each, _ in kept):
+            return sum(share * (each.score or 0.0) for each, share in kept)
         outcome = self.examples[-1][1].success if self.examples else None
         return number_in(self._end or {}, "score", outcome)
 
-    @property
+    @cached_property
     def spend(self) -> float | None:
         bills, total = self._bills(), number_in(self._end or {}, "spent") or 0.0
         if not (bills or total):
@@ -128,7 +131,7 @@ class Account:
         # With no ledger, only the run's total has every fee, and only the attempts a late bill.
         return sum(bills) + self._unseen if self._has_ledger else max(sum(bills), total)
 
-    @property
+    @cached_property
     def estimated(self) -> float:
         """The part of the spend for which no bill has come."""
         if self._has_ledger:
@@ -136,28 +139,21 @@ class Account:
         total, billed = (number_in(self._end or {}, name) for name in ("spent", "billed"))
         return 0.0 if total is None or billed is None else total - billed
 
-    @property
+    @cached_property
     def time_ms(self) -> float | None:
         if self.status != "done":
             return None
         return number_in(self._end or {}, "elapsed_ms", self.last_ms - self.first_ms)
 
-    @property
+    @cached_property
     def moves(self) -> int:
-        return sum(a.agent_id != b.agent_id for each in self._turns() for a, b in pairwise(each))
+        return sum(a.agent_id != b.agent_id for each in self.turns for a, b in pairwise(each))
 
-    @property
+    @cached_property
     def waste(self) -> float:
-        """With no log, an attempt is known to be wasted only by another that follows it."""
-        return sum(
-            (each.spent or 0.0)
-            if (each is not turns[-1] if each.is_wasted is None else each.is_wasted)
-            else each.repeated
-            for turns in self._turns()
-            for each in turns
-        )
+        return sum(each.waste(each is turns[-1]) for turns in self.turns for each in turns)
 
-    @property
+    @cached_property
     def resent(self) -> int:
         return sum(each.resends for each in self._attempts())
 
@@ -168,53 +164,15 @@ class Account:
     def _bills(self) -> list[float]:
         return [each.spent for each in self._attempts() if each.spent is not None]
 
-    def _turns(self) -> Iterable[list[Attempt]]:
+    @cached_property
+    def turns(self) -> list[list[Attempt]]:
+        """The attempts at each step, in order."""
         turns = defaultdict(list)
         for attempt in self._attempts():
             turns[attempt.step].append(attempt)
-        return turns.values()
+        return list(turns.values())
 
-
-class TaskAccounts:
-    """The accounts under one task id. A trace names no run, so it goes to the next one heard of."""
-
-    def __init__(self) -> None:
-        self._by_run: dict[str, Account] = {}
-        self._traced: Account | None = None
-
-    def add_trace(self, labels: Mapping[str, str], written_ms: int) -> None:
-        traced = self._traced = self._traced or Account(written_ms, written_ms)
-        traced.labels, traced.last_ms = labels or traced.labels, max(traced.last_ms, written_ms)
-
-    def of_run(self, run_id: object, written_ms: int) -> Account:
-        traced, self._traced = self._traced or Account(written_ms, written_ms), None
-        account = self._by_run.setdefault(str(run_id or ""), traced)
-        account.labels = traced.labels or account.labels
-        account.last_ms = max(account.last_ms, traced.last_ms, written_ms)
-        return account
-
-    def closed(self) -> Collection[Account]:
-        if self._traced:
-            self.of_run(next(reversed(self._by_run), ""), self._traced.last_ms)
-        return self._by_run.values()
-
-
-def totals(accounts: Collection[Account]) -> Json:
-    scores, spends, times = (
-        [figure for account in accounts if (figure := getattr(account, name)) is not None]
-        for name in ("score", "spend", "time_ms")
-    )
-    statuses = [account.status for account in accounts]
-    return {
-        "tasks": len(accounts),
-        **{status: statuses.count(status) for status in (*RUN_ENDS, "open")},
-        "success": fmean(scores) if scores else None,
-        "spend": sum(spends) if spends else None,
-        "spend_per_task": fmean(spends) if spends else None,
-        "estimated": sum(account.estimated for account in accounts),
-        "unpriced": len(accounts) - len(spends),
-        "time_ms": median(times) if times else None,
-        "moves": sum(account.moves for account in accounts),
-        "resent": sum(account.resent for account in accounts),
-        "waste": sum(account.waste for account in accounts) if spends else None,
-    }
+    def kept(self) -> Iterator[tuple[Attempt, float]]:
+        """The attempts whose work was kept, each with its step's share of the task."""
+        whole = sum(turns[-1].weight for turns in self.turns)
+        return ((last, last.weight / whole) for *_, last in self.turns if last.is_kept)

@@ -1,36 +1,40 @@
-"""A worker for the live tests to kill: `live_worker.py JOURNAL URL TEXT`.
+"""A worker with no engine, for the live tests to kill: `live_worker.py JOURNAL URL [URL ...]`.
 
-It takes up the journal's unfinished run, or else begins one, and prints how it ended.
+Each line of its input is a task's id and its text. It prints each id with how the task ended.
 """
 
 import asyncio
 import json
 import sys
-from functools import partial
+from dataclasses import replace
 
-import httpx
-from httpx_transport import transport
+from sprix_a2a import Dispatcher
+from sprix_sage import Journal, JournaledRouter, Requirement, RouterWeights, Task
 
-from sprix_a2a import Dispatcher, profile_from_agent_card
-from sprix_sage import Journal, JournaledRouter, Requirement, Task, TaskRun
+STEPS = [Requirement("draft"), Requirement("edit", depends_on=["draft"])]
 
 
-async def main(path, url, text):
-    prompts = {"draft": f"first {text}", "edit": f"hold {text}"}
-    async with httpx.AsyncClient(trust_env=False) as http:
-        card = (await http.get(f"{url}/.well-known/agent-card.json")).json()
-        profile = profile_from_agent_card(card, agent_id="echo")
-        send = partial(transport, http, [url])
-        dispatcher = Dispatcher([profile], send, lambda start: prompts[start.requirement])
-        with Journal(path) as journal:
-            router = JournaledRouter([profile.agent], journal)
-            task = Task("t", [Requirement("draft"), Requirement("edit", depends_on=["draft"])])
-            run = TaskRun(router, task, log=journal.append)
-            for saved in journal.unfinished_runs():
-                run = dispatcher.restore(router, saved, log=journal.append)
-            await dispatcher.drive(run, lambda start, output: 1.0, save=journal.save_run)
-    print(json.dumps([run.status, run.outputs]))
+async def main(journal, urls):
+    dispatcher, pool = Dispatcher.from_urls(urls), journal.pool("acme", 3.0, period="month")
+    agents = [replace(agent, cost=0.1, max_concurrent=2) for agent in dispatcher.agents]
+    router = JournaledRouter(agents, journal, weights=RouterWeights.in_money())
+
+    async def job(task_id, text):
+        task = Task(task_id, STEPS, value=5)
+        run = await dispatcher.run(router, task, text, lambda start, output: 1.0, pool=pool)
+        ending = {
+            "status": run.status,
+            "reason": run.blocked_reason,
+            "memo": run.outputs.get("edit"),
+        }
+        print(json.dumps([task_id, ending]), flush=True)
+
+    jobs = []
+    while line := await asyncio.to_thread(sys.stdin.readline):
+        jobs.append(asyncio.create_task(job(*line.strip().split(" ", 1))))
+    await asyncio.gather(*jobs)
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    with Journal(sys.argv[1], lease_ms=10_000) as shared:
+        asyncio.run(main(shared, sys.argv[2:]))

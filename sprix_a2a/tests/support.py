@@ -5,9 +5,13 @@ import copy
 import dataclasses
 import importlib.util
 import json
+import os
 import pickle
+import subprocess
+import sys
 import time
 import unittest
+from contextlib import contextmanager
 from pathlib import Path
 
 from sprix_a2a import METADATA_KEY, Exchange, profile_from_agent_card
@@ -106,3 +110,15 @@ async def until(condition):
     while not condition():
         assert time.monotonic() < give_up, "it never came about"
         await asyncio.sleep(0.01)
+
+
+@contextmanager
+def process_of(*arguments, **settings):
+    paths = os.pathsep.join(map(str, (EXAMPLES.parent, EXAMPLES)))
+    environment = os.environ | {"PYTHONPATH": paths, "NO_PROXY": "127.0.0.1"} | settings
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, *arguments], env=environment, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

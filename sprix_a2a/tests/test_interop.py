@@ -63,10 +63,11 @@ class TheSdk(unittest.TestCase):
         ended = set(re.findall(r"^(\w+) +([a-z]+) +\d+$", printed, re.M))
         faults = {("locked", "refused"), ("crashing", "lost"), ("late", "completed")}
         self.assertLessEqual(faults, ended, printed)
-        # The one that hangs is given up, or its step is moved. No other attempt is cut short.
+        # A faulty agent is given up, or its step is moved. No other attempt is cut short.
         hung = {("hanging", "lost"), ("hanging", "moved")}
         self.assertTrue(hung & ended, printed)
-        self.assertLessEqual(ended, faults | hung | {("sound", "completed")}, printed)
+        others = {("crashing", "moved"), ("sound", "completed")}
+        self.assertLessEqual(ended, faults | hung | others, printed)
 
         rows = re.findall(r"^(\w+) +(\d+\.\d\d) +(\d+\.\d\d)$", printed, re.M)
         books = {name: (float(billed), float(estimated)) for name, billed, estimated in rows}

@@ -2,14 +2,11 @@
 
 import asyncio
 import json
-import os
 import runpy
-import subprocess
-import sys
 import tempfile
 import time
 import unittest
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +15,7 @@ from sprix_sage import Journal, Requirement, SAGERouter, Task, TaskRun
 from sprix_sage.tests.tiers import IS_FULL, second_tier
 
 from .loopback import served
-from .support import EXAMPLES, HAS_SDK, endings, needs_sdk, text_of, until
+from .support import EXAMPLES, HAS_SDK, endings, needs_sdk, process_of, text_of, until
 
 if HAS_SDK:
     import httpx
@@ -27,21 +24,7 @@ if HAS_SDK:
 
 HERE = Path(__file__).parent
 AGENTS = ("1.0-stream", "1.0-poll", "0.3-stream", "0.3-poll")
-ENVIRONMENT = os.environ | {
-    "PYTHONPATH": os.pathsep.join(map(str, (EXAMPLES.parent, EXAMPLES))),
-    "NO_PROXY": "127.0.0.1",
-}
 SERVERS = ExitStack()
-
-
-@contextmanager
-def process_of(*arguments):
-    command = [sys.executable, *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def setUpModule():
@@ -228,22 +211,24 @@ class Programs(Live):
 
     async def test_another_process_finishes_the_run_of_one_that_was_killed(self):
         async def scenario(agent, folder):
-            path = f"{folder}/{agent}.db"
-            worker = HERE / "live_worker.py", path, f"{self.address}/{agent}", agent
+            path, text = f"{folder}/{agent}.db", f"hold {agent}"
+            worker = HERE / "live_worker.py", path, f"{self.address}/{agent}"
 
-            def is_following_the_edit():
+            def is_following():
                 exchanges = [e for saved in journal.unfinished_runs() for e in saved["exchanges"]]
-                return any(e["start"]["inputs"] and e["remote"]["task_id"] for e in exchanges)
+                return any(each["remote"]["task_id"] for each in exchanges)
 
             with Journal(path) as journal:
-                with process_of(*worker):
-                    await until(is_following_the_edit)
-                await self.control("open", f"hold {agent}")
+                with process_of(*worker) as first:
+                    print("t", text, file=first.stdin, flush=True)
+                    await until(is_following)
+                await self.control("open", text)
                 with process_of(*worker) as second:
-                    status, outputs = json.loads(await asyncio.to_thread(second.stdout.read))
-                self.assertEqual((status, text_of(outputs["edit"])), ("done", f"hold {agent}"))
-                begun = [await self.control("begun", f"{w} {agent}") for w in ("first", "hold")]
-                self.assertEqual((begun, journal.unfinished_runs()), ([1, 1], []))
+                    printed, _ = await asyncio.to_thread(second.communicate, f"t {text}\n", 60)
+                _, ending = json.loads(printed)
+                self.assertEqual((ending["status"], text_of(ending["memo"])), ("done", text))
+                begun = await self.control("begun", text)  # once for each step
+                self.assertEqual((begun, journal.unfinished_runs()), (2, []))
                 self.assertEqual(set(endings(journal.records())), {"completed"})
 
         with tempfile.TemporaryDirectory() as folder:

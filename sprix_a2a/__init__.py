@@ -1,4 +1,4 @@
-"""Agent Cards, execution plans and exchanges with A2A agents. You supply the network."""
+"""Agent Cards, execution plans and calls to A2A agents."""
 
 from .calls import AgentBusy, Call
 from .cards.profile import AgentCardProfile, profile_from_agent_card

@@ -1,8 +1,10 @@
 """`Dispatcher.from_urls`, against servers on loopback."""
 
 import asyncio
+import io
 import json
 import os
+import re
 import shutil
 import ssl
 import subprocess
@@ -10,7 +12,7 @@ import tempfile
 import threading
 import unittest
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from unittest import mock
 
 from sprix_a2a import Dispatcher
@@ -18,7 +20,17 @@ from sprix_sage import InputError, SAGERouter, Task, TaskRun
 
 from .loopback import served
 from .scripted import DONE, DRAFT
-from .support import card_with, chunk, endings, profile_of, status, text_of, until
+from .support import (
+    EXAMPLES,
+    card_with,
+    chunk,
+    endings,
+    profile_of,
+    snapshot,
+    status,
+    text_of,
+    until,
+)
 
 KEY = {"Authorization": "Bearer s3cret-token"}
 STREAMS = {"streaming": True}
@@ -194,6 +206,20 @@ class Calls(Case):
             self.assertIn(profile.agent, dispatcher.agents)
             self.assertEqual((await self.finish(dispatcher, [profile.agent])).status, outcome)
         self.assertEqual((named.posts[0].headers["Authorization"], unlisted.posts), (None, []))
+
+    async def test_the_manuals_examples_with_live_agents_run(self):
+        def answer(text):
+            return lambda got: got.reply(snapshot("COMPLETED", text))
+
+        servers = {"writer": self.serve(answer("Water.")), "rival": self.serve(answer("The moon."))}
+        for page, shown in {"README.md": "The moon", "docs/a2a.md": "Water"}.items():
+            text = (EXAMPLES.parent / page).read_text("utf-8")
+            (code,) = re.findall(r"^```py\n(.*?)^```", text, re.M | re.S)
+            code = re.sub(r"https://(\w+)\.example", lambda name: servers[name[1]].url, code)
+            self.assertNotIn("https://", code)
+            with redirect_stdout(io.StringIO()) as printed:
+                await asyncio.to_thread(exec, code, {})
+            self.assertRegex(printed.getvalue(), f"^done .*{shown}")
 
     async def test_drive_asks_for_a_prompt(self):
         url = self.serve().url

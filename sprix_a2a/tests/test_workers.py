@@ -1,4 +1,4 @@
-"""Three worker processes on one journal and live agents: one is killed, and one frozen and woken."""
+"""Three worker processes on one journal and live agents: one is killed, and one is frozen."""
 
 import asyncio
 import importlib.util

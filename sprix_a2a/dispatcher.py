@@ -1,6 +1,5 @@
 """From a run to calls on A2A agents, and back: on your transport or the standard library's."""
 
-import asyncio
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,7 +13,7 @@ from sprix_sage.model.value import nested
 
 from .calls import Endpoints, Transport
 from .cards.profile import AgentCardProfile
-from .jobs import digest_of, logging_to, require_same
+from .jobs import Jobs, digest_of, find, is_closed, logging_to
 from .saving import RunState, Save
 from .shift import Shift
 from .web import Web
@@ -52,6 +51,7 @@ class Dispatcher:
             checks.refuse("transport", "an async generator, which yields responses", transport)
         self._prompt = checks.optional(checks.function)(prompt, "prompt")
         self._reconnect_ms = checks.limit(reconnect_ms, "reconnect_ms")
+        self._jobs = Jobs()
         self._states: WeakKeyDictionary[TaskRun, RunState] = WeakKeyDictionary()
 
     @classmethod
@@ -94,18 +94,31 @@ class Dispatcher:
         judge: Callable[[Start, Any], Any] | None = None,
         **options: Any,
     ) -> TaskRun:
-        """Make a `TaskRun` with these options, and drive it. `prompt` is text, or a function."""
-        request, task = digest_of(prompt), nested(Task)(task, "task")
-        journal = router.journal if isinstance(router, JournaledRouter) else None
-        if journal:
-            options["log"] = logging_to(journal, options.get("log"))
-        run = TaskRun(router, task, **options)
-        if journal and (saved := await asyncio.to_thread(journal.saved_run, task.task_id)):
-            require_same(saved, task, request)
-            run = self.restore(router, saved, **{n: options.get(n) for n in _NOT_SAVED})
-        state = self._state_of(run)
-        state.prompt, state.request = prompt if callable(prompt) else lambda _: prompt, request
-        await self.drive(run, judge, save=journal.save_run if journal else None)
+        """Make a `TaskRun` with these options, and drive it. `prompt` is text, or a function.
+
+        With a `JournaledRouter` it logs and saves, and the task's id makes it safe to repeat: it
+        takes over an unfinished run, returns a finished one, and refuses another task or text.
+        """
+        request = digest_of(prompt)
+        checks.optional(checks.function)(judge, "judge")
+
+        def asking(run: TaskRun) -> TaskRun:
+            state = self._state_of(run)
+            state.prompt, state.request = prompt if callable(prompt) else lambda _: prompt, request
+            return run
+
+        if not isinstance(router, JournaledRouter):
+            await self.drive(run := asking(TaskRun(router, task, **options)), judge)
+            return run
+        journal = router.journal
+        options["log"] = logging_to(journal, options.get("log"))
+        run = TaskRun(router, task, **options)  # so that a bad option is refused before any taking
+        async with self._jobs.turn(journal, run.task.task_id):
+            if saved := await find(journal, run.task, request):
+                run = self.restore(router, saved, **{n: options.get(n) for n in _NOT_SAVED})
+            asking(run)
+            if not (saved and is_closed(saved)):
+                await self.drive(run, judge, save=journal.save_run)
         return run
 
     async def drive(

@@ -1,16 +1,62 @@
 """A task as a queue's job: a journal knows it by its id, however often it is handed out."""
 
+import asyncio
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 from sprix_sage import InputError, Journal, Task
+from sprix_sage.model import checks
 
+from .saving import FINISHED
 from .wire.parts import Json, part_of
 
 Log = Callable[[Json], object]
+
+# A worker that is midway may well be alive, and to take its run now would send a message twice.
+# It gets the time of one slow network call, and is looked at a few times a second.
+_GRACE_S, _LOOK_EVERY_S = 5.0, 0.1
+
+
+class Jobs:
+    """The task ids that one dispatcher is at. It may be used from several event loops."""
+
+    def __init__(self) -> None:
+        self._turns: dict[tuple[Journal, str], object] = {}
+
+    @asynccontextmanager
+    async def turn(self, journal: Journal, task_id: str) -> AsyncIterator[None]:
+        key, mine = (journal, task_id), object()
+        while self._turns.setdefault(key, mine) is not mine:
+            await asyncio.sleep(_LOOK_EVERY_S)
+        try:
+            yield
+        finally:
+            del self._turns[key]
+
+
+async def find(journal: Journal, task: Task, request: str) -> Json | None:
+    """The task's saved run, taken from its worker unless nothing is left to do."""
+    gives_up_s = time.monotonic() + _GRACE_S
+    while saved := await asyncio.to_thread(journal.saved_run, task.task_id):
+        _require_same(saved, task, request)  # first, so that a mistaken call disturbs nobody
+        if is_closed(saved):
+            return saved
+        if not saved.get("is_midway") or time.monotonic() > gives_up_s:
+            break
+        await asyncio.sleep(_LOOK_EVERY_S)
+    if saved := await asyncio.to_thread(journal.take_run, task.task_id):
+        _require_same(saved, task, request)
+    return saved
+
+
+def is_closed(saved: Mapping[str, Any]) -> bool:
+    """Whether its run is finished, with no record left to write and no cancel left to send."""
+    return saved["status"] in FINISHED and not (saved.get("is_midway") or saved.get("exchanges"))
 
 
 def digest_of(prompt: Any) -> str:
@@ -22,8 +68,13 @@ def digest_of(prompt: Any) -> str:
     ).hexdigest()
 
 
-def require_same(saved: Mapping[str, Any], task: Task, request: str) -> None:
-    stored = Task.from_dict(saved.get("run", saved)["task"])
+def _require_same(saved: Mapping[str, Any], task: Task, request: str) -> None:
+    if "exchanges" not in saved:
+        raise InputError(
+            f"the journal holds a run of {task.task_id!r} that no dispatcher saved; "
+            "give new work an id of its own"
+        )
+    stored = Task.from_dict(saved["run"]["task"])
     steps = tuple(stored.requirements)[: len(task.requirements)]  # its run may have added more
     is_same_task = replace(stored, requirements=steps) == task
     if not is_same_task or saved.get("request") not in (None, request):
@@ -34,6 +85,7 @@ def require_same(saved: Mapping[str, Any], task: Task, request: str) -> None:
 
 
 def logging_to(journal: Journal, log: Log | None) -> Log:
+    checks.optional(checks.function)(log, "log")
     if log is None or log == journal.append:
         return journal.append
 

@@ -17,6 +17,8 @@ from .wire.parts import Json
 
 Save = Callable[[Json], Any]
 
+FINISHED = "done", "canceled"
+
 _FORMAT = Format("sprix-sage-router/dispatch", {2: Upgrade()})
 
 
@@ -44,6 +46,7 @@ class RunState:
     restored: set[str] = field(default_factory=set)  # attempts that another worker may have sent
     prompt: Callable[[Start], Any] | None = None  # the run's own, in place of the dispatcher's
     is_driven: bool = False
+    is_at_work: bool = False  # from a drive's first save until just before its last
 
     def conversation_of(self, attempt_id: str) -> Conversation:
         if attempt_id not in self.conversations:
@@ -69,8 +72,14 @@ class RunState:
         exchanges = [conversation.stored() for conversation in self.conversations.values()]
         body = {"revision": revision, "writer": self.writer, "exchanges": exchanges}
         threads = {step: thread._asdict() for step, thread in self.threads.items()}
-        body |= {"threads": threads, "request": self.request}
+        body |= {"threads": threads, "request": self.request, "is_midway": self._is_midway(run)}
         return _FORMAT.stamp(head | body | {"run": run.to_dict()})
+
+    def _is_midway(self, run: TaskRun) -> bool:
+        """Whether a send awaits its first response, or a finished run its last records."""
+        talks = (self.conversations.get(start.attempt_id) for start in run.open_attempts)
+        is_sending = any(not (talk and talk.remote.task_id) for talk in talks)
+        return self.is_at_work and (is_sending or run.status in FINISHED)
 
     @classmethod
     def read(cls, saved: Mapping[str, Any]) -> tuple["RunState", Mapping[str, Any]]:

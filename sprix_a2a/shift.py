@@ -38,6 +38,7 @@ class Shift:
 
     async def work(self, judge: Any, bids: Any) -> bool:
         """Whether there is more to do: a cancel's bill may free money after the run has blocked."""
+        self._state.is_at_work = True
         await self._saver.save()  # so that a worker with a stale run makes no call at all
         self._in_doubt = self._state.restored | self._state.conversations.keys()
         self._close_ended()
@@ -132,6 +133,7 @@ class Shift:
             for task in tasks:
                 task.cancel()
             outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+        self._state.is_at_work = False
         await self._saver.save()
         for outcome in outcomes:
             if isinstance(outcome, Exception):

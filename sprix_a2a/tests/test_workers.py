@@ -62,7 +62,7 @@ class Workers:
         once = Counter({job["attempt"]: 1 for job in jobs})
         self.assertEqual(Counter(job["attempt"] for job in jobs), once)
         self.assertEqual(len({(job["task"], job["step"]) for job in jobs}), len(jobs))
-        updates = [r["update"] for r in self.shared.records() if r["kind"] == "evidence"]
+        updates = [r for r in self.shared.records() if r["kind"] == "evidence"]
         self.assertEqual(Counter(each["attempt_id"] for each in updates if each["lessons"]), once)
         talks = {(job["task"], job["agent"], job["context"]) for job in jobs}
         self.assertEqual(len(talks), len({(job["task"], job["agent"]) for job in jobs}))

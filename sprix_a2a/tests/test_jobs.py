@@ -1,0 +1,121 @@
+"""`Dispatcher.run` as a queue's job, which may be handed out again at any time."""
+
+import asyncio
+import json
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+from sprix_a2a import Dispatcher
+from sprix_sage import InputError, JournaledRouter, Requirement, StaleRunError, Task, TaskRun
+from sprix_sage.tests.stores import OnSQLite, results_in
+
+from .scripted import ASKED, DONE, DRAFT, FOREVER, Agents, Case, profile
+from .support import endings, snapshot, status, text_of, until
+
+TASK = Task("t", [DRAFT], labels={"tenant": "acme"})
+
+
+class Jobs(OnSQLite, Case):
+    def worker(self):
+        router = JournaledRouter([profile().agent], self.journal())
+        dispatcher = Dispatcher([profile()], self.agents)
+
+        def job(task=TASK, prompt="Go.", judge=lambda start, output: 1.0, **options):
+            running = dispatcher.run(router, task, prompt, judge, **options)
+            return asyncio.ensure_future(asyncio.wait_for(running, 30))
+
+        job.router, job.dispatcher = router, dispatcher
+        return job
+
+    def assert_done_once(self, *runs, sends=1):
+        self.assertEqual({text_of(run.outputs["draft"]) for run in runs}, {"42"})
+        self.assertEqual(self.agents.verbs().count("send"), sends)
+        self.assertEqual(results_in(self.worker().router), 1)
+
+    async def test_a_finished_task_is_returned_and_nothing_is_called_or_written(self):
+        self.agents, log = Agents(send=[[DONE]]), []
+        first = await self.worker()(log=log.append)
+        journal = self.journal()
+        before = journal.records(), journal.saved_run("t")
+        again = await self.worker()()
+        self.assertEqual((journal.records(), journal.saved_run("t")), before)
+        self.assert_done_once(first, again)
+        self.assertEqual([endings(log), endings(journal.records())], [["completed"]] * 2)
+
+    async def test_other_work_under_a_used_id_is_refused_and_disturbs_nobody(self):
+        gate = asyncio.Event()
+        self.agents = Agents(send=[[status("WORKING"), gate, DONE]])
+        working, other = self.worker()(), self.worker()
+        await until(lambda: self.agents.calls)
+        for mistake, cause in [
+            ({"prompt": "Stop."}, "another prompt"),
+            ({"prompt": lambda start: "Go."}, "another prompt"),
+            ({"task": replace(TASK, budget=3)}, "another task"),
+            ({"task": replace(TASK, labels={"tenant": "other"})}, "another task"),
+            ({"prompt": None}, "prompt"),
+            ({"judge": 1}, "judge"),
+            ({"max_attempts": 0}, "max_attempts"),
+        ]:
+            with self.subTest(cause), self.assertRaisesRegex(InputError, cause):
+                await other(**mistake)
+        gate.set()
+        self.assert_done_once(await working)
+        other.router.journal.save_run(TaskRun(other.router, plain := Task("plain", [DRAFT])))
+        with self.assertRaisesRegex(InputError, "no dispatcher saved"):
+            await other(plain)
+
+    async def test_calls_on_one_dispatcher_take_turns(self):
+        self.agents = Agents(send=[[snapshot("WORKING")]], get=[[DONE]])
+        job = self.worker()
+        self.assert_done_once(*await asyncio.gather(job(), job(), job()))
+
+    async def test_a_second_worker_waits_for_the_first_response_and_then_takes_over(self):
+        first, last = asyncio.Event(), asyncio.Event()
+        self.agents = Agents(send=[[first, status("WORKING"), last, DONE]], get=[[DONE]])
+        old = self.worker()()
+        await until(lambda: self.agents.calls)
+        new = self.worker()()
+        await asyncio.sleep(0.3)
+        first.set()
+        run = await new
+        last.set()
+        with self.assertRaises(StaleRunError):
+            await old
+        self.assert_done_once(run)
+        self.assertEqual(self.agents.verbs(), ["send", "get"])
+        self.assertEqual(endings(self.journal().records()), ["completed"])
+
+    async def test_a_worker_that_never_saves_a_response_has_its_message_sent_again(self):
+        woken = asyncio.Event()
+        self.agents = Agents(send=[[woken, status("WORKING"), FOREVER], [DONE]])
+        old = self.worker()()
+        await until(lambda: self.agents.calls)
+        with mock.patch("sprix_a2a.jobs._GRACE_S", 0.1):
+            run = await self.worker()()
+        woken.set()
+        with self.assertRaises(StaleRunError):
+            await old
+        self.assert_done_once(run, sends=2)
+        self.assertEqual(*self.agents.messages())
+        self.assertEqual([r["kind"] for r in self.journal().records()].count("resent"), 1)
+
+    async def test_a_question_and_added_steps_outlast_the_call(self):
+        self.agents = Agents(send=[[ASKED], [DONE]], get=[[ASKED]])
+        job = self.worker()
+        run = await job()
+        job.dispatcher.answer(run, "draft", "That.")
+        run.add_steps([Requirement("more", skill="write", depends_on=["draft"])])
+        job.router.journal.save_run(job.dispatcher.saved(run))
+        self.assertEqual(list((await self.worker()()).outputs), ["draft", "more"])
+
+    async def test_the_second_stored_form_knows_its_prompt_and_its_conversations(self):
+        self.agents = Agents(send=[[DONE]], get=[[DONE | {"contextId": "talk"}]])
+        saved = json.loads((Path(__file__).parent / "fixtures" / "dispatch-2.json").read_bytes())
+        task, job = Task.from_dict(saved["run"]["task"]), self.worker()
+        job.router.journal.save_run(saved)
+        with self.assertRaisesRegex(InputError, "another prompt"):
+            await job(task, "Stop.")
+        self.assertEqual((await job(task)).status, "done")
+        self.assertEqual(self.agents.verbs(), ["get", "send"])
+        self.assertEqual(self.agents.messages()[0]["contextId"], "talk")

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from sprix_sage import InputError, Start, TaskRun
 from sprix_sage.model import checks
 from sprix_sage.model.stored import Format, Upgrade
+from sprix_sage.model.unchanging import Saves
+from sprix_sage.model.value import to_json
 
 from .conversation import Conversation
 from .shapes import json_object
@@ -47,6 +49,7 @@ class RunState:
     prompt: Callable[[Start], Any] | None = None  # the run's own, in place of the dispatcher's
     is_driven: bool = False
     is_at_work: bool = False  # from a drive's first save until just before its last
+    _saves: Saves = field(default_factory=Saves)
 
     def conversation_of(self, attempt_id: str) -> Conversation:
         if attempt_id not in self.conversations:
@@ -67,13 +70,14 @@ class RunState:
         if context_id:
             self.threads[start.requirement] = Thread(start.agent_id, context_id)
 
-    def stored(self, run: TaskRun, revision: int) -> Json:
+    def stored(self, run: TaskRun, revision: int, is_only_read: bool = False) -> Json:
+        """If it `is_only_read`, it shares with the last save all that has not changed."""
         head = {"task_id": run.task.task_id, "status": run.status}
         exchanges = [conversation.stored() for conversation in self.conversations.values()]
         body = {"revision": revision, "writer": self.writer, "exchanges": exchanges}
-        threads = {step: thread._asdict() for step, thread in self.threads.items()}
+        threads = self._saves.json_of(self.threads) if is_only_read else to_json(self.threads)
         body |= {"threads": threads, "request": self.request, "is_midway": self._is_midway(run)}
-        return _FORMAT.stamp(head | body | {"run": run.to_dict()})
+        return _FORMAT.stamp(head | body | {"run": run.to_dict(shared=is_only_read)})
 
     def _is_midway(self, run: TaskRun) -> bool:
         """Whether a send awaits its first response, or a finished run its last records."""
@@ -118,7 +122,8 @@ class Saver:
             if self.error:
                 return
             try:
-                saved = self._state.stored(self._run, revision := self._state.revision + 1)
+                revision = self._state.revision + 1
+                saved = self._state.stored(self._run, revision, getattr(save, "only_reads", False))
                 is_slow = getattr(save, "blocks", False)
                 result = asyncio.to_thread(save, saved) if is_slow else save(saved)
                 if inspect.isawaitable(result):

@@ -8,7 +8,7 @@ from ..model import checks
 from ..model.errors import InputError
 from ..running.periods import Period
 from ..running.pool import BudgetPool
-from ..running.run import TaskRun, unchanging_save
+from ..running.run import TaskRun
 from ..running.sharing import SharedPool
 from .database import ALWAYS, Database
 from .entries import RecordTable
@@ -104,7 +104,7 @@ class Journal:
         Raises `StaleRunError` if another worker has taken the run or saved a later revision, or if
         another run of its task id is unfinished.
         """
-        self._tables.runs.save(unchanging_save(saved) if isinstance(saved, TaskRun) else saved)
+        self._tables.runs.save(saved.to_dict(shared=True) if isinstance(saved, TaskRun) else saved)
 
     # Tells a dispatcher that saves may share their parts, which makes each cost what changed.
     vars(save_run)["only_reads"] = True

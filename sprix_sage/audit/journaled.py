@@ -1,11 +1,13 @@
 """A router whose learning lives in a journal, so that any number of workers learn as one."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ..core import Core
 from ..learning.update import Update
+from ..model import checks
 from ..model.agent import Agent
 from ..model.errors import NoRouteError
 from ..router import SAGERouter, core_of
@@ -15,6 +17,7 @@ from .evidence import Mark
 from .journal import Journal, Tables, tables_of
 from .records import Change, no_route_record, trace_record
 from .store import JournalError
+from .verdicts import record_verdict, verdicts_on
 from .waiting import Turns
 
 # Results between snapshots, which a new worker takes about a tenth of a second to learn. With
@@ -44,11 +47,21 @@ class JournaledRouter(SAGERouter):
         """Learn what other workers have recorded."""
         self._recorder.sync()
 
+    def record_verdict(self, task_id: str, step: str, score: float) -> bool:
+        """Say how a completed step of any worker's run turned out, in place of its judge.
+
+        It is for the latest run of the task that has completed the step. False if that step
+        already has a verdict, from here or from `TaskRun.record_verdict`.
+        """
+        task_id, step = checks.identifier(task_id, "task_id"), checks.identifier(step, "step")
+        return self._recorder.record_verdict(task_id, step, checks.score(score, "score"))
+
 
 class _JournalRecorder:
     def __init__(self, tables: Tables, core: Core) -> None:
         self._records, self._evidence, self._core = tables.records, tables.evidence, core
-        self._runs, self.holds = tables.runs, tables.holds
+        self._tables, self.holds = tables, tables.holds
+        self.verdicts_on = partial(verdicts_on, tables)
         self._patience = tables.database.patience
         self._in_order = Turns(self._patience)  # over the rest; routing does not wait for it
         self._mark: Mark | None = None  # None whenever the learner may not match any mark
@@ -71,11 +84,17 @@ class _JournalRecorder:
         self._records.add(no_route_record(task_id, error))
 
     def commit(self, change: Change, key: str | None) -> bool:
+        return self._commit(lambda: self._evidence.add(change, key, self._condition_on(change)))
+
+    def record_verdict(self, task_id: str, step: str, score: float) -> bool:
+        return self._commit(lambda: record_verdict(self._tables, task_id, step, score))
+
+    def _commit(self, store: Callable[[], bool]) -> bool:
         def in_order() -> bool:
             # All that can fail comes first, so that a call which raises has stored nothing.
             self._catch_up()
             self._snapshot_if_due()
-            is_new = self._evidence.add(change, key, self._condition_on(change))
+            is_new = store()
             with suppress(JournalError):  # the evidence is safe, and the next call learns it
                 self._catch_up()
             return is_new
@@ -88,7 +107,7 @@ class _JournalRecorder:
             return ALWAYS
         if change.example and change.example.former_success is not None:
             return ALWAYS
-        return self._runs.unless_taken(change.task_id, change.run_id)
+        return self._tables.runs.unless_taken(change.task_id, change.run_id)
 
     def _start(self) -> None:
         self._evidence.start(self._core.snapshot)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from ..model import checks
 from ..model.errors import InputError
+from ..model.unchanging import Unchanging
 from ..running.sharing import RunName
-from ..running.unchanging import Unchanging
 from .changes import changed, changes
 from .database import ALWAYS, Condition, Database, placed
 from .lease import ALIVE, Lease

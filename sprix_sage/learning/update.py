@@ -82,8 +82,9 @@ class Update(Value):
     labels: Mapping[str, str] = field(default_factory=dict)
     run_id: str | None = None  # empty for a run that an earlier release began
     attempt_id: Id | None = None
+    step_weight: Total | None = None  # if that attempt completed its step, which takes verdicts
 
-    _optional = "run_id", "attempt_id"
+    _optional = "run_id", "attempt_id", "step_weight"
 
     def to_dict(self) -> dict[str, Any]:
         return Value.to_dict(self) | {"pair_scores": pair_rows(self.pair_scores)}

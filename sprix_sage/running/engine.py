@@ -1,13 +1,14 @@
 """A run's state machine: how news leads to decisions, and decisions to actions."""
 
 import math
+from collections.abc import Collection
 from typing import Literal
 
 from ..core import putting_off
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import NoRouteError
-from ..model.value import unchecked
+from ..model.value import amended, unchecked
 from ..router import SAGERouter, core_of
 from . import watch
 from .actions import Action
@@ -295,6 +296,21 @@ class Engine:
             self.planner.bids = bids
             self.books.changes += 1
             self._news.hear()
+
+    def hear_of_verdicts(self) -> Collection[str]:
+        """Take in those that a journal has had from elsewhere, and name their attempts."""
+        ledger, verdicts_on = self.ledger, getattr(self._core.recorder, "verdicts_on", None)
+        if verdicts_on is None or self.outbox.defers:  # on an event loop, no call may wait
+            return ()
+        waiting = [a.attempt_id for a in ledger.completed.values() if a.late_verdict is None]
+        found: dict[str, float | None] = verdicts_on(ledger.run_id, waiting)
+        for attempt_id, score in found.items():
+            former = ledger.score()
+            ledger.store(amended(ledger.find(attempt_id), late_verdict=score))
+            if (now := ledger.score()) is not None:
+                self.plan.outcome(now, former)  # which was taught with the verdict
+            self.books.changes += 1
+        return found
 
     def retry(self) -> None:
         self.ledger.retry()

@@ -18,6 +18,16 @@ _FAIR_TRIAL = 1.5
 # An attempt that is given up at this many times its forecast was not going to deliver.
 _HOPELESS = 5.0
 
+_VERDICT = "#verdict"
+
+
+def verdict_key(run_id: str, attempt_id: str) -> str:
+    return run_id + attempt_id + _VERDICT
+
+
+def outcome_key(run_id: str, task_id: str, revised_by: str | None) -> str:
+    return f"{run_id}{task_id}#done" + ("" if revised_by is None else f":{revised_by}")
+
 
 class Lessons:
     """A key names a piece of news, so a journal takes it once, from whichever copy of the run."""
@@ -40,7 +50,7 @@ class Lessons:
             news = f"#bill:{after.cost!r}:{after.cost_fraction!r}"
             self._teach(after, news, amended(revision, cost=lesson.cost, former_cost=taught.cost))
         if (after.late_verdict, after.quality) != (before.late_verdict, before.quality):
-            news = "#score" if after.late_verdict == before.late_verdict else "#verdict"
+            news = "#score" if after.late_verdict == before.late_verdict else _VERDICT
             self._teach(
                 after, news, amended(revision, score=lesson.score, former_score=taught.score)
             )
@@ -48,15 +58,16 @@ class Lessons:
     def outcome(self, score: float | None, former: float | None = None, by: str = "") -> None:
         """How the task turned out or, if `former` was taught, what news of attempt `by` made it."""
         if score is not None and (update := self._plan.outcome(score, former)):
-            news = "#done" if former is None else f"#done:{by}"
             run_id = self._ledger.run_id
-            key = f"{run_id}{self._ledger.task.task_id}{news}"
+            key = outcome_key(run_id, self._ledger.task.task_id, None if former is None else by)
             self._outbox.teach(key, amended(update, run_id=run_id))
 
     def _teach(self, attempt: Attempt, news: str, lesson: Lesson) -> None:
         task, run_id = self._ledger.task, self._ledger.run_id
         source = task.task_id, attempt.decision_id, attempt.propensity, task.labels
         update = Update((lesson,), {}, None, *source, run_id, attempt.attempt_id)
+        if not news and attempt.ending is Ending.COMPLETED:
+            update = amended(update, step_weight=self._ledger.steps[attempt.requirement].weight)
         self._outbox.teach(self._ledger.key_of(attempt.attempt_id) + news, update)
 
     def _lesson_in(self, attempt: Attempt) -> Lesson:

@@ -11,6 +11,7 @@ from ..model.decision import RouteDecision
 from ..model.errors import InputError
 from ..model.state import ExecutionState
 from ..model.task import MAX_STEPS, Requirement, Task
+from ..model.unchanging import Saves, Unchanging
 from ..model.value import amended, nested
 from ..router import SAGERouter
 from ..routing.checkpoint import FRESH, Checkpoint
@@ -26,7 +27,6 @@ from .plan import SavedPlan
 from .pool import BudgetPool
 from .saved import FORMAT, SavedRun
 from .state import state_of
-from .unchanging import Saves, Unchanging
 
 # All that new runs have in common, checked once and not for each of them.
 _UNBEGUN = SavedRun(
@@ -93,7 +93,7 @@ class TaskRun:
                 checks.refuse("pool", "a BudgetPool", pool)
             saved = amended(saved, options=amended(saved.options, has_pool=True))
         self._engine = Engine(router, saved, needs_approval, log, pool)
-        self._saves = Saves()
+        self._saves = Saves(SavedRun, SavedPlan)
         self._given = router, needs_approval, log, pool
         self._wake: Callable[[], object] | None = None
         self._lacks_pool = saved.options.has_pool and pool is None
@@ -176,7 +176,9 @@ class TaskRun:
         checks.known([checks.identifier(step, "step")], ledger.steps, "step", "step")
         if step not in ledger.completed:
             raise InputError(f"the step {step!r} of {self._name} is open, so it takes no verdict")
-        if is_new := ledger.completed[step].late_verdict is None:
+        attempt_id = ledger.completed[step].attempt_id
+        is_taken = attempt_id in self._engine.hear_of_verdicts()
+        if is_new := not is_taken and ledger.completed[step].late_verdict is None:
             self._engine.books.record_verdict(ledger.completed[step], score)
         self._changed(is_certain=is_new)
         return is_new
@@ -338,8 +340,14 @@ class TaskRun:
 
     # Saving it
 
-    def to_dict(self) -> dict[str, Any]:
-        """The whole run, outputs included, as strict JSON data."""
+    def to_dict(self, *, shared: bool = False) -> dict[str, Any]:
+        """The whole run, outputs included, as strict JSON data.
+
+        If `shared`, it costs only what has changed since the last such call, and has the very same
+        objects for the rest. Nothing in it may then be changed.
+        """
+        if checks.flag(shared, "shared"):
+            return Unchanging(FORMAT.stamp(self._saves.json_of(self._engine.saved())))
         return FORMAT.stamp(self._engine.saved().to_dict())
 
     @classmethod
@@ -367,8 +375,3 @@ class TaskRun:
 
 def _output_of(attempt: Attempt) -> Any:
     return checks.json_value(attempt.output, "output")
-
-
-def unchanging_save(run: TaskRun) -> Unchanging:
-    """`to_dict()` at the cost of what has changed, for the library's own journal to read."""
-    return run._saves.json_of(run._engine.saved())

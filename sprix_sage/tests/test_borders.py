@@ -25,6 +25,7 @@ VALUE_HELPERS = {
     "secrets",
     "stored",
     "text",
+    "unchanging",
     "value",
 }
 NAMED_TUPLE_METHODS = {"_asdict", "_field_defaults", "_fields", "_make", "_replace"}

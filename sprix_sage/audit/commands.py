@@ -3,7 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ..model.errors import InputError
 from ..model.text import printable, some
 from .decisions import plan_of
+from .evidence import KeyTakenError
 from .history.backtest import backtest
 from .history.findings import backtest_lines, chart_of, is_priced
 from .history.grouping import by_task
@@ -32,6 +33,7 @@ from .timeline import Timeline
 
 OK, NOT_REPRODUCED, MISTAKE = 0, 1, 2  # as for diff
 USUAL_TRIES = 2  # a first agent and a fallback, as most teams run
+_IMPORTS_AT_ONCE = 5  # of overlapping files; each time that one must begin again, another is done
 _TASKS_SUGGESTED = 5  # enough to show what an id looks like, on one line
 
 
@@ -72,6 +74,13 @@ def run_backtest(options: Namespace, meter: Meter) -> Answer:
 def run_import(options: Namespace, meter: Meter) -> Answer:
     if str(options.journal).lower().endswith((".csv", ".csv.gz", ".tsv")):
         raise InputError("the journal comes first, and then the results: import sage.db runs.csv")
+    for _ in range(_IMPORTS_AT_ONCE - 1):
+        with suppress(KeyTakenError):  # so read again, to see what is still new
+            return _import(options, meter)
+    return _import(options, meter)
+
+
+def _import(options: Namespace, meter: Meter) -> Answer:
     sheet, rows, empty = _sheet(options, needs_skill=True), 0, 0
 
     def with_figures() -> Iterator[Row]:
@@ -85,9 +94,11 @@ def run_import(options: Namespace, meter: Meter) -> Answer:
 
     # In this order, a bad file does not even create the journal.
     with by_task(with_figures()) as tasks, _opened(options.journal, create=True) as journal:
-        teaching = Teaching(tables_of(journal).records)
-        updates = meter.watch("Rows prepared", teaching.updates(tasks))
-        new = tables_of(journal).evidence.add_all(updates, lambda n: meter.show("Rows stored", n))
+        tables = tables_of(journal)
+        teaching = Teaching(tables)
+        bundles = teaching.bundles(meter.watch("Tasks learned", tasks))
+        tables.evidence.add_all(bundles, lambda done: meter.show("Rows stored", done))
+    new = teaching.new
     known, already_run = rows - empty - new, teaching.already_run
     by = "task, skill and agent" if "task_id" in sheet.columns else "cells, as they have no task_id"
     rest = {

@@ -2,10 +2,10 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 from ..learning.learner import Learner
 from ..learning.snapshot import Snapshot, read_snapshot, write_snapshot
@@ -18,8 +18,23 @@ from .store import JournalError, Rows
 
 _INSERT = "INSERT INTO sprix_records (position, key, task, written_ms, body)"
 _LAST = "SELECT COALESCE(MAX(position), 0) FROM sprix_records WHERE position IS NOT NULL"
-# Rows in one statement. At five values each, they stay under the 999 that an old SQLite allows.
-_BATCH = 190
+_ONCE = "ON CONFLICT (key) WHERE key IS NOT NULL DO NOTHING"
+# Keys in one statement: under the 999 values that an old SQLite allows.
+_BATCH = 900
+# A reader leaps to a snapshot if this many characters of evidence await it: a page of single tries.
+_FAR_BEHIND = 500 * PAGE
+
+
+class KeyTakenError(JournalError):
+    """Evidence that was thought new is not, and nothing was stored."""
+
+
+class Bundle(NamedTuple):
+    """An update, and the keys of all the results in it."""
+
+    update: Update
+    key: str | None = None  # by which the update can be found
+    other_keys: Sequence[str] = ()  # each kept alone, as a pruned record's is
 
 
 class Mark(NamedTuple):
@@ -52,61 +67,55 @@ class EvidenceLog:
         """False if the key has been seen before, or the condition does not hold."""
         key, task, body = _columns(key, change)
         self._last_added = body, change
-        once = "ON CONFLICT (key) WHERE key IS NOT NULL DO NOTHING"
-        insert = f"{_INSERT} SELECT ({_LAST}) + 1, ?, ?, ?, ? WHERE {only_if.text} {once}"
+        insert = f"{_INSERT} SELECT ({_LAST}) + 1, ?, ?, ?, ? WHERE {only_if.text} {_ONCE}"
         values = key, task, now_ms(), body, *only_if.values
         return self._database.write(insert, *values, alone=True) > 0
 
     def add_all(
-        self, rows: Iterable[tuple[str, Update]], on_progress: Callable[[int], object] | None = None
-    ) -> int:
-        """Add all the keyed updates or none, each key once, and say how many were new.
+        self, bundles: Iterable[Bundle], on_progress: Callable[[int], object] | None = None
+    ) -> None:
+        """Add all of them or none. If any key is taken by then, it raises `KeyTakenError`.
 
         They wait in a temporary file, so that other writers are not locked out while they are
-        made. Storing a row and learning it for the snapshot each count as half of its progress.
+        made. They are learned meanwhile, for a snapshot that spares each worker doing so.
         """
-        halves = 0
 
-        def advance(count: int) -> None:
-            nonlocal halves
-            halves += count
-            if on_progress:
-                on_progress(halves // 2)
-
-        def store() -> int:
+        def store() -> tuple[int, Mark]:
             self.start(lambda: blank_learner().snapshot())
             first = last = self.last_position()
-            while batch := [json.loads(line) for line in islice(waiting, _BATCH)]:
-                added = self._add_batch(batch, last)
-                last += added
-                advance(2 * len(batch) - added)
-            return last - first
+            written_ms, done = now_ms(), 0
+            for (key, task, body), other_keys, count in map(json.loads, waiting):
+                last, done = last + 1, done + count
+                self._insert("(?, ?, ?, ?, ?)", [(last, key, task, written_ms, body)])
+                self._insert(f"(NULL, ?, NULL, {written_ms}, NULL)", list(zip(other_keys)))
+                if on_progress:
+                    on_progress(done)
+            return first, Mark(last, written_ms)
 
+        learner, lessons = None, 0
+        with suppress(DamageError):  # which is for the workers to report
+            start, learner = self._learn()
         with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:
-            waiting.writelines(dump(_columns(key, update)) + "\n" for key, update in rows)
+            for update, key, other_keys in bundles:
+                row = _columns(key, update), list(map(key_column, other_keys)), len(update.lessons)
+                waiting.write(dump(row) + "\n")
+                lessons += len(update.lessons)
+                if learner:
+                    learner.learn(update)
             waiting.seek(0)
-            added = self._database.transaction(store)
-        if added >= PAGE:
+            first, end = self._database.transaction(store)
+        if learner and lessons >= PAGE:
             with suppress(JournalError):  # the evidence is safe, and this only saves workers time
-                mark, learner = self._learn(lambda: advance(PAGE))
-                self.add_snapshot(mark, learner.snapshot())
-        return added
+                if first != start.position:  # others wrote meanwhile, and theirs comes first
+                    end, learner = self._learn()
+                self.add_snapshot(end, learner.snapshot())
 
-    def _add_batch(self, batch: Rows, last: int) -> int:
-        keys = [key for key, *_ in batch]
-        among = f"key IS NOT NULL AND key IN ({', '.join('?' * len(keys))})"
-        found = self._database.read(f"SELECT key FROM sprix_records WHERE {among}", *keys)
-        seen, written_ms, new = {key for (key,) in found}, now_ms(), list[tuple[Any, ...]]()
-        for key, task, body in batch:
-            if key not in seen:
-                seen.add(key)
-                new.append((last + len(new) + 1, key, task, written_ms, body))
-        if new:
-            places = ", ".join(["(?, ?, ?, ?, ?)"] * len(new))
-            self._database.write(
-                f"{_INSERT} VALUES {places}", *(value for row in new for value in row)
-            )
-        return len(new)
+    def _insert(self, places: str, rows: Rows) -> None:
+        for first in range(0, len(rows), _BATCH):
+            batch = rows[first : first + _BATCH]
+            insert = f"{_INSERT} VALUES {', '.join([places] * len(batch))} {_ONCE}"
+            if self._database.write(insert, *chain.from_iterable(batch)) < len(batch):
+                raise KeyTakenError("another writer has just added some of the same evidence")
 
     def add_snapshot(self, mark: Mark, snapshot: Snapshot) -> None:
         """Keep it in place of older ones, unless the journal no longer leads to this mark."""
@@ -164,7 +173,8 @@ class EvidenceLog:
                 mark, snapshot = self._start_again(mark)
                 yield mark, snapshot
                 continue
-            newest = self.snapshot_after(mark.position) if len(page) == PAGE else None
+            is_far = len(page) == PAGE or sum(len(body or "") for *_, body in page) >= _FAR_BEHIND
+            newest = self.snapshot_after(mark.position) if is_far else None
             try:
                 for position, written_ms, body in () if newest else page:
                     if position != mark.position + 1:
@@ -183,14 +193,12 @@ class EvidenceLog:
 
     def learned(self) -> Learner:
         """All that the journal has taught."""
-        return self._learn(lambda: None)[1]
+        return self._learn()[1]
 
-    def _learn(self, on_page: Callable[[], object]) -> tuple[Mark, Learner]:
+    def _learn(self) -> tuple[Mark, Learner]:
         mark, learner = START, blank_learner()
-        for count, (mark, change) in enumerate(self.changes_after(None), 1):  # noqa: B007
+        for mark, change in self.changes_after(None):  # noqa: B007
             learner = taught(learner, change)
-            if count % PAGE == 0:
-                on_page()
         return mark, learner
 
     def _change_in(self, position: int, body: str) -> Change:

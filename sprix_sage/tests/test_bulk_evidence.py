@@ -3,6 +3,7 @@
 import unittest
 
 from sprix_sage import JournalError
+from sprix_sage.audit.evidence import Bundle, KeyTakenError
 from sprix_sage.audit.journal import tables_of
 from sprix_sage.learning.update import Lesson, Update
 
@@ -11,20 +12,22 @@ from .stores import OnPostgres, OnSQLite, result, results_in
 
 def rows(numbers):
     for number in numbers:
-        yield f"row {number}", Update([Lesson("abc"[number % 3], "code", 0.9, number % 7 / 6)])
+        lesson = Lesson("abc"[number % 3], "code", 0.9, number % 7 / 6)
+        yield Bundle(Update([lesson]), f"row {number}", [f"and {number}"])
 
 
 class AnyStore:
     def add_all(self, *arguments):
         return tables_of(self.journal()).evidence.add_all(*arguments)
 
-    def test_each_key_counts_once_within_a_call_and_across_calls(self):
+    def test_a_key_that_is_taken_stores_nothing(self):
         router = self.router()
-        router.observe(result(0), key="row 5")
-        self.assertEqual(self.add_all(rows([1, 1, *range(400), *range(400)])), 399)
-        self.assertEqual(self.add_all(rows(range(450))), 50)
-        self.assertFalse(router.observe(result(0), key="row 7"))
-        self.assert_agree(router, results=450)
+        for number, key in ((5, "row 5"), (15, "and 15")):
+            router.observe(result(0), key=key)
+            self.assertRaises(KeyTakenError, self.add_all, rows(range(number - 3, number + 3)))
+        self.add_all(rows(range(20, 30)))
+        self.assertFalse(any(router.observe(result(0), key=key) for key in ("row 27", "and 27")))
+        self.assert_agree(router, results=12)
 
     def test_a_failure_while_reading_or_while_storing_leaves_nothing(self):
         def fail(_):
@@ -37,10 +40,12 @@ class AnyStore:
 
     def test_workers_may_write_while_the_rows_are_being_made(self):
         router = self.router(self.journal(timeout_ms=50))
-        self.add_all(row for row in rows(range(3)) if router.observe(result(0)))
-        self.assert_agree(router, results=6)
+        self.add_all(
+            row for row in rows(range(1000)) if row.key[4] > "0" or router.observe(result(0))
+        )
+        self.assert_agree(router, results=1001)
 
-    def test_a_new_worker_starts_from_a_snapshot_of_it_and_progress_covers_both_stages(self):
+    def test_a_new_worker_starts_from_a_snapshot_of_it_and_progress_is_shown(self):
         progress = []
         self.add_all(rows(range(2000)), progress.append)
         self.assertEqual((progress, progress[-1]), (sorted(progress), 2000))

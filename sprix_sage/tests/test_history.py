@@ -14,6 +14,7 @@ from sprix_sage import Agent, Completed, JournaledRouter, Observation, SAGERoute
 from sprix_sage.audit import progress
 from sprix_sage.audit.history import overlap, rules
 from sprix_sage.audit.history.results import Case, Result
+from sprix_sage.audit.history.teaching import Teaching
 
 from .cases import one_step
 from .stores import OnPostgres, OnSQLite
@@ -213,6 +214,25 @@ class Import(Results):
         self.assertEqual(len({each["task_id"] for each in self.lessons()}), 6)
         self.assertIn("--skill NAME", command("import", self.where, path)[2])
 
+    def test_rows_that_another_import_adds_meanwhile_are_learned_once(self):
+        bundles, others = Teaching.bundles, [self.write(fleet(3))]
+
+        def overtaken(teaching, tasks):
+            yield from bundles(teaching, tasks)
+            if others:
+                self.imported(others.pop())
+
+        with patch.object(Teaching, "bundles", overtaken):
+            found = self.imported(self.write(fleet(5)))
+        self.assertEqual((found["imported"], found["known"], len(self.lessons())), (4, 6, 10))
+
+    def test_a_row_that_an_earlier_release_imported_is_known_and_can_be_filled_in(self):
+        key = json.dumps(["import", "t", "sql", "a", 1])
+        router = JournaledRouter([Agent("a", ["sql"])], self.journal())
+        router.observe(Observation("a", "sql", None, cost=1, task_id="t"), key=key)
+        paths = [self.write([("t", "sql", "a", score, 1)]) for score in ("", 1, 1)]
+        self.assertEqual([self.imported(path)["imported"] for path in paths], [0, 1, 0])
+
     def test_a_bad_last_row_imports_nothing(self):
         self.router()
         code, _, complaint = command("import", self.where, self.write([*fleet(5), "tsa1x"]))
@@ -239,6 +259,16 @@ class ImportToSQLite(Import, OnSQLite, unittest.TestCase):
         taught = [(e["task_id"], e["agent_id"], e["size"], e["tags"]) for e in self.lessons()]
         self.assertEqual(taught, [(t, a, 200, ["scan"]) for t in ("t2", "t1") for a in "ab"])
 
+    def test_a_long_import_leaves_workers_as_its_evidence_would(self):
+        random, roster = Random(0), [Agent(name, ["sql"]) for name in "ab"]
+        rows = [(f"t{n // 4}", "sql", "ab"[n % 2], n % 3 / 2, random.random()) for n in range(2400)]
+        early = JournaledRouter(roster, self.journal())
+        self.imported(self.write(rows))
+        early.sync()
+        self.sql("DELETE FROM sprix_snapshots WHERE position > 0")
+        late = JournaledRouter(roster, self.journal())
+        self.assertEqual(early.export_state(), late.export_state())
+
     def test_a_bad_file_creates_no_journal(self):
         self.assertEqual(command("import", self.where, self.write([]))[0], 2)
         self.assertFalse(Path(self.where).exists())
@@ -246,4 +276,4 @@ class ImportToSQLite(Import, OnSQLite, unittest.TestCase):
     def test_a_long_job_shows_its_progress(self):
         with patch.object(progress, "_LOG_SECONDS", 0):
             complaint = command("import", self.where, self.write(fleet(3)))[2]
-        self.assertRegex(complaint, "(?s)Rows read: 5.*Rows prepared: 5.*Rows stored")
+        self.assertRegex(complaint, "(?s)Rows read: 5.*Tasks learned: 2.*Rows stored")

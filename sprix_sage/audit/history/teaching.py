@@ -3,67 +3,90 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
 from itertools import islice
 
-from ...learning.credit import lesson_from
+from ...learning.bills import Bill
 from ...learning.update import Lesson, Update
-from ...model.evidence import Observation
-from ...model.value import amended
-from ..entries import RecordTable
+from ...model.value import amended, builder
+from ...running.lessons import verdict_key
+from ..evidence import Bundle
+from ..journal import Tables
 from .results import Row
 
-Keyed = tuple[str, Update]
 _Work = tuple[str, str, str]  # a task, a skill and an agent
 
-# Rows that are looked up at once: under the 999 values that an old SQLite allows a statement.
-_BATCH = 900
+# Rows in one piece of evidence. Many are learned faster than one by one, and a page of such pieces
+# still fits in a worker's memory. A task is never split, so that its trials teach their mean.
+_ROWS_TOGETHER = 100
+# Under the 999 values that an old SQLite allows in a statement.
+_KEYS_AT_ONCE = 900
+# What may be filled in after a first import.
+_FIGURES = ("score", "cost")
+_BLANK = Lesson("agent", "skill", None, None)
+_PLAIN = {field.name: getattr(_BLANK, field.name) for field in fields(Lesson)}
 
 
 class Teaching:
     """A row is known by its task, skill and agent, and by which of that agent's tries it is.
 
     Its figures are no part of its key, so a file that was saved again, rounded, teaches nothing.
+    A figure that it lacks leaves a key of its own, and so does that figure when it comes.
     """
 
-    def __init__(self, records: RecordTable) -> None:
-        self._records = records
+    def __init__(self, tables: Tables) -> None:
+        self._records, self._is_blank = tables.records, not tables.evidence.last_position()
+        self.new = 0  # rows that teach anything
         self.already_run = 0  # rows that tell of the journal's own attempts, and add nothing
 
-    def updates(self, tasks: Iterable[Sequence[Row]]) -> Iterator[Keyed]:
-        """At most one for each row."""
-        rows = _with_turns(tasks)
-        while batch := list(islice(rows, _BATCH)):
-            keys = [json.dumps(["import", *row[:3], turn + 1]) for row, turn in batch]
-            imported = self._records.by_key(keys)
-            attempts = self._attempts_at({row.task_id for row, _ in batch})
-            for key, (row, turn) in zip(keys, batch):
-                own = attempts.get(row[:3], ())
-                if key in imported:
-                    yield from self._filled_in(key, row, imported[key])
-                elif turn >= len(own):
-                    yield key, _update_of(row)
-                elif verdict := _verdict(own[turn], row):
-                    yield verdict
-                else:
-                    self.already_run += 1
+    def bundles(self, tasks: Iterable[Sequence[Row]]) -> Iterator[Bundle]:
+        batch: dict[str, tuple[Row, int]] = {}
+        for rows in tasks:
+            turns: Counter[str] = Counter()
+            for row in rows:
+                turn = turns[row.agent_id] = turns[row.agent_id] + 1
+                batch[json.dumps(["import", *row[:3], turn])] = row, turn
+            if len(batch) >= _ROWS_TOGETHER:
+                yield from self._news_in(batch)
+                batch = {}
+        yield from self._news_in(batch)
 
-    def _filled_in(self, key: str, row: Row, earlier: Update | None) -> Iterator[Keyed]:
-        """The figures that the row has gained. Once it is pruned, what it lacked is not known."""
-        count = 0
-        while earlier:
-            row = _beyond(row, earlier.lessons[0])
-            if not row.has_figures:
-                return
-            count += 1
-            later = self._records.by_key([later_key := f"{key}+{count}"])
-            if not later:
-                yield later_key, _update_of(row)
-            earlier = later.get(later_key)
+    def _news_in(self, batch: dict[str, tuple[Row, int]]) -> Iterator[Bundle]:
+        taken = self._taken(batch)
+        taken |= self._taken(
+            f"{key}{sign}{name}" for key in taken for name in _FIGURES for sign in "?+"
+        )
+        attempts = self._attempts_at({row.task_id for row, _ in batch.values()})
+        rows, keys = list[Row](), list[str]()
+        for key, (row, turn) in batch.items():
+            own = attempts.get(row[:3], ())
+            if key in taken:
+                if gained := [name for name in _FIGURES if _is_gained(name, row, key, taken)]:
+                    unchanged = {name: None for name in _FIGURES if name not in gained}
+                    rows.append(row._replace(latency_ms=None, **unchanged))  # type: ignore[arg-type]
+                    keys += (f"{key}+{name}" for name in gained)
+            elif turn > len(own):
+                rows.append(row)
+                keys += key, *(f"{key}?{name}" for name in _FIGURES if getattr(row, name) is None)
+            elif (verdict := _verdict(own[turn - 1], row)) and not self._taken([verdict.key or ""]):
+                self.new += 1
+                yield verdict
+            else:
+                self.already_run += 1
+        if rows:
+            self.new += len(rows)
+            yield Bundle(Update(tuple([_lesson_of(row) for row in rows])), None, keys)
+
+    def _taken(self, keys: Iterable[str]) -> dict[str, Update | None]:
+        found: dict[str, Update | None] = {}
+        for some in () if self._is_blank else _in_parts(keys):
+            found |= self._records.by_key(some)
+        return found
 
     def _attempts_at(self, task_ids: Iterable[str]) -> dict[_Work, list[Update]]:
         """Each attempt as an update with one lesson, which has its latest score."""
         attempts: defaultdict[_Work, list[Update]] = defaultdict(list)
-        for update in self._records.evidence_of(list(task_ids)):
+        for update in () if self._is_blank else self._records.evidence_of(list(task_ids)):
             for lesson in update.lessons:
                 own = attempts[update.task_id or "", lesson.skill, lesson.agent_id]
                 same = (n for n, each in enumerate(own) if _is_revised(each, update, lesson))
@@ -74,34 +97,28 @@ class Teaching:
         return attempts
 
 
-def _with_turns(tasks: Iterable[Sequence[Row]]) -> Iterator[tuple[Row, int]]:
-    for rows in tasks:
-        turns: Counter[str] = Counter()
-        for row in rows:
-            yield row, turns[row.agent_id]
-            turns[row.agent_id] += 1
-
-
-def _update_of(row: Row) -> Update:
-    seen = Observation(
-        row.agent_id,
-        row.skill,
-        row.score,
-        cost=row.cost,
-        latency_ms=row.latency_ms,
-        task_id=row.task_id,
-        size=row.size,
-        tags=row.tags,
+def _lesson_of(row: Row) -> Lesson:
+    """As `observe` makes it for an agent with no quote, without checking each cell again."""
+    figures = row.cost, row.latency_ms
+    cost, latency = [None if x is None else builder(Bill)(None, 1.0, x, None) for x in figures]
+    own = {"agent_id": row.agent_id, "skill": row.skill, "task_id": row.task_id, "score": row.score}
+    own |= {"spent": row.cost, "size": row.size}
+    return builder(Lesson)(
+        **_PLAIN | own | {"cost": cost, "latency": latency, "tags": frozenset(row.tags)}
     )
-    return Update((lesson_from(seen, None),))
 
 
-def _beyond(row: Row, taught: Lesson) -> Row:
-    return row._replace(
-        score=row.score if taught.score is None else None,
-        cost=row.cost if taught.cost is None else None,
-        latency_ms=row.latency_ms if taught.latency is None else None,
-    )
+def _in_parts(keys: Iterable[str]) -> Iterator[list[str]]:
+    rest = iter(keys)
+    return iter(lambda: list(islice(rest, _KEYS_AT_ONCE)), [])
+
+
+def _is_gained(name: str, row: Row, key: str, taken: dict[str, Update | None]) -> bool:
+    if getattr(row, name) is None or f"{key}+{name}" in taken:
+        return False
+    # Earlier releases kept each row's own lesson under its key.
+    earlier = taken[key]
+    return getattr(earlier.lessons[0], name) is None if earlier else f"{key}?{name}" in taken
 
 
 def _is_revised(attempt: Update, update: Update, lesson: Lesson) -> bool:
@@ -114,7 +131,7 @@ def _is_revised(attempt: Update, update: Update, lesson: Lesson) -> bool:
     )
 
 
-def _verdict(attempt: Update, row: Row) -> Keyed | None:
+def _verdict(attempt: Update, row: Row) -> Bundle | None:
     """The row's score, if a result was delivered and never judged."""
     (lesson,) = attempt.lessons
     is_unjudged = lesson.score is None and lesson.weight == 1 and lesson.delivered is not False
@@ -123,7 +140,6 @@ def _verdict(attempt: Update, row: Row) -> Keyed | None:
     news = {"score": row.score, "cost": None, "latency": None, "delivered": None, "spent": None}
     verdict = amended(lesson, **news, is_revision=attempt.attempt_id is not None, former_cost=None)
     # With the key of the run's own verdict, only the first of the two is learned.
-    key = (
-        f"{attempt.run_id or ''}{attempt.attempt_id or (attempt.decision_id, lesson.step)}#verdict"
-    )
-    return key, amended(attempt, lessons=(verdict,), example=None, pair_scores={})
+    name = attempt.attempt_id or repr((attempt.decision_id, lesson.step))
+    update = amended(attempt, lessons=(verdict,), example=None, pair_scores={}, step_weight=None)
+    return Bundle(update, verdict_key(attempt.run_id or "", name))

@@ -1,6 +1,7 @@
 """What each command of `sprix-sage` does."""
 
 import os
+import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..model.errors import InputError
 from ..model.text import printable, some
+from .database import is_for_postgres
 from .decisions import plan_of
 from .evidence import KeyTakenError
 from .history.backtest import backtest
@@ -194,7 +196,7 @@ def _check_output(output: Path | None, source: str | Path, what: str) -> None:
 def _opened(where: str, create: bool = False) -> Iterator[Journal]:
     with ExitStack() as stack:
         store = where
-        if where.startswith(("postgresql://", "postgres://")):
+        if is_for_postgres(where):
             store = stack.enter_context(_connect(where))
         yield stack.enter_context(Journal(store, create=create))
 
@@ -203,11 +205,13 @@ def _connect(url: str) -> Any:
     try:
         psycopg = import_module("psycopg")
     except ImportError:
-        raise JournalError('a PostgreSQL URL needs: pip install "psycopg[binary]"') from None
+        raise JournalError('PostgreSQL needs: pip install "psycopg[binary]"') from None
     try:
         return psycopg.connect(url)
     except psycopg.ProgrammingError:  # its message would quote the URL, password and all
-        raise InputError("the PostgreSQL URL is malformed") from None
+        form = "URL" if url.startswith("postgres") else "connection string"
+        raise InputError(f"the PostgreSQL {form} is malformed") from None
     except psycopg.Error as error:
-        cause = str(error).partition("\n")[0]
+        # Badly quoted, a password becomes a part of the host's name, which the message gives.
+        cause = re.sub(r"(?i)password\s*=.*|[^\s'\"]*@", "...", str(error).partition("\n")[0])
         raise JournalError(f"cannot reach the journal: {cause}") from None

@@ -24,7 +24,9 @@ _NAME = re.compile(r":([a-z_]+)")
 # More than the library has.
 _STATEMENTS_REMEMBERED = 256
 # The keywords of libpq that say where a database is, or who asks. No file is named so by design.
-_KEYWORDS = re.compile(r"(^|\s)(host|hostaddr|port|dbname|user|password|passfile|service)\s*=")
+_KEYWORDS = re.compile(
+    r"(^|[\s;])(host|hostaddr|port|dbname|user|(ssl)?password|passfile|service)\s*=", re.IGNORECASE
+)
 
 
 class Condition(NamedTuple):
@@ -126,18 +128,18 @@ def _parsed(statement: str, now: str) -> tuple[str, list[str]]:
     return text, [name for name in _NAME.findall(statement) if name != "now"]
 
 
-def names_a_server(store: str) -> bool:
-    """Whether it is a URL or a string of libpq's keywords. Either may hold a password."""
-    return "://" in store or bool(_KEYWORDS.search(store))
+def is_for_postgres(store: str) -> bool:
+    """Whether it is one of libpq's URLs or strings of keywords. Either may hold a password."""
+    return store.startswith(("postgresql://", "postgres://")) or bool(_KEYWORDS.search(store))
 
 
 def _store_for(given: Any, patience: Patience, create: bool, schema: str | None) -> Store:
     if isinstance(given, (str, os.PathLike)):
         path = checks.identifier(os.fspath(given), "store")
-        if names_a_server(path):
+        if "://" in path or is_for_postgres(path):
             raise InputError(
                 "store is a URL or a connection string; "
-                "pass lambda: psycopg.connect(...) with it, or a SQLite file's path"
+                "pass psycopg.connect(...) of it, or a SQLite file's path"
             )
         if schema is not None:
             raise InputError("schema is for PostgreSQL; in SQLite, give each journal its own file")

@@ -8,8 +8,16 @@ from typing import NamedTuple
 from ..learning.update import Update
 from ..routing.trace import RoutingTrace
 from .database import ALWAYS, Condition, Database
+from .packing import record_column, record_in
 from .records import EVIDENCE, RESTORE, TRACE, Change, Record, read_change, read_counted_trace
-from .rows import PAGE, checked, dump, key_column, load, now_ms, task_column, unless_damaged
+from .rows import (
+    PAGE,
+    checked,
+    key_column,
+    now_ms,
+    task_column,
+    unless_damaged,
+)
 from .store import Rows
 
 # Tasks whose records are read at once: about a page of them.
@@ -43,7 +51,7 @@ class RecordTable:
 
     def add(self, record: Record, only_if: Condition = ALWAYS) -> None:
         insert = "INSERT INTO sprix_records (task, written_ms, body) SELECT ?, ?, ?"
-        row = task_column(record.get("task_id")), now_ms(), dump(record)
+        row = task_column(record.get("task_id")), now_ms(), record_column(record)
         self._database.write(f"{insert} WHERE {only_if.text}", *row, *only_if.values)
 
     def scan(self, task_id: str | None = None, *, since_ms: float | None = None) -> Iterator[Entry]:
@@ -123,5 +131,5 @@ class RecordTable:
 
 def _entries(rows: Rows) -> Iterator[Entry]:
     for row_id, written_ms, body in rows:
-        if (record := unless_damaged(partial(load, body, f"record {row_id}"))) is not None:
+        if (record := unless_damaged(partial(record_in, body, f"record {row_id}"))) is not None:
             yield Entry(row_id, written_ms, record)

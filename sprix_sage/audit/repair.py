@@ -7,8 +7,9 @@ from ..learning.snapshot import Snapshot
 from .database import Database
 from .evidence import blank_learner, read_evidence_row, read_snapshot_row, taught
 from .journal import Journal, Tables, tables_of
+from .packing import record_in
 from .records import TRACE, read_counted_trace
-from .rows import PAGE, DamageError, checked, load, now_ms
+from .rows import PAGE, DamageError, checked, now_ms
 
 
 class Repair(NamedTuple):
@@ -70,7 +71,7 @@ def _damaged_records(tables: Tables) -> Iterator[tuple[int, int | None]]:
 
 
 def _read_record(row_id: int, body: str) -> None:
-    record = load(body, f"record {row_id}")
+    record = record_in(body, f"record {row_id}")
     if record.get("kind") == TRACE:
         checked(read_counted_trace, record, f"record {row_id}")
 

@@ -19,6 +19,7 @@ PAGE = 1_000
 # As much of a task's id as is indexed. PostgreSQL cannot index much more.
 _INDEXED_LENGTH = 500
 
+
 # ASCII, since an id may hold what a database's text cannot, such as a NUL.
 dump = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 

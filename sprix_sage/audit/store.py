@@ -20,6 +20,8 @@ class StaleRunError(JournalError):
 class StoreError(JournalError):
     """The database refused a statement, or could not be reached."""
 
+    may_pass = True  # so `drive` does not give up attempts that are at work over it
+
 
 class JournalWarning(UserWarning):
     """The journal is damaged or has gone back, and the call went on with what it holds."""

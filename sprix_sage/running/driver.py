@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ..model import checks
@@ -26,6 +27,8 @@ _CLEAN_UP_S = 5.0
 _LOOK_EVERY_MS = 500.0
 # After the loop has been held up this long, events that arrived meanwhile get as long to be read.
 _HELD_UP_MS = 50.0
+# Between tries at a journal that is down: soon enough, and no burden on one that is coming back.
+_OUTAGE_S = 0.5
 
 
 async def drive(
@@ -130,7 +133,7 @@ class _Driver:
         while not self._errors:
             if _now_ms() - (run.wake_at_ms or math.inf) > _HELD_UP_MS:
                 await asyncio.sleep(_HELD_UP_MS / 1000.0)
-            await _write_all(next_write)
+            await self._through_an_outage(partial(_write_all, next_write))
             self._news.clear()
             now_ms = _now_ms()
             for attempt_id in self._unheard:
@@ -156,7 +159,7 @@ class _Driver:
     async def _act(self, actions: tuple[Action, ...], decided_ms: float) -> None:
         starts = [action for action in actions if isinstance(action, Start)]
         try:
-            await self._save_changes()
+            await self._save_changes(can_wait=True)
         except BaseException:
             for start in starts:
                 self._run.abandon(start.attempt_id)
@@ -170,11 +173,27 @@ class _Driver:
             self._run.reset_silence(start.attempt_id, _now_ms(), max(_now_ms() - decided_ms, 0.0))
             self._follow(start, self._relay(Source(start, self._execute), is_waiting=False))
 
-    async def _save_changes(self) -> None:
+    async def _through_an_outage(self, write: Callable[[], Awaitable[object]]) -> None:
+        """While the journal is down nothing is decided, but attempts that are at work go on."""
+        last = None
+        while True:
+            try:
+                await write()
+                return
+            except Exception as error:
+                # The very same error again comes from something that has given up.
+                if error is last or not (self._followed and getattr(error, "may_pass", False)):
+                    raise
+                last = error
+            self._caught_up.set()
+            await asyncio.sleep(_OUTAGE_S)
+
+    async def _save_changes(self, can_wait: bool = False) -> None:
         is_unsaved, self._is_unsaved = self._is_unsaved, False
         if is_unsaved and self._save:
             try:
-                await _called(self._save)
+                save = partial(_called, self._save)
+                await (self._through_an_outage(save) if can_wait else save())
             except Exception:
                 self._save = None  # another worker may have the run, so we must not overwrite it
                 raise

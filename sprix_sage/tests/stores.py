@@ -1,6 +1,7 @@
 """A fresh journal in each kind of store, so that one suite can run against both."""
 
 import importlib.util
+import json
 import os
 import random
 import sqlite3
@@ -41,6 +42,13 @@ class Store:
 
     def router(self, journal=None, **options):
         return JournaledRouter(AGENTS, journal or self.journal(), **options)
+
+    def unpack(self):
+        """Spell every record out in its row, as earlier releases did, for a test to edit."""
+        rows = self.sql("SELECT id FROM sprix_records WHERE body IS NOT NULL ORDER BY id")
+        for (row_id,), record in zip(rows, self.journal().records()):
+            body = json.dumps(record, separators=(",", ":")).replace("'", "''")
+            self.sql(f"UPDATE sprix_records SET body = '{body}' WHERE id = {row_id}")
 
     def assert_agree(self, *routers, results):
         """They, and a new worker, have one state once they have caught up."""

@@ -98,6 +98,7 @@ class AnyStore:
         self.assertIn("t at 300 ms: HANDOFF code=honest -> SELF code=boaster\n1 of 2", printed)
 
     def test_replay_fails_on_a_decision_that_does_not_follow_from_its_trace(self):
+        self.unpack()
         self.sql("""UPDATE sprix_records SET body = replace(body, '"cost":0.18', '"cost":0.19')""")
         code, printed, _ = command("replay", self.where, "--json")
         self.assertEqual((code, len(json.loads(printed)["differences"])), (1, 2))

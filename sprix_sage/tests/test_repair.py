@@ -50,8 +50,21 @@ class AnyStore:
 
     def test_the_counts_beside_a_trace_are_part_of_it(self):
         self.router().route(one_step())
+        self.unpack()
         self.sql("UPDATE sprix_records SET body = replace(body, 'unexamined', 'unexamimed')")
         self.assertEqual(repair(self.journal()).records, 1)
+
+    def test_any_change_to_a_packed_trace_is_found(self):
+        router = self.router()
+        for _ in range(4):
+            router.route(one_step())
+        ((body,),) = self.sql("SELECT body FROM sprix_records WHERE id = 1")
+        head, packed = body[:-2].split('"packed":')
+        flipped = packed[:900] + "AB"[packed[900] == "A"] + packed[901:] + '"'
+        for row_id, damage in enumerate((flipped, packed[:-8] + '"', "7"), 1):
+            spoiled = f'{head}"packed":{damage}}}'
+            self.sql(f"UPDATE sprix_records SET body = '{spoiled}' WHERE id = {row_id}")
+        self.assertEqual((repair(self.journal()).records, len(self.journal().records())), (3, 1))
 
     def test_a_damaged_snapshot_is_rebuilt_with_the_first_priors_and_then_replaced(self):
         router = self.taught(4, success_model=OnlineSuccessModel(bias=-1))

@@ -1,16 +1,49 @@
+import json
+import random
 import time
 import unittest
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
-from sprix_sage import InputError, JournalError, JournalWarning, StaleRunError
+from sprix_sage import (
+    Completed,
+    InputError,
+    JournalError,
+    JournalWarning,
+    Requirement,
+    SAGERouter,
+    StaleRunError,
+    Task,
+    TaskRun,
+)
+from sprix_sage.audit.database import Database
 from sprix_sage.audit.repair import repair
 
-from .stores import OnPostgres, OnSQLite
+from .stores import AGENTS, OnPostgres, OnSQLite
+from .tiers import sized
 
 
 def saved(task_id, revision, status="running", **rest):
     """As much of a run's `to_dict()` as the journal reads."""
     return {"task": {"task_id": task_id}, "revision": revision, "status": status, **rest}
+
+
+def scramble(rng, data):
+    """Change something, somewhere in this JSON data."""
+    names = list(data) if isinstance(data, dict) else range(len(data))
+    name, move = rng.choice(names or [None]), rng.random()
+    new = rng.choice([0, 1, 1.0, True, None, "1", [], [1], {}, {"b": 1, "a": [True]}])
+    if name is not None and isinstance(data[name], (dict, list)) and move < 0.7:
+        scramble(rng, data[name])
+    elif name is None or rng.random() < 0.5:
+        data.update({rng.choice("abcdef"): new}) if isinstance(data, dict) else data.append(new)
+    elif rng.random() < 0.3:
+        moved = data.pop(name)
+        if isinstance(data, dict) and rng.random() < 0.5:
+            data[name] = moved
+    else:
+        data[name] = new
 
 
 class AnyStore:
@@ -66,6 +99,75 @@ class AnyStore:
             self.assertEqual(journal.unfinished_runs(), [saved("good", 2)])
         self.assertRaisesRegex(JournalError, "repair", journal.saved_run, "bad")
         self.assertEqual((repair(journal).records, journal.saved_run("bad")), (1, None))
+
+    def test_a_task_id_serves_again_once_its_run_is_finished(self):
+        one, other = self.journal(), self.journal()
+        one.save_run(saved("t", 9, "blocked", run_id="first"))
+        second = saved("t", 1, run_id="second")
+        self.assertRaisesRegex(StaleRunError, "'t' is unfinished", other.save_run, second)
+        one.take_run("t")
+        one.save_run(saved("t", 10, "canceled", run_id="first"))
+        other.save_run(second)
+        self.assertEqual(one.unfinished_runs(), [second])
+        other.save_run(done := saved("t", 2, "done", run_id="second"))
+        late = saved("t", 11, run_id="first")
+        self.assertRaisesRegex(StaleRunError, "saved under the task id", one.save_run, late)
+        self.assertEqual(one.saved_run("t"), done)
+
+    def test_a_worker_that_found_no_run_does_not_replace_one_that_ran_meanwhile(self):
+        slow, quick = self.journal(), self.journal()
+        self.assertEqual((slow.take_run("t"), quick.take_run("t")), (None, None))
+        quick.save_run(saved("t", 5, "done", run_id="quick"))
+        self.assertRaises(StaleRunError, slow.save_run, saved("t", 1, run_id="slow"))
+
+    def test_each_save_of_a_long_run_is_read_back_exactly_whatever_changed(self):
+        rng, writers, reader = random.Random(0), [self.journal(), self.journal()], self.journal()
+        data, most_changes = {"bulk": "x" * 17_000, "items": []}, 0
+        for revision in range(sized(120, 1_500)):
+            scramble(rng, data)  # in place, as a caller may
+            save = saved("t", revision, data=data, padding="y" * 17_000)
+            writers[rng.random() < 0.05].save_run(save)
+            self.assertEqual(json.dumps(reader.saved_run("t")), json.dumps(save))
+            most_changes = max(most_changes, self.sql("SELECT changes FROM sprix_runs")[0][0])
+        self.assertGreater(most_changes, 10)
+        writers[0].save_run(save | {"revision": revision + 1, "status": "done"})
+        self.assertEqual(self.sql("SELECT * FROM sprix_run_changes"), [])
+
+    def test_a_step_of_a_long_run_writes_no_more_than_one_of_a_short_run(self):
+        journal, together, written = self.journal(), Database.together, Counter()
+
+        def counting(database, statements, alone=False):
+            written[count] += max(len(values.get("body", "")) for _, values in statements)
+            return together(database, statements, alone)
+
+        for count in (40, 200):
+            steps = [
+                Requirement(f"s{n}", skill="code", depends_on=[f"s{n - 1}"][:n])
+                for n in range(count)
+            ]
+            run = TaskRun(SAGERouter(AGENTS[:1]), Task(f"t{count}", steps))
+            with mock.patch.object(Database, "together", counting):
+                for now_ms in range(count):
+                    (start,) = run.advance(now_ms)
+                    journal.save_run(run)
+                    if now_ms % 19 == 0:
+                        stored = journal.saved_run(run.task.task_id)
+                        self.assertEqual(json.dumps(stored), json.dumps(run.to_dict()))
+                    run.report(Completed(start.attempt_id, 1, output="words"), now_ms)
+        self.assertLess(written[200] / 200, 1.5 * written[40] / 40)
+
+    def test_a_damaged_or_missing_change_spoils_its_own_run_alone(self):
+        journal = self.journal()
+        for damage in (
+            "UPDATE sprix_run_changes SET body = '{' WHERE number = 1",
+            """UPDATE sprix_run_changes SET body = '{"changes":[[["no",1],2]]}'""",
+            "DELETE FROM sprix_run_changes WHERE number = 1",
+        ):
+            for revision in range(3):
+                journal.save_run(saved("t", revision, bulk="x" * 17_000))
+            self.sql(damage)
+            self.assertRaisesRegex(JournalError, "repair", journal.saved_run, "t")
+            self.assertEqual((repair(journal).records, journal.saved_run("t")), (1, None))
 
     def test_what_is_no_saved_run_is_refused(self):
         journal = self.journal()

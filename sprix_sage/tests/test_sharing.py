@@ -15,7 +15,6 @@ from sprix_sage import (
     Failed,
     InputError,
     Journal,
-    JournaledRouter,
     JournalError,
     Progress,
     Requirement,
@@ -30,29 +29,10 @@ from sprix_sage.audit.database import Database
 from sprix_sage.audit.store import StoreError
 
 from .stores import OnPostgres, OnSQLite
+from .workers import ONE_SEAT, OPEN, SPARE, Workers, figures, finish, router_on, task
 
 DAY = 86_400_000
 NEW_YEAR = 20_089 * DAY  # of 2025
-OPEN = Agent("a", {"x": 0.9}, 1, 1000)
-ONE_SEAT = replace(OPEN, max_concurrent=1)
-SPARE = Agent("spare", {"x": 0.9}, 1.5, 1000)
-
-
-def router_on(journal, *agents):
-    return JournaledRouter(agents, journal, weights=RouterWeights.in_money())
-
-
-def task(task_id="t", **options):
-    return Task(task_id, [Requirement("x")], value=10, **options)
-
-
-def finish(run, now_ms=0, **figures):
-    run.report(Completed(run.open_attempts[0].attempt_id, 1, **figures), now_ms)
-    run.advance(now_ms)
-
-
-def figures(pool):
-    return tuple(round(each, 9) for each in (pool.spent, pool.estimated, pool.reserved))
 
 
 class Periods:
@@ -116,22 +96,10 @@ class InOneProcess(Periods, unittest.TestCase):
         self.assertEqual(len(run.advance(NEW_YEAR + DAY)), 1)
 
 
-class AnyStore(Periods):
+class AnyStore(Periods, Workers):
     def pool(self, limit, period):
         self.pools = getattr(self, "pools", 0) + 1
         return self.journal().pool(f"pool {self.pools}", limit, period=period)
-
-    def worker(self, *agents, limit=None, **options):
-        """A function that makes runs on a new worker."""
-        journal = self.journal(**options)
-        router = router_on(journal, *agents)
-        pool = None if limit is None else journal.pool("acme", limit)
-
-        def run(task_id="t"):
-            return TaskRun(router, task(task_id), pool=pool)
-
-        run.journal, run.router, run.pool = journal, router, pool
-        return run
 
     # Seats
 

@@ -1,19 +1,23 @@
 """What each database needs beyond its tables: access, copies, schemas, settings and encodings."""
 
 import os
+import sqlite3
 import subprocess
 import sys
 import time
 import unittest
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 
-from sprix_sage import Journal, JournalError
+from sprix_sage import InputError, Journal, JournalError
 from sprix_sage.audit.repair import repair
 
 from .cases import one_step
 from .stores import DSN, OnPostgres, OnSQLite, connect, result, results_in
+from .test_command_line import command
 
 # Root may write anything, so the reader first becomes the user that most systems call nobody.
 READER = """
@@ -74,6 +78,37 @@ class InSQLite(OnSQLite, unittest.TestCase):
         self.journal()
         self.assertEqual(self.sql("PRAGMA journal_mode"), [("wal",)])
 
+    def test_the_log_is_cut_back_after_a_long_reader(self):
+        journal, log = self.journal(), Path(f"{self.where}-wal")
+        with closing(sqlite3.connect(self.where, isolation_level=None)) as reader:
+            reader.execute("BEGIN")
+            reader.execute("SELECT * FROM sprix_records").fetchall()
+            for _ in range(12):
+                journal.append({"text": "x" * 1_000_000})
+            self.assertGreater(log.stat().st_size, 12_000_000)
+        for _ in range(2):
+            journal.append({})
+        self.assertLess(log.stat().st_size, 5_000_000)
+
+    def test_a_connection_string_is_no_file_and_its_password_is_not_shown(self):
+        for store in (
+            "host=db password=s3cret",
+            "sslmode=require  password = 's3cret x' dbname=sage",
+            "Server=db;Password=s3cret",
+            "postgresql+psycopg://me:s3cret@db/sage",
+        ):
+            with self.assertRaises(InputError) as raised:
+                Journal(store)
+            self.assertNotIn("s3cret", str(raised.exception))
+        Journal(f"{self.where} day=1").close()
+
+    def test_options_that_cannot_hold_are_refused(self):
+        self.assertRaisesRegex(InputError, "schema.*PostgreSQL", self.journal, schema="sage")
+        for lease_ms in (0, 99, None, float("inf")):
+            self.assertRaisesRegex(InputError, "lease_ms", self.journal, lease_ms=lease_ms)
+        self.assertRaisesRegex(InputError, "returns.*psycopg", Journal, lambda: self.where)
+        self.assertFalse(os.path.exists(self.where))
+
     def test_a_foreign_file_keeps_its_own_mode(self):
         self.sql("CREATE TABLE mine (n INTEGER)")
         self.assertRaises(JournalError, self.journal)
@@ -99,6 +134,46 @@ class InPostgres(OnPostgres, unittest.TestCase):
         self.assertEqual((results_in(router), self.contents()), (2, before))
         connection.execute("SET search_path = nowhere")
         self.assertRaisesRegex(JournalError, "search_path", Journal, connection)
+
+    def test_a_named_schema_is_used_whatever_the_search_path(self):
+        name, connection = f"Sta\"'g\\ng, {self.name()}", self.store()
+        self.assertRaisesRegex(JournalError, "CREATE SCHEMA", Journal, connection, schema=name)
+        quoted = '"' + name.replace('"', '""') + '"'
+        self.sql(f"CREATE SCHEMA {quoted}")
+        self.addCleanup(self.sql, f"DROP SCHEMA {quoted} CASCADE")
+        journal = Journal(connection, schema=name)
+        journal.reconnect(self.store())
+        journal.append({})
+        self.assertEqual(self.contents(), {})
+        self.assertEqual(self.sql(f"SELECT body FROM {quoted}.sprix_records"), [("{}",)])
+
+    def test_given_a_function_it_connects_again_and_closes_what_it_made(self):
+        made, is_up = [], True
+
+        def store():
+            if not is_up:
+                raise OSError("password=s3cret")
+            made.append(connect(self.where))
+            return made[-1]
+
+        with Journal(store) as journal:
+            self.sql(f"SELECT pg_terminate_backend({made[0].info.backend_pid}, 5000)")
+            is_up = False
+            self.assertRaises(JournalError, journal.append, {"n": 0})
+            with self.assertLogs("sprix_sage"), self.assertRaisesRegex(JournalError, ": OSError$"):
+                journal.append({"n": 0})
+            is_up = True
+            journal.append({"n": 1})
+            self.assertEqual(journal.records(), [{"n": 1}])
+        self.assertEqual([connection.closed for connection in made], [True, True])
+
+    def test_the_command_line_takes_a_connection_string(self):
+        self.router().route(one_step())
+        keywords = import_module("psycopg.conninfo").make_conninfo(self.where, application_name="x")
+        self.assertEqual((command("replay", keywords)[0], "://" in keywords), (0, False))
+        for badly_quoted in ("host=127.0.0.1 port=1;password=s3cret", "port=x password=a s3cret"):
+            code, _, complaint = command("report", badly_quoted)
+            self.assertEqual((code, "s3cret" in complaint), (2, False))
 
     def test_a_write_is_durable_and_sees_others_whatever_the_sessions_settings(self):
         journal, connection = self.journal(), self.connection

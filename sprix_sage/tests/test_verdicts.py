@@ -1,0 +1,107 @@
+"""A verdict by task id, from a worker that never saw the run, is the run's own verdict."""
+
+import itertools
+import json
+import time
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+from sprix_sage import Completed, InputError, Journal, JournalError, Requirement, Task, TaskRun
+from sprix_sage.audit.entries import RecordTable
+from sprix_sage.audit.store import StoreError
+
+from .stores import OnPostgres, OnSQLite
+from .workers import OPEN, SPARE, Workers, finish, router_on
+
+STEPS = [Requirement("one", 3, skill="x"), Requirement("two", skill="x", depends_on=["one"])]
+
+
+def played(journal, scores, **options):
+    run = TaskRun(router_on(journal, OPEN, SPARE), Task("t", STEPS, value=20), **options)
+    for now_ms, score in enumerate(scores):
+        (start,) = run.advance(1000 * now_ms)
+        run.report(Completed(start.attempt_id, score, cost=1), 1000 * now_ms + 900)
+    return run
+
+
+class AsTheRunWould(unittest.TestCase):
+    def written(self, scores, by_run):
+        """What a journal holds after a verdict on each step, in no particular order."""
+        with Journal(":memory:") as journal:
+            run, web = played(journal, scores, log=journal.append), router_on(journal, OPEN, SPARE)
+            for step, score, is_by_run in zip(("one", "two"), (0.25, 1), by_run):
+                calls = [run.record_verdict, lambda *verdict: web.record_verdict("t", *verdict)]
+                first, second = calls if is_by_run else reversed(calls)
+                answers = [first(step, score), second(step, 0.5), first(step, 0.5)]
+                self.assertEqual(answers, [True, False, False])
+            web.sync()
+            records = [record | {"run_id": None, "at_ms": None} for record in journal.records()]
+            return sorted(json.dumps(r, sort_keys=True) for r in records), web.export_state()
+
+    def test_either_teaches_and_logs_the_same_and_only_the_first_counts(self):
+        self.maxDiff = None
+        for scores in ([0.9, 0.5], [None, None], [None, 1], [0, 1, 1]):
+            expected = self.written(scores, (True, True))
+            for by_run in itertools.product((False, True), repeat=2):
+                with self.subTest(scores=scores, by_run=by_run):
+                    self.assertEqual(self.written(scores, by_run), expected)
+
+
+class AnyStore(Workers):
+    def test_it_overrides_the_judge_once_among_all_workers(self):
+        worker = self.worker(OPEN)
+        run = worker()
+        run.advance(0), finish(run)
+        passed, routers = worker.router.trust("a").mean, [self.worker(OPEN).router for _ in "1234"]
+        with ThreadPoolExecutor(4) as pool:
+            answers = list(pool.map(lambda router: router.record_verdict("t", "x", False), routers))
+        worker.router.sync()
+        self.assertEqual(sorted(answers), [False, False, False, True])
+        self.assertLess(worker.router.trust("a").mean, passed - 0.05)
+        self.assertEqual(routers[answers.index(True)].export_state(), worker.router.export_state())
+
+    def test_it_is_for_the_latest_run_that_completed_the_step(self):
+        journal = self.journal()
+        runs = [played(journal, scores) for scores in ([1, 1], [1, 1], [0])]
+        self.assertTrue(router_on(self.journal()).record_verdict("t", "one", 0))
+        self.assertEqual([run.record_verdict("one", 0) for run in runs[:2]], [True, False])
+
+    def test_a_step_that_takes_no_verdict_is_refused(self):
+        journal = self.journal()
+        played(journal, [1, 0])
+        router = router_on(journal)
+        for arguments, cause in (
+            (("t", "two", 1), "no completed step 'two'.*only of 'one'"),
+            (("other", "one", 1), "has not run"),
+            (("t", "one", 2), "score"),
+            ((None, "one", 1), "task_id"),
+        ):
+            self.assertRaisesRegex(InputError, cause, router.record_verdict, *arguments)
+
+    def test_a_call_that_raises_has_stored_none_of_it(self):
+        journal = self.journal()
+        played(journal, [1, 1], log=journal.append)
+        router, before = router_on(journal), journal.records()
+        with mock.patch.object(RecordTable, "add", side_effect=StoreError("full")):
+            self.assertRaises(JournalError, router.record_verdict, "t", "one", 0)
+        self.assertEqual(journal.records(), before)
+        self.assertTrue(router.record_verdict("t", "one", 0))
+
+    def test_a_verdict_that_was_pruned_still_stands(self):
+        journal = self.journal()
+        run, router = played(journal, [1, 1]), router_on(journal, OPEN)
+        router.record_verdict("t", "one", 0)
+        with mock.patch("sprix_sage.audit.journaled._RESULTS_PER_SNAPSHOT", 1):
+            router.observe([]), router.observe([])
+        journal.prune(time.time() * 2000)
+        self.assertFalse(run.record_verdict("one", 1))
+        self.assertRaisesRegex(InputError, "pruned", router.record_verdict, "t", "two", 1)
+
+
+class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
+    pass
+
+
+class InPostgres(AnyStore, OnPostgres, unittest.TestCase):
+    pass

@@ -64,14 +64,14 @@ class RecordTable:
                 if task_id in (None, entry.record.get("task_id")):
                     yield entry
 
-    def by_task(self, since_ms: float = 0) -> Iterator[list[Entry]]:
+    def by_task(self, since_ms: float, is_gist_enough: bool) -> Iterator[list[Entry]]:
         """All the records of each task that has one since then, and perhaps of a few others."""
         read, last = self._database.read, ""
         first = "SELECT id FROM sprix_records WHERE written_ms >= ? ORDER BY id LIMIT 1"
         for (first_id,) in read(first, since_ms):
             while tasks := [task for (task,) in read(_NEXT_TASKS, last, first_id)]:
                 found = defaultdict(list)
-                for entry in self._of_tasks(tasks, "body IS NOT NULL"):
+                for entry in self._of_tasks(tasks, "body IS NOT NULL", is_gist_enough):
                     found[str(entry.record.get("task_id"))].append(entry)
                 yield from found.values()
                 last = tasks[-1]
@@ -96,10 +96,12 @@ class RecordTable:
             found[named[key]] = change if isinstance(change, Update) else None
         return found
 
-    def _of_tasks(self, tasks: Sequence[str | None], condition: str) -> Iterator[Entry]:
+    def _of_tasks(
+        self, tasks: Sequence[str | None], condition: str, is_gist_enough: bool = False
+    ) -> Iterator[Entry]:
         among = f"task IS NOT NULL AND task IN ({', '.join('?' * len(tasks))}) AND {condition}"
         select = f"SELECT id, written_ms, body FROM sprix_records WHERE {among} ORDER BY task, id"
-        return _entries(self._database.read(select, *tasks))
+        return _entries(self._database.read(select, *tasks), is_gist_enough)
 
     def latest_tasks(self) -> list[str]:
         """The ids in the last page of records, newest first, as they are indexed."""
@@ -129,7 +131,8 @@ class RecordTable:
             last = page[-1][0]
 
 
-def _entries(rows: Rows) -> Iterator[Entry]:
+def _entries(rows: Rows, is_gist_enough: bool = False) -> Iterator[Entry]:
     for row_id, written_ms, body in rows:
-        if (record := unless_damaged(partial(record_in, body, f"record {row_id}"))) is not None:
+        record = unless_damaged(partial(record_in, body, f"record {row_id}", is_gist_enough))
+        if record is not None:
             yield Entry(row_id, written_ms, record)

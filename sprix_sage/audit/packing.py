@@ -1,10 +1,12 @@
 """How a record is written in its row. Decisions are most of a journal, so they are packed.
 
-A packed row is still JSON: its kind and its task for queries, and the whole record, deflated.
+A packed row is still JSON: its kind and its task for queries, a gist for reports, and the whole
+record, deflated.
 """
 
 import base64
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 from .records import TRACE, Record
@@ -12,7 +14,9 @@ from .rows import DamageError, dump, load
 
 # Other records are too short to gain much, and users' own queries read them.
 _PACKED_KINDS = (TRACE, "decision")
-_PACKED, _IN_THE_OPEN = "packed", ("kind", "task_id")
+_PACKED, _GIST, _IN_THE_OPEN = "packed", "gist", ("kind", "task_id")
+# What a report counts of a trace's chosen plan. With it, the report need unpack nothing.
+_OF_THE_PLAN = ("mode", "switch_recommended", "feasible")
 
 # Words that a row need not spell out, which saves a fifth. No stored row can be read without this
 # very text, so never edit it, even when these fields are gone.
@@ -46,14 +50,29 @@ def record_column(record: Record) -> str:
         return body
     deflater = zlib.compressobj(zdict=_DICTIONARY)
     packed = base64.b64encode(deflater.compress(body.encode()) + deflater.flush()).decode()
-    return dump({name: record[name] for name in _IN_THE_OPEN if name in record} | {_PACKED: packed})
+    return dump(_only(record, _IN_THE_OPEN) | {_GIST: _gist_of(record), _PACKED: packed})
 
 
-def record_in(body: Any, what: str) -> Record:
+def _gist_of(record: Record) -> Record:
+    """A few of its fields, each where the whole record has it."""
+    if record["kind"] != TRACE:
+        return _only(record, ("run_id", "at_ms", "labels"))
+    selected, task = record["trace"]["selected"], record["trace"]["task"]
+    return {"trace": {"selected": _only(selected, _OF_THE_PLAN), "task": _only(task, ["labels"])}}
+
+
+def _only(record: Record, names: Iterable[str]) -> Record:
+    return {name: record[name] for name in names if name in record}
+
+
+def record_in(body: Any, what: str, is_gist_enough: bool = False) -> Record:
     """Journals before version 3 packed nothing."""
     record = load(body, what)
-    if record.get("kind") not in _PACKED_KINDS or record.keys() - {*_IN_THE_OPEN} != {_PACKED}:
+    is_packed = record.keys() - {*_IN_THE_OPEN, _GIST} == {_PACKED}
+    if record.get("kind") not in _PACKED_KINDS or not is_packed:
         return record
+    if is_gist_enough and isinstance(gist := record.get(_GIST), dict):
+        return gist | _only(record, _IN_THE_OPEN)
     inflater = zlib.decompressobj(zdict=_DICTIONARY)
     try:
         whole = inflater.decompress(base64.b64decode(record[_PACKED])).decode("ascii")

@@ -71,7 +71,7 @@ def report(
     tables, start_ms = tables_of(journal), since_ms or 0
     books, decisions = _Books(label, start_ms), Counter[str]()
     accounts, history = [], StepSample(MOST_STEPS)
-    tasks = tables.records.by_task(start_ms)
+    tasks = tables.records.by_task(start_ms, is_gist_enough=True)
     for entries in meter.watch("Tasks read", tasks) if meter else tasks:
         for account in accounts_in(entries, decisions, start_ms):
             if account.last_ms >= start_ms:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 from ...learning.update import Example, Lesson, Update
 from ..log import RUN_ENDS, is_whole_entry, number_in
@@ -14,6 +15,15 @@ from .attempts import Attempt
 from .steps import Step
 
 _KEPT_OF_END = ("kind", "score", "spent", "billed", "elapsed_ms")
+
+
+class Terms(NamedTuple):
+    """What a task was first routed under."""
+
+    value: float | None  # if that is in money
+    tries: int  # at a step, where a verdict comes in time for another
+    allowed: frozenset[str]  # agents
+    barred: frozenset[tuple[str, str]]  # each one of those, and a step
 
 
 @dataclass
@@ -26,10 +36,7 @@ class Account:
     first_ms: int  # when its records were written
     last_ms: int
     labels: Mapping[str, str] = field(default_factory=dict)
-    # By its traces, if it has any.
-    value: float | None = None  # if that is in money
-    allowed: frozenset[str] | None = None  # the agents that were not excluded
-    barred: frozenset[tuple[str, str]] = frozenset()  # each one of them, and a step
+    terms: Terms | None = None
     steps: dict[object, Step] = field(default_factory=dict)
     examples: list[tuple[int, Example]] = field(default_factory=list)  # each with its time
     _named: dict[str, Attempt] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from ...model.state import Mode
 from ..entries import Entry
 from ..log import is_logged_by_run
 from ..records import TRACE
-from .accounts import Account
+from .accounts import Account, Terms
 
 
 class _Glance(NamedTuple):
@@ -19,9 +19,7 @@ class _Glance(NamedTuple):
     switches: bool
     is_feasible: bool
     labels: Mapping[str, str]
-    value: float | None  # of the task, if that is in money
-    allowed: frozenset[str]
-    barred: frozenset[tuple[str, str]]  # each an agent and a step
+    terms: Terms | None  # None if only its gist was read
 
     @classmethod
     def at(cls, trace: Mapping[str, Any]) -> "_Glance":
@@ -31,10 +29,18 @@ class _Glance(NamedTuple):
             bool(selected["switch_recommended"]),
             bool(selected["feasible"]),
             {name: str(value) for name, value in task.get("labels", {}).items()},
-            float(task["value"]) if trace["settings"]["weights"]["monetary"] else None,
-            frozenset((*trace["eligible_agents"], *trace["prefiltered_agents"])),
-            frozenset((a, step) for a, steps in trace["barred_steps"].items() for step in steps),
+            _terms_in(trace) if "state" in trace else None,
         )
+
+
+def _terms_in(trace: Mapping[str, Any]) -> Terms:
+    barred = trace["barred_steps"]
+    return Terms(
+        float(trace["task"]["value"]) if trace["settings"]["weights"]["monetary"] else None,
+        1 + int(trace["state"].get("retries_left", 0)),
+        frozenset((*trace["eligible_agents"], *trace["prefiltered_agents"])),
+        frozenset((agent_id, step) for agent_id in barred for step in barred[agent_id]),
+    )
 
 
 def _glance(entry: Entry) -> _Glance | None:
@@ -59,9 +65,8 @@ def accounts_in(
             by_run[run] = Account(first_ms, first_ms)
         account = by_run[run]
         for _, glance in traces:
-            account.labels, account.value = glance.labels or account.labels, glance.value
-            if account.allowed is None:  # later ones also bar those who have failed
-                account.allowed, account.barred = glance.allowed, glance.barred
+            account.labels = glance.labels or account.labels
+            account.terms = account.terms or glance.terms  # later ones bar those who have failed
         traces.clear()
         account.last_ms = max(account.last_ms, written_ms)
         return account

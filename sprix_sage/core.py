@@ -17,7 +17,7 @@ from .learning.update import Update
 from .model import checks
 from .model.agent import Agent
 from .model.decision import RouteDecision, StepEstimate
-from .model.errors import NoRouteError
+from .model.errors import InputError, NoRouteError
 from .model.settings import Settings
 from .model.value import unchecked
 from .routing.census import take_census, worth_examining
@@ -99,10 +99,6 @@ class Core:
     def route(self, checkpoint: Checkpoint) -> RouteDecision:
         if self.recorder:
             return self.trace(checkpoint, examine_all=False).selected
-        return self.best(checkpoint)
-
-    def best(self, checkpoint: Checkpoint) -> RouteDecision:
-        """The decision, with no record made of it."""
         table = self._table(checkpoint)
         return self._within_policy(choose(table).selected, table)
 
@@ -112,7 +108,11 @@ class Core:
             assignees = check_plan(assignments, checkpoint, agents)
             named = {*assignees, *(checkpoint.holders & agents.keys())}
             table = self._table(checkpoint, named)
-        plan = table.plan(table.cells_of(assignees))
+        plan = table.plan_for(assignees)
+        if plan is None:
+            raise InputError(
+                "assignments moves a pinned step, or costs more than the state's funds"
+            )
         staying_put = table.staying_put()
         return describe(plan, table, itemise(staying_put, table) if staying_put else None, {})
 
@@ -208,9 +208,6 @@ class Core:
 
     def teach(self, change: Update | Snapshot, key: str | None) -> bool:
         """All evidence comes through here, so that a recorder has it before it is learned."""
-        if isinstance(change, Update):
-            with self.lock:
-                change = self.learner.without_stragglers(change, self.roster.agents)
         if self.recorder:
             return self.recorder.commit(change, key)
         self.learn(change)

@@ -106,7 +106,12 @@ class Billing(Value):
     amounts: Bills = NO_BILLS
     rate: Rate | None = None
 
-    def add(self, bill: Bill, size: float | None) -> "Billing":
+    def after(self, bill: Bill | None, size: float | None, former: Bill | None = None) -> "Billing":
+        """With one more bill, if there is one, in place of any `former` one for the same try."""
+        billing = self._without(former) if former else self
+        return billing._with(bill, size) if bill else billing
+
+    def _with(self, bill: Bill, size: float | None) -> "Billing":
         ratios, amounts, rate = self.ratios, self.amounts, self.rate
         if bill.ratio is not None:
             ratios = self.ratios_under(bill.rate, size)
@@ -119,7 +124,7 @@ class Billing(Value):
             amounts = amounts.add(bill.amount, bill.weight, 0.0)
         return unchecked(Billing, ratios=ratios, amounts=amounts, rate=rate)
 
-    def without(self, bill: Bill) -> "Billing":
+    def _without(self, bill: Bill) -> "Billing":
         ratios = self.ratios.without(bill.ratio, bill.weight)
         return amended(self, ratios=ratios, amounts=self.amounts.without(bill.amount, bill.weight))
 

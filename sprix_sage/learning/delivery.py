@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from ..model.fields import Amount, Count
-from ..model.value import Value
+from ..model.value import Value, builder
+from .beliefs import is_probe_due
 
 # About one attempt in a hundred meets the start of an outage.
 _OUTAGES = 0.01
@@ -14,9 +15,6 @@ _BAD_LUCK = 0.1
 _STEADY = 4.0
 # The share that is lost follows about this many attempts.
 _MEMORY = 200.0
-# An outage is probed each time that it has lasted this share longer, counted in results by others,
-# and at least this often. So a dead agent costs few tasks, and one that is back is soon found.
-_PROBE_AFTER, _LONGEST_PROBE = 0.5, 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +33,7 @@ class Delivery(Value):
             return Delivery(self.delivered, self.lost, self.streak + 1, first, now)
         lost = self.lost + self.streak * (1.0 - self._outage)
         kept = min(_MEMORY / (self.delivered + 1.0 + lost), 1.0)
-        return Delivery((self.delivered + 1.0) * kept, lost * kept)
+        return builder(Delivery)((self.delivered + 1.0) * kept, lost * kept, 0, 0, 0)
 
     @property
     def chance(self) -> float:
@@ -48,8 +46,7 @@ class Delivery(Value):
 
     def hope(self, now: int, boldness: float) -> float:
         """What its chance may well be, given `boldness` standard errors and any probe due."""
-        lasted = max(self.last_loss - self.first_loss, self.streak)
-        if self.streak and now - self.last_loss < min(_PROBE_AFTER * lasted, _LONGEST_PROBE):
+        if self.streak and not is_probe_due(self.first_loss, self.last_loss, now, self.streak):
             return self.chance
         doubt = math.sqrt(self.lost) / (self.delivered + self.lost + _STEADY)
         return min(1.0 - self._share_lost + boldness * doubt, 1.0)

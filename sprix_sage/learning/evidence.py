@@ -1,14 +1,18 @@
-"""One agent's record in the form that learning writes to, with the views that routing reads."""
+"""One agent's records in the form that learning writes to, with the views that routing reads."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from .beliefs import NO_SLOPE, Results, Slope, Tally
+from .beliefs import NO_SLOPE, Slope, Tally
 from .bills import Billing
-from .records import AgentRecord, SkillRecord
+from .fleet import Reading
+from .records import AgentRecord, SkillRecord, Version, log_price
 
 T = TypeVar("T")
+
+# Beside the latest: a rolling deploy, its rollback and a canary or two.
+_VERSIONS_KEPT = 4
 
 
 @dataclass(slots=True)
@@ -17,33 +21,50 @@ class Evidence:
     fidelity: Slope = NO_SLOPE
     partners: dict[str, Tally] = field(default_factory=dict)
     version: str | None = None
-    weight: float = 0.0  # of all its scores
-    # By skill, for the skills that have any.
-    results: dict[str, Results] = field(default_factory=dict)
+    other_versions: dict[str, Mapping[str, SkillRecord]] = field(default_factory=dict)
+    # What follows from `skills`, as of the last `refresh`. Each has only the skills that have any.
+    count: float = 0.0  # of all its scores
+    readings: dict[str, Reading] = field(default_factory=dict)
     costs: dict[str, Billing] = field(default_factory=dict)
     latencies: dict[str, Billing] = field(default_factory=dict)
+    read_from: Mapping[str, SkillRecord] = field(default_factory=dict)
+    prices: Any = None  # the predictor's, for as long as the records stay as they are
 
     @classmethod
     def of(cls, record: AgentRecord) -> "Evidence":
-        return cls(dict(record.skills), record.fidelity, dict(record.partners), record.version)
+        others = {each.version: each.skills for each in record.other_versions}
+        kept = record.fidelity, dict(record.partners), record.version, others
+        return cls(dict(record.skills), *kept)
 
     def record(self) -> AgentRecord:
-        return AgentRecord(
-            by_name(self.skills), self.fidelity, by_name(self.partners), self.version
-        )
+        others = [Version(name, by_name(skills)) for name, skills in self.other_versions.items()]
+        kept = self.fidelity, by_name(self.partners), self.version, tuple(others)
+        return AgentRecord(by_name(self.skills), *kept)
 
     def refresh(self) -> "Evidence":
         """Sorted, so that sums over skills never depend on the order of events."""
-        self.skills = by_name(self.skills)
-        self.results = {s: r.results for s, r in self.skills.items() if r.results.tally.weight}
-        self.weight = sum(results.tally.weight for results in self.results.values())
-        self.costs = {s: r.cost for s, r in self.skills.items() if r.cost.weight}
-        self.latencies = {s: r.latency for s, r in self.skills.items() if r.latency.weight}
+        skills, readings, self.count = by_name(self.skills), {}, 0.0
+        for skill, record in skills.items():
+            self.count += record.scores.seen
+            if self.read_from.get(skill) is record and skill in self.readings:
+                readings[skill] = self.readings[skill]
+            elif (tally := record.scores.current).weight:
+                readings[skill] = Reading.of(tally, record.claim, log_price(record.cost.rate))
+        self.skills, self.read_from, self.readings, self.prices = skills, {**skills}, readings, None
+        self.costs = {s: r.cost for s, r in skills.items() if r.cost.weight}
+        self.latencies = {s: r.latency for s, r in skills.items() if r.latency.weight}
         return self
 
-    def as_prior(self, version: str | None, weight: float) -> "Evidence":
-        skills = {skill: record.as_prior(weight) for skill, record in self.skills.items()}
-        return Evidence(skills, self.fidelity, self.partners, version).refresh()
+    def of_version(self, version: str | None) -> "Evidence":
+        """The same agent with that version's records in front. A first version is no change."""
+        if version is None or self.version is None or self.version == version:
+            return self
+        others = {**self.other_versions, self.version: self.skills}
+        skills = others.pop(version, None)
+        if skills is None:
+            skills = {skill: record.as_prior() for skill, record in self.skills.items()}
+        kept = dict([*others.items()][-_VERSIONS_KEPT:])
+        return Evidence(dict(skills), self.fidelity, self.partners, version, kept).refresh()
 
 
 def by_name(items: Mapping[str, T]) -> dict[str, T]:

@@ -1,59 +1,42 @@
 """What earlier tries at a step say about the next one.
 
 A step has a hidden ease, a standard normal that all agents share, and an agent succeeds when ease
-plus its own luck passes a threshold: a probit model. Hard steps also cost more. How strongly each
-of these holds is learned from the fleet, so failures that are mere luck come to say nothing.
+plus its own luck passes a threshold: a probit model. Hard steps also cost more.
 """
 
 import math
-from dataclasses import dataclass
-from statistics import NormalDist
 from typing import NamedTuple
 
 from ..model.fields import Fraction
-from ..model.value import Value, amended
+from ..model.value import quickly
 from ..model.work import NO_TRIES, Tries
-from .beliefs import NO_SLOPE, Scored, Slope
+from .beliefs import Tally, chance_of, density, probit
+from .scores import Scored
 
-_NORMAL = NormalDist()
 # No agent is sure either way, which keeps every threshold finite.
 _LEAST_CHANCE = 0.01
 # One bill counts for no more than this many deviations, however wild.
 LARGEST_EXCESS = 3.0
-# Each correlation until it is measured, near what public results of coding agents show.
+# Each correlation, near what public results of coding agents show.
 _SCORES, _BILLS, _BILL_WITH_FAILURE = 0.6, 0.45, 0.25
-# Those guesses are worth this many pairs of results, and the estimates follow about a thousand.
-_GUESS_WEIGHT, _MEMORY = 20.0, 0.999
-# If agents all ran the same tasks, over half of further tries follow good ones, and if work was
-# passed on only when it failed, none do. This tells the two apart, over about the last hundred.
-_MANY_RERUNS, _RERUN_MEMORY = 0.15, 0.99
 # A step whose result was all but certain still tells this much of what an ordinary one does.
 _LEAST_TELLING = 0.5
 # Some luck always remains, so that no try makes the next one certain.
 _MOST_CORRELATION = 0.9
 
 
-def _threshold(chance: float) -> tuple[float, float, float]:
-    """The chance within its bounds, its normal quantile, and the density there."""
-    chance = min(max(chance, _LEAST_CHANCE), 1.0 - _LEAST_CHANCE)
-    quantile = _NORMAL.inv_cdf(chance)
-    return chance, quantile, _NORMAL.pdf(quantile)
+def _bounded(chance: float) -> float:
+    return _LEAST_CHANCE if chance < _LEAST_CHANCE else min(chance, 1.0 - _LEAST_CHANCE)
 
 
 def with_score(tries: Tries, score: float, usual: float) -> Tries:
     """One more score, by an agent that usually scores `usual`."""
-    usual, _, density = _threshold(usual)
-    slope = density / (usual * (1.0 - usual))
-    return tries._replace(
-        scores=tries.scores + 1,
-        surprise=tries.surprise + slope * (score - usual),
-        information=tries.information + slope * density,
-    )
-
-
-def lagging_score(chance: float, usual: float) -> float:
-    """What a lagging attempt counts as. Should it succeed, it was too near a thing to show ease."""
-    return chance * usual
+    scores, surprise, information, bills, excess = tries
+    usual = _bounded(usual)
+    height = density(probit(usual))
+    slope = height / (usual * (1.0 - usual))
+    surprise, information = surprise + slope * (score - usual), information + slope * height
+    return quickly(Tries, (scores + 1, surprise, information, bills, excess))
 
 
 def with_excess(tries: Tries, excess: float) -> Tries:
@@ -77,8 +60,8 @@ class Hardness(NamedTuple):
 
     def quality(self, usual: float) -> float:
         """What to expect here of an agent that scores `usual` on steps at large."""
-        bounded, quantile, _ = _threshold(usual)
-        moved = _NORMAL.cdf((quantile + self.shift) / self.narrowing)
+        bounded = _bounded(usual)
+        moved = chance_of((probit(bounded) + self.shift) / self.narrowing)
         return min(max(usual + moved - bounded, 0.0), 1.0)
 
     def dearness(self, spread: float) -> float:
@@ -116,67 +99,18 @@ class Correlations(NamedTuple):
             loading * ease, narrowing, min(max(excess, -LARGEST_EXCESS), LARGEST_EXCESS)
         )
 
-    def as_a_first_try(self, score: float, weight: float, usual: float, earlier: Tries) -> Scored:
-        """Take the step's hardness out, so that whoever gets the hard steps is not marked down."""
-        if earlier == NO_TRIES:
-            return Scored(score, 1.0, score, weight)
-        bounded, _, _ = _threshold(usual)
-        here, _, _ = _threshold(self.hardness(earlier).quality(bounded))
-        odds = here / (1.0 - here) * (1.0 - bounded) / bounded
-        # One step of Fisher scoring.
-        telling = min(max(here * (1.0 - here) / (bounded * (1.0 - bounded)), _LEAST_TELLING), 1.0)
-        return Scored(score, odds, bounded + (score - here) / telling, weight * telling)
+
+CORRELATIONS = Correlations()
 
 
-GUESSED = Correlations()
-
-
-@dataclass(frozen=True, slots=True)
-class Likeness(Value):
-    """The fleet's evidence for each of the `Correlations`."""
-
-    scores: Slope = NO_SLOPE
-    bills: Slope = NO_SLOPE
-    bill_with_failure: Slope = NO_SLOPE
-    reruns: Slope = NO_SLOPE  # the share of further tries that follow good ones
-
-    @property
-    def correlations(self) -> Correlations:
-        slopes = self.scores, self.bills, self.bill_with_failure
-        return Correlations(
-            *(
-                min(slope.estimate(guess, _GUESS_WEIGHT), _MOST_CORRELATION)
-                for slope, guess in zip(slopes, GUESSED)
-            )
-        )
-
-    def add(self, earlier: Tries, last: Tries) -> "Likeness":
-        """Learn from one more try at a step. `last` describes that try alone."""
-        scores, bills, bill_with_failure = self.scores, self.bills, self.bill_with_failure
-        if earlier.scores and last.scores:
-            # Earlier scores repeat each other, so their sum says less than its size.
-            repeated = earlier.information * (1.0 - 1.0 / earlier.scores)
-            foretold = earlier.surprise / (1.0 + self.correlations.scores * repeated)
-            happened = last.surprise / last.information
-            scores = scores.add(foretold, happened, last.information, _MEMORY)
-        if earlier.bills and last.bills:
-            bills = bills.add(1.0, last.excess * earlier.excess / earlier.bills, 1.0, _MEMORY)
-        if earlier == NO_TRIES and last.scores and last.bills:
-            happened = -last.surprise / last.information
-            bill_with_failure = bill_with_failure.add(
-                last.excess, happened, last.information, _MEMORY
-            )
-        return amended(self, scores=scores, bills=bills, bill_with_failure=bill_with_failure)
-
-    def after_observing(self, earlier: Tries) -> "Likeness":
-        """Take note of one more observed try at a step that had been tried before."""
-        reruns = self.reruns.add(1.0, earlier.surprise > 0.0, 1.0, _RERUN_MEMORY)
-        return amended(self, reruns=reruns)
-
-    @property
-    def is_trying_everyone(self) -> bool:
-        """Whether steps are tried again however they went, which makes later tries fair."""
-        return self.reruns.estimate(0.0, 1.0) > _MANY_RERUNS
-
-
-NO_LIKENESS = Likeness()
+def as_a_first_try(score: float, weight: float, usual: float, earlier: Tries) -> Scored:
+    """Take the step's hardness out, so that whoever gets the hard steps is not marked down."""
+    if earlier == NO_TRIES:
+        return quickly(Scored, (score, 1.0, Tally.of(score, weight)))
+    usual = _bounded(usual)
+    here = _bounded(CORRELATIONS.hardness(earlier).quality(usual))
+    odds = here / (1.0 - here) * (1.0 - usual) / usual
+    # One step of Fisher scoring.
+    telling = min(max(here * (1.0 - here) / (usual * (1.0 - usual)), _LEAST_TELLING), 1.0)
+    total = weight * (telling * usual + score - here)
+    return Scored(score, odds, Tally(weight * telling, total, weight * score * (1.0 - score)))

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
 from ..model.fields import Amount, Id
 from ..model.value import Value
-from .beliefs import NO_TALLY, Scored, Tally
+from .beliefs import NO_TALLY, Tally
 from .bills import NO_BILLING, Billing
+from .scores import Scored
 from .update import Lesson
 
 # For each agent and skill. Past the one, the tag with fewest results goes, and the oldest of those.
@@ -32,15 +33,16 @@ class Kind(Value):
     count: Amount = 0.0
 
     def add(self, lesson: Lesson, scored: Scored | None) -> "Kind":
-        scores, size, count = self.scores, lesson.size, min(self.count + 1.0, _MEMORY)
+        scores, size = self.scores, lesson.size
+        count = min(max(self.count + (not lesson.is_revision), 1.0), _MEMORY)
         if scored:
-            scores = scores.add(scored.score, scored.weight).lightened(_MEMORY)
+            scores = scores.plus(scored.counted).lightened(_MEMORY)
         return Kind(
             self.tag,
             0.0 if self.tag or size is None else self.size + (size - self.size) / count,
             scores,
-            self.cost.add(lesson.cost, size) if lesson.cost else self.cost,
-            self.latency.add(lesson.latency, size) if lesson.latency else self.latency,
+            self.cost.after(lesson.cost, size, lesson.former_cost),
+            self.latency.after(lesson.latency, size),
             count,
         )
 

@@ -7,30 +7,27 @@ from typing import Any, NamedTuple
 
 from ..model.agent import Agent, Bid
 from ..model.frozen import EMPTY
+from ..model.work import rates_of
 from . import kinds
-from .beliefs import BetaBelief, beta_deviation
+from .beliefs import BetaBelief, beta_deviation, chance_of, density, probit
 from .delivery import NO_DELIVERY, Delivery
-from .hardness import Correlations
+from .evidence import Evidence
+from .fleet import Belief, own_scores
 from .learner import Learner
 from .prices import Price, PriceList, Tariff, Work, bid_for
-from .records import SkillRecord
+from .records import SkillRecord, log_price
 from .success import OnlineSuccessModel
-from .timings import NO_TIMINGS, Timings
-from .trust import own_scores
 
 # A kind of step is taken to be like the rest of its skill, with the weight of this many results.
 _KIND_PRIOR = 4.0
 # A bid's confidence starts as if ten bids had each stood 0.2 from trust and foretold nothing.
 _FIDELITY_PRIOR = 0.4
-# An untried agent is given one standard error once others have had about 75 results on the skill,
-# and never more than two. So trials begin when there is enough work to repay them.
-_BOLDNESS, _MOST_BOLDNESS = 0.2, 2.0
-# With a fallback behind it a first try decides less, and a later try is no place to gamble.
-_WITH_RETRIES = 0.6
-# About one score in ten falls this many standard deviations short of its agent's usual work.
-_POOR_DEVIATIONS = 1.25
-# A poor score under this is as good as 0: the record is one of pass or fail, or nearly.
-_LEAST_POOR_SCORE = 0.05
+# An untried agent is given one standard error once others have had about 40 results on the skill,
+# and never more than three. So trials begin when there is enough work to repay them.
+_BOLDNESS, _MOST_BOLDNESS = 0.23, 3.0
+# One bill may have been a runaway. It is set aside after this many results by others, so that the
+# agent gets to show another.
+_LONE_BILL_KEPT = 200
 
 
 @dataclass(slots=True)
@@ -42,26 +39,11 @@ class Forecast:
     confidence: float | None  # from its bid
     quality: float
     optimism: float  # how much better than that it may well be
-    dispersion: float  # 0 if its scores are steady, and 1 if they are pass or fail
+    dispersion: float  # near 0 if its scores are steady, and 1 if they are pass or fail
     cost: Price
     latency: Price
-    timings: Timings
     delivery: Delivery
     hope: float  # what the chance that it delivers may well be
-
-    @property
-    def variance(self) -> float:
-        return self.dispersion * self.quality * (1.0 - self.quality)
-
-    @property
-    def poor_score(self) -> float:
-        """About the worst that the record makes likely, which is 0 for scores of pass or fail."""
-        fall = max(_POOR_DEVIATIONS * math.sqrt(self.variance), self.dispersion * self.quality)
-        return self.quality - fall if self.quality - fall >= _LEAST_POOR_SCORE else 0.0
-
-    def is_slip(self, score: float | None) -> bool:
-        """Whether a draft with this score is a steady agent's wrong turn, not its usual work."""
-        return score is not None and score <= self.poor_score and self.poor_score > 0.0
 
 
 class Standing(NamedTuple):
@@ -84,8 +66,8 @@ class Predictor:
         return self._learner.success_model
 
     @property
-    def correlations(self) -> Correlations:
-        return self._learner.correlations
+    def missed_by_the_judge(self) -> float:
+        return self._learner.audits.missed
 
     def synergies(self, agent_id: str, among: Collection[str]) -> Mapping[str, float]:
         return self._learner.synergies(agent_id, among)
@@ -96,77 +78,53 @@ class Predictor:
     def forecasts(
         self, agent: Agent, works: Sequence[Work], bids: Mapping[str | None, Bid] = EMPTY
     ) -> list[Forecast]:
-        own, usual_dispersion = self._learner.evidence(agent), self._fleet.dispersion
-        skills = [work.skill for work in works]
-        beliefs = self._fleet.beliefs(agent.agent_id, agent.skills, own.results, skills)
-        costs = PriceList(agent, own, False).prices(works, bids)
-        times = PriceList(agent, own, True).prices(works, bids)
+        own = self._learner.evidence(agent)
+        beliefs = self._beliefs(agent, own, [work.skill for work in works])
+        costs, times = self._price_lists(agent, own)
         forecasts = []
-        for work, (trust, strength, doubt), price, time in zip(works, beliefs, costs, times):
-            quality, dispersion, timings, confidence = trust, usual_dispersion, NO_TIMINGS, None
-            optimism = doubt * self._boldness(work, own.weight)
-            delivery, hope = NO_DELIVERY, 1.0
-            if work.skill in own.skills:
-                record = own.skills[work.skill]
+        for work, belief, price, time in zip(
+            works, beliefs, costs.prices(works, bids), times.prices(works, bids)
+        ):
+            now, record = self._learner.results_on(work.skill), own.skills.get(work.skill)
+            quality, optimism = _outlook(belief, record, work, now, own.count)
+            delivery, hope, confidence = NO_DELIVERY, 1.0, None
+            if record and (record.delivery.lost or record.delivery.streak):
+                hope = record.delivery.hope(now, _boldness(now, own.count))
+            if record:
                 delivery = record.delivery
-                hope = delivery.hope(
-                    self._learner.results_on(work.skill), self._boldness(work, own.weight)
-                )
-                dispersion = record.results.dispersion(dispersion)
-                timings = record.timings or timings
-                if record.kinds or record.on_probation:
-                    quality, optimism = self._for_its_kind(record, work, trust, optimism)
+                if now - record.last_tried >= _LONE_BILL_KEPT:
+                    price, time = price.unless_lone(), time.unless_lone()
             if bids and (bid := bid_for(work, bids)):
                 confidence = bid.confidence
                 quality += own.fidelity.estimate(0.0, _FIDELITY_PRIOR) * (confidence - quality)
-            uncertainty = beta_deviation(trust, strength)
-            optimism = optimism if optimism < 1.0 else 1.0  # no score passes another by more
+            trust, strength, dispersion = belief
+            known = trust, beta_deviation(trust, strength), confidence
             forecasts.append(
-                Forecast(
-                    trust,
-                    uncertainty,
-                    confidence,
-                    quality,
-                    optimism,
-                    dispersion,
-                    price,
-                    time,
-                    timings,
-                    delivery,
-                    hope,
-                )
+                Forecast(*known, quality, optimism, dispersion, price, time, delivery, hope)
             )
         return forecasts
 
-    def _for_its_kind(
-        self, record: SkillRecord, work: Work, quality: float, optimism: float
-    ) -> tuple[float, float]:
-        """The quality and optimism, by the kind of step on which the agent differs most."""
-        trust = quality
-        for kind in kinds.matching(record.kinds, work.size, work.tags):
-            weight = _KIND_PRIOR + kind.scores.weight
-            mean = trust + (min(kind.scores.mean, 1.0) - trust) * kind.scores.weight / weight
-            if abs(mean - trust) > abs(quality - trust):
-                quality = mean
-                optimism = self._fleet.doubt(weight) * self._boldness(work, kind.scores.weight)
-        if record.on_probation and record.results.proven:
-            optimism = max(optimism, record.results.proven - quality)
-        return quality, optimism
+    def means(self, agent: Agent, skills: Sequence[str]) -> list[float]:
+        """Trust in each skill, for a shortlist."""
+        return [b.mean for b in self._beliefs(agent, self._learner.evidence(agent), skills)]
 
-    def _boldness(self, work: Work, own_results: float) -> float:
-        """The standard errors of optimism: more, the further an agent has been left behind."""
-        behind = self._learner.results_on(work.skill) / (own_results + 1.0)
-        boldness = _BOLDNESS * math.log1p(behind + behind)
-        boldness = boldness if boldness < _MOST_BOLDNESS else _MOST_BOLDNESS
-        return boldness if work.is_only_try else boldness * _WITH_RETRIES
+    def outlook(self, agent: Agent, work: Work) -> tuple[float, float]:
+        """The quality and optimism of a forecast, without the work of pricing it."""
+        own, now = self._learner.evidence(agent), self._learner.results_on(work.skill)
+        (belief,) = self._beliefs(agent, own, [work.skill])
+        return _outlook(belief, own.skills.get(work.skill), work, now, own.count)
 
-    def trust(self, agent: Agent, skills: Collection[str]) -> BetaBelief:
+    def trust(self, agent: Agent, skills: Sequence[str]) -> BetaBelief:
         """The belief in one skill, or in several, each counted by how much is known of it."""
-        results = self._learner.evidence(agent).results
-        beliefs = self._fleet.beliefs(agent.agent_id, agent.skills, results, skills)
+        own = self._learner.evidence(agent)
+        beliefs = self._beliefs(agent, own, skills)
         if not beliefs:
             return BetaBelief(1.0, 1.0)
-        seen = sum(results[skill].tally.weight for skill in skills if skill in results)
+        seen = sum(
+            own.readings[skill].tally.weight / belief.dispersion
+            for skill, belief in zip(skills, beliefs)
+            if skill in own.readings
+        )
         total = sum(strength for _, strength, _ in beliefs)
         mean = sum(mean * strength for mean, strength, _ in beliefs) / total
         strength = seen + (total - seen) / len(beliefs)  # one prior, however many skills
@@ -175,17 +133,59 @@ class Predictor:
     def standing(self, agent: Agent) -> Standing:
         own = self._learner.evidence(agent)
         rest = *self.tariffs(agent), any(record.delivery.streak for record in own.skills.values())
-        if not own.results:
+        if not own.readings:
             return Standing(agent.skills, (), 0.0, *rest)
-        scores = own_scores(agent.skills, own.results)
-        for skill, record in own.skills.items():
-            if record.on_probation and record.results.proven and skill in scores:
-                scores[skill] = 1.0  # so that its probe is not kept off the shortlist
-        return Standing(scores, frozenset(own.results), own.weight, *rest)
+        scores = own_scores(agent.skills, own.readings)
+        for skill in scores.keys() & own.skills.keys():  # so that the shortlist finds its probe
+            scores[skill] = max(scores[skill], own.skills[skill].scores.former)
+        return Standing(scores, frozenset(own.readings), own.count, *rest)
 
     def tariffs(self, agent: Agent) -> tuple[Tariff, Tariff]:
-        own = self._learner.evidence(agent)
-        return PriceList(agent, own, False).tariff(), PriceList(agent, own, True).tariff()
+        costs, times = self._price_lists(agent, self._learner.evidence(agent))
+        return costs.tariff(), times.tariff()
+
+    def _beliefs(self, agent: Agent, own: Evidence, skills: Sequence[str]) -> list[Belief]:
+        if agent.quotes:
+            asked = [(skill, log_price(rates_of(agent, skill)[0])) for skill in skills]
+        else:
+            price = log_price(rates_of(agent, None)[0])
+            asked = [(skill, price) for skill in skills]
+        return self._fleet.beliefs(agent.agent_id, agent.skills, own.readings, asked)
+
+    def _price_lists(self, agent: Agent, own: Evidence) -> tuple[PriceList, PriceList]:
+        if own.prices and own.prices[0] is agent:
+            return own.prices[1], own.prices[2]
+        lists = PriceList(agent, own, False), PriceList(agent, own, True)
+        if own.skills:  # or else it is the blank that all strangers share
+            own.prices = agent, *lists
+        return lists
+
+
+def _outlook(
+    belief: Belief, record: SkillRecord | None, work: Work, now: int, count: float
+) -> tuple[float, float]:
+    """The quality, and the optimism: standard errors in probits, so it never passes certainty."""
+    quality, strength, dispersion = belief
+    if record and record.kinds and not record.scores.has_changed:
+        for kind in kinds.matching(record.kinds, work.size, work.tags):  # by the most unusual
+            weight = _KIND_PRIOR + kind.scores.weight
+            mean = belief.mean + (kind.scores.mean - belief.mean) * kind.scores.weight / weight
+            if abs(mean - belief.mean) > abs(quality - belief.mean):
+                quality, strength, count = mean, weight / dispersion, kind.scores.weight
+    if not now:
+        return quality, 0.0
+    level = probit(quality)
+    error = math.sqrt(quality * (1.0 - quality) / strength) / density(level)
+    hope = chance_of(level + _boldness(now, count) * error)
+    if record:
+        hope = max(hope, record.scores.hope(now))
+    return quality, hope - quality if hope > quality else 0.0
+
+
+def _boldness(results: int, own_results: float) -> float:
+    """The standard errors of optimism: more, the further an agent has been left behind."""
+    boldness = _BOLDNESS * math.log1p(2.0 * results / (own_results + 1.0))
+    return boldness if boldness < _MOST_BOLDNESS else _MOST_BOLDNESS
 
 
 def summaries(learner: Learner) -> Iterator[dict[str, Any]]:
@@ -202,7 +202,7 @@ def summaries(learner: Learner) -> Iterator[dict[str, Any]]:
             yield {
                 "agent_id": agent_id,
                 "skill": skill,
-                "evidence": kept.results.tally.weight,
+                "evidence": kept.scores.seen,
                 "claim": kept.claim,
                 "trust": trust.mean,
                 "uncertainty": trust.uncertainty,

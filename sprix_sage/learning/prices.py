@@ -24,7 +24,6 @@ class Work:
     share: float  # of the work that a quote for a whole task covers
     size: float | None
     tags: Collection[str]
-    is_only_try: bool = True
 
 
 def bid_for(work: Work, bids: Mapping[str | None, Bid]) -> Bid | None:
@@ -40,6 +39,14 @@ class Price:
     bills: Bills  # those behind the forecast
     rate: Rate | None
     is_share: bool  # of a quote for a whole task, rather than a price of the step's own
+
+    def unless_lone(self) -> "Price":
+        """This price or, if it rests on one bill that may have been wild, the quote or nothing."""
+        if not 0.0 < self.bills.weight <= 1.0 or (
+            self.quoted and self.quoted >= (self.expected or 0)
+        ):
+            return self
+        return Price(self.quoted, self.quoted or None, NO_BILLS, self.rate, self.is_share)
 
 
 @dataclass(slots=True)

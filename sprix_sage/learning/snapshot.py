@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from operator import mul
+from typing import Any
 
 from ..model import checks
 from ..model.errors import InputError
-from ..model.fields import Count, Id, Ids
+from ..model.fields import Count, Ids
 from ..model.stored import Body, Format, Upgrade
 from ..model.value import Value
-from ..model.work import Tries
-from .hardness import NO_LIKENESS, Likeness
+from .history import NO_HABIT, Habit, OpenWork
+from .judge import NO_AUDITS, Audits
 from .records import AgentRecord
+from .scores import BELIEVED
 from .success import OnlineSuccessModel
 
 
@@ -28,18 +30,48 @@ def _with_billings(body: Body) -> Body:
     return body | {"records": records}
 
 
-_ADDED_IN_2 = "likeness open_work version kinds former recovery amounts rate spread"
+def _with_sums(body: Body) -> Body:
+    """Version 2 kept means and squares, a lapsed record apart, and the state of rules now gone."""
+
+    def sums(*tallies: Body) -> Body:
+        weights, means, squares = (
+            [t[name] for t in tallies] for name in ("weight", "mean", "squares")
+        )
+        coin_squares = sum(w * m * (1.0 - m) for w, m in zip(weights, means))
+        total, middling = sum(map(mul, weights, means)), max(coin_squares - sum(squares), 0.0)
+        return {"weight": sum(weights), "total": total, "middling": middling}
+
+    def scores(old: Body) -> Body:
+        fall, rise = (old[way] | {"scores": sums(old[way]["scores"])} for way in ("fall", "rise"))
+        tally = sums(old["tally"])
+        if "former" in old and old["former"]["weight"]:
+            fall, tally = {"evidence": BELIEVED, "scores": tally}, sums(old["tally"], old["former"])
+        return {"tally": tally, "fall": fall, "rise": rise, "seen": tally["weight"]}
+
+    def skill(name: str, old: Body) -> Body:
+        kinds = [kind | {"scores": sums(kind["scores"])} for kind in old.get("kinds", ())]
+        new = {"scores": scores(old["results"]), "kinds": kinds}
+        new["last_tried"] = body["results_seen"][name]
+        return {key: item for key, item in old.items() if key not in _GONE_IN_3} | new
+
+    def record(old: Body) -> Body:
+        skills = {name: skill(name, each) for name, each in old["skills"].items()}
+        return old | {
+            "skills": skills,
+            "partners": {a: sums(t) for a, t in old["partners"].items()},
+        }
+
+    records = {agent_id: record(each) for agent_id, each in body["records"].items()}
+    return {key: item for key, item in body.items() if key not in _GONE_IN_3} | {"records": records}
+
+
+_ADDED_IN_2 = "open_work version kinds amounts rate spread"
+_ADDED_IN_3 = "delivery other_versions audits habit"
+_GONE_IN_3 = {"results", "fades_at", "on_probation", "relapses", "timings", "ticks", "likeness"}
 _FORMAT = Format(
     "sprix-sage-router/snapshot",
-    {2: Upgrade(_ADDED_IN_2.split(), _with_billings), 3: Upgrade(["delivery"])},
+    {2: Upgrade(_ADDED_IN_2.split(), _with_billings), 3: Upgrade(_ADDED_IN_3.split(), _with_sums)},
 )
-
-
-class OpenWork(NamedTuple):
-    """The tries observed at one task, under a digest of its id and skill."""
-
-    digest: Id
-    tries: Tries
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +82,9 @@ class Snapshot(Value):
     departed: Ids  # agents whose records are kept though they left, oldest first
     records: Mapping[str, AgentRecord]
     results_seen: Mapping[str, Count]  # by skill
-    ticks: Count  # with those counts, the only clock there is
     success_model: OnlineSuccessModel
-    likeness: Likeness = NO_LIKENESS
+    audits: Audits = NO_AUDITS
+    habit: Habit = NO_HABIT
     open_work: tuple[OpenWork, ...] = ()  # oldest first
 
     def _reconcile(self) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 from ..model import checks
 from ..model.value import Value
 
-# No step is sure either way; this also keeps one step from outweighing all the others.
+# Log odds stop this far from certainty, which keeps one step from outweighing all the others.
 _LEAST_QUALITY = 0.02
 # The most information a weight may hold, a few thousand outcomes, so that it keeps adapting.
 _MOST_INFORMATION = 500.0
@@ -55,6 +55,13 @@ def logit(quality: float) -> float:
     elif quality > 1.0 - _LEAST_QUALITY:
         quality = 1.0 - _LEAST_QUALITY
     return math.log(quality / (1.0 - quality))
+
+
+def beyond_logit(quality: float) -> float:
+    """What `logit` leaves out of a quality, from -1 to 1: the part of the way to 0 or to 1."""
+    if quality < _LEAST_QUALITY:
+        return quality / _LEAST_QUALITY - 1.0
+    return min(max(1.0 - (1.0 - quality) / _LEAST_QUALITY, 0.0), 1.0)
 
 
 def logistic(log_odds: float) -> float:

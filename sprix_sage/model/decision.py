@@ -93,6 +93,11 @@ class RouteDecision(Value):
 
     _named_by = "task_id"
 
+    @property
+    def stop_recommended(self) -> bool:
+        """After a failure, even this plan is expected to lose money."""
+        return "stop" in self.diagnostics
+
     def _reconcile(self) -> None:
         # Learning credits whoever `steps` names, so a plan edited by hand would misplace credit.
         planned = {name: step.agent_id for name, step in self.steps.items() if not step.completed}

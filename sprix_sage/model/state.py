@@ -1,5 +1,6 @@
 """Where a task stands at a checkpoint."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
@@ -7,7 +8,7 @@ from typing import Annotated
 
 from . import checks
 from .errors import InputError
-from .fields import Amount, Count, Fraction, Id, Names, OrderedNames, Score
+from .fields import Amount, Count, Fraction, Id, Limit, Names, OrderedNames, Score
 from .value import Value
 
 
@@ -104,6 +105,11 @@ class ExecutionState(Value):
     conditions: Mapping[str, Condition] = field(default_factory=dict)  # by agent
     omitted: Omitted = Omitted()
     drafts: Mapping[str, Draft] = field(default_factory=dict)  # by step
+    accept_score: Fraction | None = None  # a result under this is judged a failure, as 0 always is
+    # What a run knows besides. Each is a reason not to break off work, or not to start it.
+    is_committed: bool = False  # the assignments are a plan in force
+    pinned: Names = ()  # steps that have been moved too often to leave their holder again
+    funds: Limit = math.inf  # the most that a new try can be paid
 
     def _reconcile(self) -> None:
         shorthand = self.inflight_requirement

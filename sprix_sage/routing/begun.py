@@ -3,21 +3,17 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..learning.hardness import Correlations, lagging_score, with_bill, with_excess, with_score
+from ..learning.hardness import CORRELATIONS, with_bill, with_excess, with_score
 from ..learning.pace import Pace, pace
 from ..learning.predictor import Forecast
 from ..learning.prices import Price
-from ..learning.timings import Lag
 from ..model.agent import ORDINARY_CLAIM
 from ..model.checks import MAX_AMOUNT
-from ..model.state import StepProgress
 from ..model.work import NO_TRIES, Tries
 from .checkpoint import Checkpoint, Step
 
 # Work judged on this task moves its agent's quality halfway once this much of the step is done.
 _HALFWAY = 1 / 3
-# A wrong turn is seldom undone, so a slip has that effect as soon as the work has properly begun.
-_HALFWAY_FOR_A_SLIP = 0.05
 # A guessed quote is often off a hundredfold. It is borne out by this many bills.
 _BILLS_TO_TRUST = 3.0
 
@@ -57,17 +53,14 @@ class _Use(NamedTuple):
 
 
 class BegunStep:
-    def __init__(
-        self, step: Step, checkpoint: Checkpoint, forecast_of: ForecastOf, alike: Correlations
-    ) -> None:
+    def __init__(self, step: Step, checkpoint: Checkpoint, forecast_of: ForecastOf) -> None:
         self._step, progress = step, step.progress
         self._holder = holder = forecast_of(step.holder, step) if step.is_in_flight else None
         self._cost = self._time = None
-        self._lag = lag = _lag_of(holder, progress)
         if holder:
             money = progress.spent, holder.cost, checkpoint.budget_left
             time = progress.elapsed_ms, holder.latency, checkpoint.time_left_ms
-            self._cost, self._time = (_use(*each, lag, step, checkpoint) for each in (money, time))
+            self._cost, self._time = (_use(*each, step, checkpoint) for each in (money, time))
         uses = [use for use in (self._time, self._cost) if use]
         self._done = progress.fraction or 0.0
         if progress.fraction is None and uses:
@@ -76,25 +69,18 @@ class BegunStep:
         self._verdicts = {who: [(s or 0.0, _say(1.0))] for who, s in step.attempts.items()}
         self.tries = _ended_tries(step, checkpoint, forecast_of)
         excess = max([use.pace.excess for use in uses if use.is_telling], default=0.0)
-        self._hardness = alike.hardness(with_excess(self.tries, excess) if excess else self.tries)
-        self._before_the_lag = self._hardness
-        self.if_moved = None  # the tries, with one that lags among them
-        if lag and holder:
-            score = lagging_score(self._quality_of(step.holder, holder.quality), holder.quality)
-            self.if_moved = with_score(self.tries, score, holder.quality)
-            self._hardness = alike.hardness(self.if_moved)
+        tries = with_excess(self.tries, excess) if excess else self.tries
+        self._hardness = CORRELATIONS.hardness(tries)
 
         draft = checkpoint.state.drafts.get(step.name)
         author, self._so_far = draft.agent_id if draft else step.holder, (draft or progress).quality
-        usual = holder or forecast_of(author, step)
-        has_slipped = usual is not None and usual.is_slip(self._so_far)
         # With no word of progress, nothing is known to be there for the next agent.
-        self._reusable = 0.0 if has_slipped else (draft or progress).fraction or 0.0
+        self._reusable = (draft or progress).fraction or 0.0
         if step.holder is not None and progress.quality is not None:
-            say = _say(self._done, _HALFWAY_FOR_A_SLIP if has_slipped else _HALFWAY)
-            self._verdicts.setdefault(step.holder, []).append((progress.quality, say))
-        if self._so_far is None:
-            self._so_far = self._quality_of(author, _usual(usual))
+            self._verdicts.setdefault(step.holder, []).append((progress.quality, _say(self._done)))
+        if self._so_far is None and (self._reusable or self._done):
+            usual = _usual(holder or forecast_of(author, step))
+            self._so_far = self._quality_of(author, usual)
 
     def continued_by(self, agent_id: str, forecast: Forecast) -> Outlook:
         step, quality = self._step, self._quality_of(agent_id, forecast.quality)
@@ -122,15 +108,13 @@ class BegunStep:
     def _quality_of(self, agent_id: str | None, usual: float) -> float:
         """Every try says how hard the step is. An agent's own say more about that agent."""
         quality = self._hardness.quality(usual)
-        if self._lag and agent_id == self._step.holder:
-            quality = self._before_the_lag.quality(usual) * self._lag.kept
         for score, say in self._verdicts.get(agent_id or "", ()):
             quality += (score - quality) * say
         return quality
 
 
-def _say(fraction: float, halfway: float = _HALFWAY) -> float:
-    return fraction / (fraction + halfway)
+def _say(fraction: float) -> float:
+    return fraction / (fraction + _HALFWAY)
 
 
 def _usual(forecast: Forecast | None) -> float:
@@ -148,28 +132,13 @@ def _ended_tries(step: Step, checkpoint: Checkpoint, forecast_of: ForecastOf) ->
     return tries
 
 
-def _lag_of(holder: Forecast | None, progress: StepProgress) -> Lag | None:
-    if not (holder and holder.latency.expected and progress.elapsed_ms):
-        return None
-    used = progress.elapsed_ms / holder.latency.expected
-    return holder.timings.lag(used) if progress.fraction is None else None
-
-
 def _use(
-    used: float | None,
-    price: Price,
-    limit: float,
-    lag: Lag | None,
-    step: Step,
-    checkpoint: Checkpoint,
+    used: float | None, price: Price, limit: float, step: Step, checkpoint: Checkpoint
 ) -> _Use | None:
     if not (used and price.expected):
         return None
     multiple = min(used / price.expected, MAX_AMOUNT)
-    if lag:
-        found = Pace(multiple * lag.further, 0.0)
-    else:
-        found = pace(multiple, step.progress.fraction, price.bills.spread)
+    found = pace(multiple, step.progress.fraction, price.bills.spread)
     other_steps = (checkpoint.open_share - step.share) / step.share
     threatens_limit = price.expected * (found.left + other_steps) > limit
     unpaced = max(

@@ -112,10 +112,7 @@ class Checkpoint:
 
     def work_of(self, step: Requirement) -> Work:
         share = self.scope * step.weight / self.total_weight
-        name, state = step.name, self.state
-        retries = state.retries_by_step.get(name, state.retries_left)
-        is_only_try = not (retries or name in state.past_attempts)
-        return Work(name, skill_of(step), share, step.size, step.tags, is_only_try)
+        return Work(step.name, skill_of(step), share, step.size, step.tags)
 
     def _check_names(self, in_flight: Collection[str]) -> None:
         state = self.state
@@ -130,8 +127,10 @@ class Checkpoint:
             "retries_by_step": state.retries_by_step,
             "past_bills": state.past_bills,
             "drafts": state.drafts,
+            "pinned": state.pinned,
         }.items():
-            checks.known(names, self.requirements, f"ExecutionState.{field}", "step")
+            if names:
+                checks.known(names, self.requirements, f"ExecutionState.{field}", "step")
         if len(state.completed_requirements) == len(self.requirements):
             raise InputError(
                 f"completed_requirements holds every step of {self.task.task_id!r}, "

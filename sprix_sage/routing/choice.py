@@ -12,6 +12,9 @@ from .search import Search
 from .table import Plan, Table
 from .utility import disutility
 
+# A forecast of the remaining cost or time is easily off by this share of itself.
+_FORECAST_ERROR = 0.1
+
 
 class Choice(NamedTuple):
     selected: RouteDecision
@@ -24,6 +27,8 @@ def choose(table: Table, shown: float = 0) -> Choice:
     search.insist_on_feasibility()
     exploring = table.settings.exploration
     plans = search.alternatives() if exploring or shown else [search.best]
+    if (stay := search.staying_put) and _is_worth_keeping(stay, search.best, table):
+        plans = [stay, *(plan for plan in plans if plan.assignees != stay.assignees)]
     chances = propensities(plans, table)
     chosen = draw(chances, table) if exploring else 0
     gap = search.gap
@@ -38,6 +43,29 @@ def choose(table: Table, shown: float = 0) -> Choice:
     selected = decision(chosen)
     kept = [i for i in range(len(plans) if shown else 0) if i < shown or i == chosen]
     return Choice(selected, tuple(selected if i == chosen else decision(i) for i in kept))
+
+
+def _is_worth_keeping(kept: Plan, best: Plan, table: Table) -> bool:
+    """Limits outrank utility. But they end a plan in force only if it surely needs another."""
+    checkpoint = table.checkpoint
+    if not (checkpoint.state.is_committed and table.settings.allow_degraded):
+        return False
+    if kept.feasible or disutility(kept.rank) > disutility(best.rank):
+        return False
+    if not best.feasible:
+        return True
+    latency, hopeful = (
+        table.objective.latency(kept.makespan, len(kept.topology)),
+        1 - _FORECAST_ERROR,
+    )
+    at_work = {step.holder for step in table.steps if step.is_in_flight}
+    return (
+        hopeful * kept.cost <= checkpoint.budget_left
+        and hopeful * latency <= checkpoint.time_left_ms
+        and any(step.is_in_flight and cell.moved for step, cell in zip(table.steps, best.cells))
+        # Nothing starts on that hope.
+        and all(s.after or agent in at_work for s, agent in zip(table.steps, kept.assignees))
+    )
 
 
 def _diagnostics(plan: Plan, search: Search, gap: float, table: Table) -> dict[str, float]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
-from ..learning.hardness import GUESSED, Correlations
+from ..learning.hardness import CORRELATIONS, Correlations
 from ..learning.success import OnlineSuccessModel
 from ..model import checks
 from ..model.decision import StepEstimate
@@ -20,7 +20,7 @@ class Offer(NamedTuple):
     trust: Fraction
     uncertainty: Fraction
     confidence: Fraction | None
-    quality: Fraction
+    quality: Fraction  # counting a result that is lost, or that fails the pass mark, as 0
     quoted_cost: Total
     cost: Total
     quoted_latency_ms: Total
@@ -61,10 +61,11 @@ class Estimates(Value):
     latency_scale: Annotated[float, checks.divisor]
     success_model: OnlineSuccessModel
     results_seen: Count  # on the open skills; it varies the draw when a task is routed again
-    correlations: Correlations = GUESSED
+    correlations: Correlations = CORRELATIONS
     tries: Mapping[str, Tries] = field(default_factory=dict)  # by step
-    # The steps whose attempt in flight lags, each with its tries if that one is counted too.
-    lagging: Mapping[str, Tries] = field(default_factory=dict)
+    # Set in a trace of version 1 or 2, so that it replays as it was decided: with one fallback at
+    # most, whatever its price, and with no quality read beyond 2% or 98%.
+    is_before_chains: bool = False
 
     def offers_by_step(self, names: Iterable[str]) -> dict[str, list[tuple[str, Offer]]]:
         by_step: dict[str, list[tuple[str, Offer]]] = {name: [] for name in names}

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from statistics import median
 
+from ..learning.hardness import CORRELATIONS
+from ..learning.passing import against
 from ..learning.predictor import Forecast, Predictor
 from ..learning.prices import Work
 from ..model.agent import ORDINARY_CLAIM, Agent
@@ -33,10 +35,11 @@ class Estimator:
         peers_of: Callable[[Step], Iterable[Agent]],
     ) -> None:
         self._checkpoint, self._roster, self._predictor = checkpoint, roster, predictor
-        self._peers_of = peers_of
+        self._peers_of, self._mark = peers_of, checkpoint.state.accept_score
+        self._caught = 1.0 / (1.0 + predictor.missed_by_the_judge)  # of the work that is bad
         self._going_rates: dict[object, tuple[float, float]] = {}
         self._begun = {
-            step.name: BegunStep(step, checkpoint, self._forecast_of, predictor.correlations)
+            step.name: BegunStep(step, checkpoint, self._forecast_of)
             for step in checkpoint.steps
             if step.attempts or step.is_in_flight or step.name in checkpoint.state.drafts
         }
@@ -56,9 +59,9 @@ class Estimator:
             latency_scale=scales.latency,
             success_model=predictor.success_model,
             results_seen=predictor.results_seen(checkpoint.by_skill),
-            correlations=predictor.correlations,
+            correlations=CORRELATIONS,
             tries=FrozenMap({name: s.tries for name, s in self._begun.items() if s.tries.scores}),
-            lagging=FrozenMap({name: s.if_moved for name, s in self._begun.items() if s.if_moved}),
+            is_before_chains=False,
         )
 
     def _candidate(self, agent: Agent, allowed: Mapping[str, list[Step]], fee: float) -> Candidate:
@@ -106,16 +109,15 @@ class Estimator:
             outlook = self._begun[step.name].continued_by(agent.agent_id, forecast)
             quality, optimism, remaining = outlook.quality, outlook.optimism, outlook.remaining
             cost, latency = cost * outlook.cost, latency * outlook.latency
-        # Cantelli's bound: the chance of a zero, among scores of this mean and variance.
-        varies = forecast.dispersion * (1.0 - quality)
-        failure = varies and varies / (varies + quality)
+        hope = quality + optimism if quality + optimism < 1.0 else 1.0
+        quality, failure = against(self._mark, quality, forecast.dispersion)
+        if self._mark:
+            hope, _ = against(self._mark, hope, forecast.dispersion)
         if not (step.is_in_flight and step.holder == agent.agent_id):
             delivers = forecast.delivery.chance
-            hope = (
-                delivers if condition.load else max(forecast.hope, delivers)
-            )  # one probe at a time
-            optimism = min((optimism * hope + quality * (hope - delivers)) * condition.health, 1.0)
+            may_deliver = delivers if condition.load else forecast.hope  # one probe at a time
             quality *= delivers * condition.health
+            hope *= may_deliver * condition.health
             wait_ms = condition.wait_ms * (_LASTING_WAIT if step.after else 1.0)
             latency *= condition.slowness
         figures = (
@@ -128,8 +130,8 @@ class Estimator:
             cost * (1.0 - fee),
             time.quoted * remaining,
             latency,
-            optimism,
-            failure,
+            hope - quality if hope > quality else 0.0,
+            failure * self._caught,
             price.bills.spread,
             time.bills.spread,
             price.rate,

@@ -1,9 +1,9 @@
 """Turning a plan into the decision that the caller reads: its figures, and its reasons in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ..learning.success import logit, step_features, success_chance
+from ..learning.success import beyond_logit, logit, step_features, success_chance
 from ..model.decision import RouteDecision, StepEstimate, Violation
 from ..model.frozen import FrozenMap
 from ..model.state import Mode
@@ -41,17 +41,19 @@ def describe(
     chance, latency, risk, terms = items.chance, items.latency, items.risk, items.terms
     mode, violations = _mode(plan), _violations(items, table)
     broken, utility = tuple(map(str, violations)), sum(terms.values())
-    fallbacks = {s.name: c.fallback.agent for s, c in zip(table.steps, plan.cells) if c.fallback}
+    fallbacks = {s.name: c.chain.next_agent for s, c in zip(table.steps, plan.cells) if c.chain}
     sentences = [
         f"{mode.name}: {_who(plan, table)}.",
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
         _fallbacks(plan, table) if fallbacks else "",
-        _lags(table) if table.estimates.lagging else "",
         _comparison(items, staying_put, table),
         _trials(plan),
         f"It breaks {some(broken)}." if broken else "",
     ]
     diagnostics = {"discarded_work": plan.loss, **diagnostics}
+    if _is_a_loss(utility, table):
+        diagnostics["stop"] = 1.0
+        sentences.append(f"Stopping is better: this is expected to lose {-utility:.3g}.")
     if fallbacks:
         diagnostics["success_with_fallbacks"] = items.eventual_chance
         diagnostics["cost_with_fallbacks"] = _cost_with_fallbacks(plan)
@@ -90,21 +92,43 @@ def itemise(plan: Plan, table: Table) -> Itemised:
     latency = table.objective.latency(plan.makespan, edges)
     amounts = Amounts(plan.cost, latency, risk, handoff, edges, doubt, optimism, load, wait)
 
-    chance = eventual = success_chance(model, *plan.log_odds)
-    fallback_prices = [cell.fallback.price(prices) for cell in plan.cells if cell.fallback]
+    modelled = success_chance(model, *plan.log_odds)
+    in_the_end = [
+        cell.offer.quality + (cell.chain.rescue if cell.chain else 0.0) for cell in plan.cells
+    ]
+    chance = eventual = _to_the_ends(modelled, in_the_end, table)
+    fallback_prices = [cell.chain.price for cell in plan.cells if cell.chain]
     if fallback_prices:
         context, *_ = plan.log_odds
-        logits = [logit(cell.offer.quality) for cell in plan.cells]
-        first_tries = step_features(table.settled_quality, table.shares, logits)
-        chance = success_chance(model, context, *first_tries)
+        at_first = [cell.offer.quality for cell in plan.cells]
+        first_tries = step_features(table.settled_quality, table.shares, [*map(logit, at_first)])
+        chance = _to_the_ends(success_chance(model, context, *first_tries), at_first, table)
     forfeit = plan.margins.forfeit(plan.cost, latency)
     terms = {
         "value": prices.value * chance,
         **prices.terms(amounts),
         "fallback": prices.value * (eventual - chance) - sum(fallback_prices),
-        "overrun": 0.0 - prices.value * eventual * forfeit,
+        "overrun": 0.0 - prices.value * modelled * forfeit,
     }
+    chance, eventual = (min(max(each, 0.0), 1.0) for each in (chance, eventual))
     return Itemised(plan, chance, eventual, latency, min(risk, 1.0), terms)
+
+
+def _to_the_ends(chance: float, qualities: Iterable[float], table: Table) -> float:
+    """The logistic model's chance, with what it leaves out of steps that are all but certain."""
+    for step, quality in zip(table.steps, qualities):
+        if beyond := beyond_logit(quality):
+            chance += step.share / table.checkpoint.open_share * table.chance_in(beyond)
+    return chance
+
+
+def _is_a_loss(utility: float, table: Table) -> bool:
+    """Stopping is worth 0. It is offered after a failure, since a task's first try is owed."""
+    state, prices = table.checkpoint.state, table.prices
+    if not prices.is_money or table.estimates.is_before_chains:
+        return False
+    has_failed = state.failure_count > 0 or any(step.attempts for step in table.steps)
+    return has_failed and prices.grid + utility < prices.grid
 
 
 def _mode(plan: Plan) -> Mode:
@@ -152,7 +176,6 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
     for step, cell in zip(table.steps, plan.cells):
         offer, candidate = cell.offer, table.estimates.candidates[cell.agent]
         part_of_fee = step.share / work[cell.agent]
-        tries = table.estimates.lagging.get(step.name) if cell.moved else None
         steps[step.name] = builder(StepEstimate)(
             agent_id=cell.agent,
             skill=step.skill,
@@ -168,14 +191,14 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
             cost=offer.cost + part_of_fee * candidate.fee,
             quoted_latency_ms=offer.quoted_latency_ms,
             latency_ms=offer.latency_ms,
-            rescue=cell.fallback.chance * cell.fallback.quality if cell.fallback else 0.0,
+            rescue=min(cell.chain.rescue, 1.0) if cell.chain else 0.0,
             remaining=offer.remaining,
             size=step.work.size,
             tags=step.work.tags,
             version=candidate.version,
             cost_rate=offer.cost_rate,
             latency_rate=offer.latency_rate,
-            tries=tries or table.estimates.tries.get(step.name, NO_TRIES),
+            tries=table.estimates.tries.get(step.name, NO_TRIES),
         )
     return FrozenMap(steps)
 
@@ -191,26 +214,21 @@ def _who(plan: Plan, table: Table) -> str:
 
 
 def _cost_with_fallbacks(plan: Plan) -> float:
-    return plan.cost + sum(c.fallback.chance * c.fallback.cost for c in plan.cells if c.fallback)
+    return plan.cost + sum([cell.chain.cost for cell in plan.cells if cell.chain])
 
 
 def _fallbacks(plan: Plan, table: Table) -> str:
-    backed = [(s, c, c.fallback) for s, c in zip(table.steps, plan.cells) if c.fallback]
+    backed = [(s, c, c.chain) for s, c in zip(table.steps, plan.cells) if c.chain]
     expected = f"{_cost_with_fallbacks(plan):.3g} expected"
     if len(table.steps) > 1:
-        next_up = [f"{step.name} by {then.agent} ({then.quality:.0%})" for step, _, then in backed]
+        next_up = [f"{s.name} by {c.next_agent} ({c.tries[0].quality:.0%})" for s, _, c in backed]
         return f"If a step fails: {some(next_up)}; {expected}."
-    ((_, first, then),) = backed
-    alone = table.rows[then.agent][0].cost + table.fees[then.agent]
-    return (
-        f"Plan: {first.agent} first ({first.offer.quality:.0%}); if that fails, {then.agent} "
-        f"({then.quality:.0%}): {expected}, against {alone:.3g} for {then.agent} alone."
-    )
-
-
-def _lags(table: Table) -> str:
-    named = [f"{s.holder} on {s.name}" for s in table.steps if s.name in table.estimates.lagging]
-    return f"Lagging, as attempts this long have mostly gone badly: {some(named)}."
+    ((_, first, chain),) = backed
+    links = [f"{first.agent} first ({first.offer.quality:.0%}, for {plan.cost:.3g})"]
+    for spare, need, quality, cost, _ in chain.tries:
+        links.append(f"in {need:.0%} of cases {spare.agent} next ({quality:.0%}, for {cost:.3g})")
+    in_all = first.offer.quality + chain.rescue
+    return f"Plan: {'; '.join(links)}: {in_all:.0%} in all, and {expected}."
 
 
 def _trials(plan: Plan) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from heapq import nlargest
 from itertools import chain, islice, zip_longest
 from operator import attrgetter
 from statistics import median_high, median_low
@@ -30,9 +31,8 @@ _OTHER_ORDERS = Order.PROVEN, Order.CLAIM, Order.COST, Order.LATENCY, Order.BREA
 _LONGEST_WALK = 256
 # With a fallback behind it, an agent's quality counts for about this share of its worth.
 _FIRST_TRY = 0.2
-# Until it has this many results an agent is little known. One untried agent gets a place for each
-# need, and so many that have been tried a little.
-_LITTLE_KNOWN, _RETRIALS = 20, 2
+# Once a skill has this many results, each need gives so many places to those with most promise.
+_RESULTS_BEFORE_TRIALS, _TRIALS = 10, 3
 # Agents from the head of each need's queue that are tried in teams.
 _TRIED_IN_TEAMS = 10
 # With no limit, a typical quote counts as half of one. These many top claims say what is typical.
@@ -101,8 +101,8 @@ class Prefilter:
         involved = {checkpoint.owner, *checkpoint.state.active_agents, *checkpoint.holders}
         present = [listings[agent_id].agent for agent_id in involved if agent_id in listings]
         chosen = {agent_id: listings[agent_id] for agent_id in allowed_steps(present, checkpoint)}
-        needs, model = self._needs, self._predictor.success_model
-        merit = Merit(checkpoint, prices, model, settings.cost_activation_fraction)
+        needs = self._needs
+        merit = Merit(checkpoint, prices, self._predictor, settings.cost_activation_fraction)
         depth = _READ_PER_PLACE * limit
         queues = [merit.ranked_for(need, self._heads(need, depth, merit)) for need in needs]
 
@@ -185,17 +185,14 @@ class Prefilter:
         yield from _in_turn([solo, *queues])
 
     def _worth_trying(self, need: Need, queue: list[Listing], merit: Merit) -> list[Listing]:
-        """The little-known agents with most to gain from a trial, which their scores would hide."""
-        if self._predictor.results_seen([need.step.skill]) < _LITTLE_KNOWN:
+        """The agents that would be best if they were as good as they may well be."""
+        if self._predictor.results_seen([need.step.skill]) < _RESULTS_BEFORE_TRIALS:
             return []
-        tried = [x for x in queue if 0.0 < x.results < _LITTLE_KNOWN]
 
         def promise(x: Listing) -> float:
-            (forecast,) = self._predictor.forecasts(x.agent, [need.step.work])
-            return merit.at_best(x, need, forecast.quality + forecast.optimism)
+            return merit.at_best(x, need, sum(self._predictor.outlook(x.agent, need.step.work)))
 
-        untried = islice((x for x in queue if not x.results), 1)
-        return [*untried, *sorted(tried, key=promise, reverse=True)[:_RETRIALS]]
+        return nlargest(_TRIALS, [x for x in queue if need.is_met_by(x)], key=promise)
 
     def _owner(self) -> Listing | None:
         owner = self._checkpoint.owner or ""

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..learning.beliefs import mean_synergy
-from ..learning.success import context_log_odds, logit, step_features
+from ..learning.success import beyond_logit, context_log_odds, logit, step_features, success_chance
 from ..model.frozen import EMPTY
 from ..model.settings import Settings
+from .chain import Chain, Offers, chains
 from .checkpoint import Checkpoint, Step
 from .estimates import Estimates, Offer
-from .fallback import Fallback, Offers, fallbacks
 from .schedule import Edge, Schedule
 from .utility import Margins, Objective, Prices, Rank, Scales, breach, load_of
 
@@ -20,7 +20,7 @@ class Cell:
     """One agent on one step."""
 
     agent: str
-    logit: float  # of its quality, with what its fallback adds
+    logit: float  # of its quality, with what its chain adds
     gain: float  # its part of the terms that add up over steps
     cost: float
     duration: float
@@ -28,7 +28,7 @@ class Cell:
     moved: bool  # away from its holder
     exposure: tuple[float, ...]  # its part of the risk, doubt, optimism, load and wait
     offer: Offer
-    fallback: Fallback | None
+    chain: Chain | None
 
 
 @dataclass(slots=True)
@@ -91,10 +91,10 @@ class Table:
             if candidate.seats > 1:
                 self.seats[agent] = min(candidate.seats, len(self.steps))
 
-        offers = estimates.offers_by_step(self.names)
-        backups = fallbacks(checkpoint, estimates, offers, self.prices)
-        if estimates.lagging:
-            self.friction *= self._chance_of_keeping_hands(backups)
+        offers: Mapping[str, Offers] = estimates.offers_by_step(self.names)
+        if checkpoint.state.pinned or checkpoint.state.funds < math.inf:
+            offers = {step.name: self._open_to(step, offers[step.name]) for step in self.steps}
+        backups = chains(checkpoint, estimates, offers, self.prices)
         self.columns = [
             self._column(index, step, offers[step.name], backups.get(step.name, EMPTY))
             for index, step in enumerate(self.steps)
@@ -108,14 +108,16 @@ class Table:
             self.prices, self.scales, estimates.success_model, checkpoint, self._narrowest
         )
 
-    def _chance_of_keeping_hands(self, backups: Mapping[str, Mapping[str, Fallback]]) -> float:
-        """A step that lags will mostly go to its fallback, whether it is moved now or not."""
-        lagging = [step for step in self.steps if step.name in self.estimates.lagging]
-        next_up = [backups.get(step.name, EMPTY).get(step.holder or "") for step in lagging]
-        return math.prod([1.0 - fallback.chance for fallback in next_up if fallback])
+    def _open_to(self, step: Step, offers: Offers) -> Offers:
+        """The offers that a run could act on or, if there is none, all of them."""
+        state, working = self.checkpoint.state, step.holder if step.is_in_flight else None
+        funds = -1.0 if step.name in state.pinned else state.funds
+        return [
+            (a, o) for a, o in offers if a == working or o.cost + self.fees[a] <= funds
+        ] or offers
 
     def _column(
-        self, index: int, step: Step, offers: Offers, backups: Mapping[str, Fallback]
+        self, index: int, step: Step, offers: Offers, backups: Mapping[str, Chain]
     ) -> list[Cell]:
         prices, holder, minimum = self.prices, step.holder, step.requirement.minimum
         part = step.share / self.checkpoint.open_share
@@ -125,22 +127,43 @@ class Table:
             newly = agent != holder
             moved, quality, cost = newly and holder is not None, offer.quality, offer.cost
             risk, doubt = part * (1.0 - quality), part * offer.uncertainty
-            optimism, load, fallback = step.share * offer.optimism, 0.0, None
+            optimism, load, gain, chain = offer.optimism, 0.0, 0.0, backups.get(agent)
             if agent in conditions:
                 load = part * load_of(conditions[agent])
-            exposure = risk, doubt, optimism, load, offer.wait_ms
-            gain = prices.gain(cost, step.loss if moved else 0.0, *exposure)
-            if agent in backups:
-                fallback = backups[agent]
-                quality += fallback.chance * fallback.quality
-                gain -= fallback.price(prices)
+            if chain:
+                optimism *= self._left_to_gain(step, quality, chain)
+                quality, gain = quality + chain.rescue, -chain.price
+            exposure = risk, doubt, step.share * optimism, load, offer.wait_ms
+            gain += prices.gain(cost, step.loss if moved else 0.0, *exposure)
+            if beyond := beyond_logit(quality):
+                gain += prices.value * part * self.chance_in(beyond)
             short = 1.0 if newly and offer.claim < minimum else 0.0
             duration = offer.wait_ms + offer.latency_ms
             self.rows[agent][index] = cell = Cell(
-                agent, logit(quality), gain, cost, duration, short, moved, exposure, offer, fallback
+                agent, logit(quality), gain, cost, duration, short, moved, exposure, offer, chain
             )
             column.append(cell)
         return column
+
+    def _left_to_gain(self, step: Step, quality: float, chain: Chain) -> float:
+        """A better first try gains only what its chain would not have made good."""
+        at_stake = self.prices.value * step.share * (1.0 - quality)
+        made_good = self.prices.value * step.share * chain.rescue - chain.price
+        if self.estimates.is_before_chains or made_good <= 0.0:
+            return 1.0
+        return 1.0 - made_good / at_stake if made_good < at_stake else 0.0
+
+    def chance_in(self, beyond: float) -> float:
+        """What the part of a quality that is `beyond_logit` adds to the task's chance.
+
+        It is that part of the way from the surest that the logistic model can be to certainty.
+        """
+        if self.estimates.is_before_chains or not beyond:
+            return 0.0
+        surest = logit(float(beyond > 0.0))
+        features = self.settled_quality + self.checkpoint.open_share * surest, surest
+        chance = success_chance(self.estimates.success_model, self.context_at(1), *features)
+        return beyond * (1.0 - chance if beyond > 0.0 else chance)
 
     def context(self, team: Collection[str]) -> float:
         """The success model's log odds before any step is counted."""
@@ -172,13 +195,10 @@ class Table:
 
     def plan_for(self, agents: Sequence[str]) -> Plan | None:
         try:
-            cells = self.cells_of(agents)
+            cells = [self.rows[agent][index] for index, agent in enumerate(agents)]
         except KeyError:
             return None
         return self.plan(cells)
-
-    def cells_of(self, agents: Sequence[str]) -> list[Cell]:
-        return [self.rows[agent][index] for index, agent in enumerate(agents)]
 
     def plan(self, cells: Sequence[Cell]) -> Plan:
         schedule = Schedule(self.seats)

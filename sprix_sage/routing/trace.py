@@ -9,7 +9,7 @@ from ..model.errors import InputError
 from ..model.fields import Id, Ids
 from ..model.settings import Settings
 from ..model.state import ExecutionState
-from ..model.stored import Format, Upgrade
+from ..model.stored import Body, Format, Upgrade
 from ..model.task import Task
 from ..model.value import Value, digest
 from .census import Census
@@ -17,7 +17,15 @@ from .checkpoint import Checkpoint
 from .drawing import as_mermaid, as_table
 from .estimates import Estimates
 
-_FORMAT = Format("sprix-sage-router/trace", {2: Upgrade()})
+
+def _before_chains(body: Body) -> Body:
+    """An attempt that lagged is left as the earlier try that it was counted as."""
+    estimates = dict(body["estimates"], is_before_chains=True)
+    estimates["tries"] = estimates.get("tries", {}) | estimates.pop("lagging", {})
+    return body | {"estimates": estimates}
+
+
+_FORMAT = Format("sprix-sage-router/trace", {2: Upgrade(), 3: Upgrade((), _before_chains)})
 
 
 @dataclass(frozen=True, slots=True)

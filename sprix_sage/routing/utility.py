@@ -87,6 +87,7 @@ class Prices:
     uncertainty: float = 0.0
     exploration: float = 0.0
     unit: float = 1.0  # the size of a whole success, for judging what is a small difference
+    is_money: bool = False  # a utility under zero is then a loss, and worse than stopping
 
     @classmethod
     def of(cls, settings: Settings, checkpoint: Checkpoint, scales: Scales) -> "Prices":
@@ -107,6 +108,7 @@ class Prices:
             per_share * weights.uncertainty,
             per_share * weights.exploration if settings.exploration else 0.0,
             max(value, per_share, MIN_AMOUNT) if per_share else 1.0,
+            weights.monetary,
         )
 
     @property

@@ -14,7 +14,7 @@ from . import watch
 from .actions import Action
 from .admission import Admission
 from .approval import Approval, NeedsApproval, Stage, Status
-from .attempt import Phase
+from .attempt import Attempt, Phase
 from .books import Books, News
 from .endings import Ending
 from .ledger import Ledger
@@ -228,6 +228,13 @@ class Engine:
                 obstacle = str(error)
         if proposal and status == "declined":
             obstacle = f"rejected: {proposal.decision.explanation}"
+        elif proposal and (futile := self.planner.not_worth_retrying(proposal.decision)):
+            why = proposal.decision.explanation
+            obstacle, status = (
+                f"another try at the step {futile[0]!r} would not pay. {why}",
+                "declined",
+            )
+            self._give_up(self.ledger.ended_at(futile[0])[-1])
         elif proposal and (unpaid := self.planner.beyond_pool(proposal.decision)):
             obstacle, status = self._unpaid(unpaid[0], proposal.decision), "declined"
 
@@ -263,13 +270,16 @@ class Engine:
         last = watch.exhausted(self.ledger, self.options)
         if last is None:
             return None
-        if last.ending is Ending.WORK:
-            self._lessons.outcome(0.0)
+        self._give_up(last)
         failures = self.ledger.used[last.requirement]
         return (
             f"step {last.requirement!r} has reached max_attempts ({failures} failed), "
             f"last with {last.agent_id!r}: {last.reason!r}"
         )
+
+    def _give_up(self, last: Attempt) -> None:
+        if last.ending is Ending.WORK:
+            self._lessons.outcome(0.0)
 
     def _apply(self, decision: RouteDecision) -> list[str]:
         """Act on the decision, and return the steps that must wait to start."""

@@ -1,11 +1,12 @@
-"""Asking the router for a run's next plan, in a way that cannot pass a step back and forth."""
+"""Asking the router for a run's next plan. All that the run knows goes into the question."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..learning.passing import poor_score
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import InputError, NoRouteError
@@ -18,7 +19,7 @@ from ..routing.checkpoint import Checkpoint
 from .admission import Admission
 from .attempt import Attempt
 from .endings import Bar, Ending
-from .ledger import Ledger
+from .ledger import ROUNDING, Ledger
 from .options import Options
 from .plan import Plan
 from .state import part_of, state_of
@@ -27,15 +28,10 @@ from .state import part_of, state_of
 _LONG = 32
 # A frontier has this many steps that have not begun, and serves until half of them have.
 _FRONTIER = 16
-# A forecast of the remaining cost or time is easily off by this share of itself.
-_FORECAST_ERROR = 0.1
-# Cantelli's bound on a poor score's chance is exact for pass or fail. For steady scores, a normal
-# tail is about this share of it.
-_STEADY_TAIL = 0.25
 
 
 class Proposal(NamedTuple):
-    """A decision and, if the run has put it in place of the router's, which one and why."""
+    """A decision and, if it stands in for one that a person rejected, which one and why."""
 
     decision: RouteDecision
     replaces: str | None = None
@@ -82,12 +78,7 @@ class Planner:
     # Proposing
 
     def propose(self) -> Proposal:
-        """The router's plan, unless the run has reason to keep to its own."""
-        decision, question = self._route(self._question())
-        proposal = Proposal(decision)
-        if self._plan.mode and decision.switch_recommended:
-            proposal = self._restrained(proposal, question)
-        return self._within_pool(proposal, question)
+        return Proposal(self._route(self._question()))
 
     def routine(self) -> Proposal | None:
         """The last decision at a long task's frontier, while enough of it has yet to begin."""
@@ -111,51 +102,15 @@ class Planner:
         holders = {name: self._plan.assignments.get(name, owner) for name in names}
         return {name: agent for name, agent in holders.items() if agent}
 
-    def _restrained(self, proposal: Proposal, question: _Question) -> Proposal:
-        decision, kept = proposal.decision, self.stay_put()
-        if kept and not kept.feasible and kept.utility >= decision.utility:  # limits force the move
-            if not decision.feasible:
-                return proposal.instead(kept, "No move would meet the limits.")
-            if self.displaced_by(decision) and self._is_near_miss(kept, question):
-                return proposal.instead(kept, "That is too near a miss to cancel better work for.")
-
-        # A step that keeps being moved is hard or noisily judged, and one more move will not help.
-        pinned = {a.requirement: a.agent_id for a in self.displaced_by(decision) if self._stays(a)}
-        if pinned and (kept := self._if_allowed(question, {**decision.assignments, **pinned})):
-            return proposal.instead(kept, "A step has been moved as often as max_attempts allows.")
-        return proposal
-
     def _stays(self, attempt: Attempt) -> bool:
+        """A step that keeps being moved is hard or noisily judged, and one more will not help."""
         moves = sum(a.ending is Ending.MOVED for a in self._ledger.ended_at(attempt.requirement))
         return moves >= self._options.max_attempts
 
-    def _is_near_miss(self, kept: RouteDecision, question: _Question) -> bool:
-        """Whether the plan may well meet its limits yet, and starts nothing on that hope."""
-        (task, _, state), hopeful = question, 1.0 - _FORECAST_ERROR
-        cost, latency_ms = (
-            kept.cost + state.omitted.cost,
-            kept.latency_ms + state.omitted.latency_ms,
-        )
-        return (
-            state.spent + hopeful * cost <= task.budget
-            and state.elapsed_ms + hopeful * latency_ms <= task.deadline_ms
-            and not self.starts_under(kept)
-        )
-
-    def _within_pool(self, proposal: Proposal, question: _Question) -> Proposal:
-        """If the pool could never pay for a start, the best plan for what the pool has left."""
-        account, (task, bids, state) = self._admission.account, question
-        if account is None or not self.beyond_pool(proposal.decision):
-            return proposal
-        budget = min(task.budget, state.spent + state.omitted.cost + account.unspent)
-        checkpoint = Checkpoint(
-            amended(task, budget=budget), state, self._router.incumbent_id, bids
-        )
-        with suppress(NoRouteError):
-            cheaper = self._if_allowed(question, self._core.best(checkpoint).assignments)
-            if cheaper and not self.beyond_pool(cheaper):
-                return proposal.instead(cheaper, "The pool could not pay for a better plan.")
-        return proposal
+    def not_worth_retrying(self, decision: RouteDecision) -> list[str]:
+        """The failed steps that it would start again, if the router would rather stop."""
+        starts = self.starts_under(decision) if decision.stop_recommended else []
+        return [name for name in starts if self._ledger.used.get(name)]
 
     def beyond_pool(self, decision: RouteDecision) -> list[str]:
         account = self._admission.account
@@ -201,11 +156,9 @@ class Planner:
         usual = self._core.forecast(attempt.requirement, attempt.estimate)
         if usual is None:
             return 0.0, 1.0
-        variance, fall = usual.variance, usual.quality - usual.poor_score
-        chance = variance and variance / (variance + fall * fall)  # Cantelli's bound
-        chance *= _STEADY_TAIL if usual.poor_score else 1.0
+        score, chance = poor_score(usual.quality, usual.dispersion)
         # Each draft that has already passed makes a poor one less likely.
-        return usual.poor_score, chance / (1 + attempt.verdicts) ** 2
+        return score, chance / (1 + attempt.verdicts) ** 2
 
     # Asking
 
@@ -220,17 +173,25 @@ class Planner:
         conditions = self._admission.conditions({skill_of(step) for step in task.requirements})
         agents, within = self._core.roster.agents, {None, *names}
         bids = [bid for bid in self.bids if bid.agent_id in agents and bid.requirement in within]
-        return _Question(
-            task, bids, amended(state, omitted=omitted, conditions=FrozenMap(conditions))
+        account = self._admission.account
+        state = amended(
+            state,
+            omitted=omitted,
+            conditions=FrozenMap(conditions),
+            accept_score=self._options.accept_score,
+            is_committed=self._plan.mode is not None,
+            pinned=frozenset(n for n, a in ledger.live.items() if a.is_open and self._stays(a)),
+            funds=account.unspent * ROUNDING if account else math.inf,
         )
+        return _Question(task, bids, state)
 
-    def _route(self, question: _Question) -> tuple[RouteDecision, _Question]:
+    def _route(self, question: _Question) -> RouteDecision:
         """Route, using an agent that left a step only if nobody else can take it."""
         lifted: Counter[str] = Counter()
         while True:
             barred = self._with_bars(question, lifted)
             try:
-                return self._router.route(*barred), barred
+                return self._router.route(*barred)
             except NoRouteError as error:
                 # With no step blocked, the limits are the cause, and any bar may break them.
                 bars = {name for name in barred.state.barred_agents if lifted[name] < Bar.HIGH}

@@ -1,0 +1,271 @@
+"""Trust in an agent for a skill: its own scores, and a prior drawn from everyone else's.
+
+The prior is the probit of the claim, moved by how the fleet does against its claims, how the skill
+differs from the fleet, what the agent's price suggests, and how it did on its other skills. Each
+move is a weighted mean that shrinks toward nothing. All of it follows from the records as they
+stand, so neither the order of results nor a revision leaves any trace.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..model.value import quickly
+from .beliefs import NO_TALLY, Tally, chance_of, density, dispersion, probit
+
+# Agents round their claims up, and the more so the higher they are.
+_CLAIM_KEPT = 0.8
+# Variances in probits, near those of four public sets of results: of a fleet around its claims, of
+# a skill around its fleet, of an agent around its peers, and of one skill around its agent.
+_FLEET, _SKILL, _AGENT, _PAIR = 0.15, 0.09, 0.2, 0.045
+# However well one agent is known, it tells no more of the others than a sample with this variance.
+_PEER = 0.3
+# The last of the four is measured for each agent, and its guess is worth this many skills.
+_PAIR_GUESS_WEIGHT = 5.0
+# Probits for each unit of log price, until the fleet shows otherwise, and the variance of that.
+_SLOPE, _SLOPE_VARIANCE = 0.2, 0.04
+# A price is read as no more than twenty times the others', or a twentieth: it may be a mere guess.
+_FARTHEST_PRICE = 3.0
+# A short record is read in probits around a point that leans on the claim by this many results.
+_LEANING = 2.0
+# No prior is surer than 99% either way, or counts for less than one result.
+_SUREST_PRIOR, _WEAKEST_PRIOR = 2.33, 1.0
+# Sums are whole numbers of this unit, so they do not depend on the order of updates.
+_UNIT = 2.0**-48
+
+
+def discounted(claim: float) -> float:
+    return 0.5 + _CLAIM_KEPT * (claim - 0.5) if claim > 0.5 else claim
+
+
+@lru_cache(4096)  # agents mostly claim round figures
+def _claimed_level(claim: float) -> float:
+    return max(probit(discounted(claim)), -_SUREST_PRIOR)
+
+
+class Reading(NamedTuple):
+    """One agent's scores on one skill, as a measurement in probits."""
+
+    tally: Tally
+    claim: float
+    log_price: float | None
+    level: float
+    noise: float  # the variance of that level
+
+    @classmethod
+    def of(cls, tally: Tally, claim: float, log_price: float | None) -> "Reading":
+        weight, mean = tally.weight, tally.mean
+        near = (weight * mean + _LEANING * chance_of(_claimed_level(claim))) / (weight + _LEANING)
+        level = probit(near)
+        slope, steadiness = density(level), dispersion(tally.middling, tally.coin_squares)
+        noise = steadiness * near * (1.0 - near) / (weight * slope * slope)
+        return quickly(cls, (tally, claim, log_price, level + (mean - near) / slope, noise))
+
+
+Readings = Mapping[str, Reading]  # by skill
+
+
+class Belief(NamedTuple):
+    mean: float
+    strength: float  # in results of pass or fail
+    dispersion: float  # of its scores: near 0 if they are steady, and 1 if they are pass or fail
+
+
+class _Votes(NamedTuple):
+    """Weighted sums of surprises, which are levels less their claims', and of log prices."""
+
+    weight: float = 0
+    surprise: float = 0
+    # Over those that have a price.
+    priced: float = 0
+    priced_surprise: float = 0
+    price: float = 0
+    price_squares: float = 0
+    products: float = 0
+
+    @classmethod
+    def of(cls, surprise: float, noise: float, price: float | None) -> "_Votes":
+        weight = 1.0 / (_PEER + noise) / _UNIT
+        terms = [1.0, surprise]
+        if price is not None:
+            terms += 1.0, surprise, price, price * price, price * surprise
+        return cls(*[round(weight * term) for term in terms])
+
+    def plus(self, added: "_Votes", removed: "_Votes") -> "_Votes":
+        return quickly(_Votes, tuple([a + b - c for a, b, c in zip(self, added, removed)]))
+
+    @property
+    def comoments(self) -> tuple[int, int]:
+        """Of price with itself and with surprise, each around its mean."""
+        _, _, weight, surprise, price, squares, products = map(int, self)
+        if not weight:
+            return 0, 0
+        return squares - price * price // weight, products - price * surprise // weight
+
+
+_NO_VOTES = _Votes()
+
+
+class _Share(NamedTuple):
+    """One agent's part of the fleet's sums."""
+
+    readings: Readings
+    by_skill: Mapping[str, _Votes]
+    overall: _Votes  # one vote, however many skills it has
+    middling: int
+    coin_squares: int
+
+
+_NO_SHARE = _Share({}, {}, _NO_VOTES, 0, 0)
+
+
+class Fleet:
+    def __init__(self) -> None:
+        self._shares: dict[str, _Share] = {}
+        self._by_skill: dict[str, _Votes] = {}
+        self._overall = self._all_pairs = _NO_VOTES
+        self._price_squares = self._products = self._middling = self._coin_squares = 0
+        self._slope, self.dispersion = _SLOPE, 1.0
+
+    def enter(self, agent_id: str, readings: Readings) -> None:
+        """Count these readings in place of the agent's earlier ones."""
+        old = self._shares.pop(agent_id, _NO_SHARE)
+        new = _share_of(readings, old)
+        if readings:
+            self._shares[agent_id] = new
+        for skill in {*old.by_skill, *new.by_skill}:
+            added, removed = new.by_skill.get(skill, _NO_VOTES), old.by_skill.get(skill, _NO_VOTES)
+            if added is not removed:
+                self._recount(skill, added, removed)
+        self._overall = self._overall.plus(new.overall, old.overall)
+        self._middling += new.middling - old.middling
+        self._coin_squares += new.coin_squares - old.coin_squares
+
+        self.dispersion = dispersion(self._middling * _UNIT, self._coin_squares * _UNIT)
+        # Each skill repeats the same agents, so together they have the say of one.
+        say = _UNIT * self._overall.weight / (self._all_pairs.weight or 1)
+        self._slope = (say * self._products + _SLOPE / _SLOPE_VARIANCE) / (
+            say * max(self._price_squares, 0) + 1.0 / _SLOPE_VARIANCE
+        )
+
+    def _recount(self, skill: str, added: _Votes, removed: _Votes) -> None:
+        before = self._by_skill.pop(skill, _NO_VOTES)
+        after = before.plus(added, removed)
+        if any(after):
+            self._by_skill[skill] = after
+        (old_squares, old_products), (squares, products) = before.comoments, after.comoments
+        self._price_squares += squares - old_squares
+        self._products += products - old_products
+        self._all_pairs = self._all_pairs.plus(added, removed)
+
+    def beliefs(
+        self,
+        agent_id: str,
+        claims: Mapping[str, float],
+        readings: Readings,
+        asked: Iterable[tuple[str, float | None]],
+    ) -> list[Belief]:
+        """The belief for each skill that is asked about, with the log of the agent's price."""
+        share = self._shares.get(agent_id, _NO_SHARE)
+        overall, own = self._overall, share.overall
+        fleet = (overall.surprise - own.surprise) / (overall.weight - own.weight + _FLEET_VOTES)
+        expected = {
+            skill: self._expected(skill, claims.get(skill, r.claim), r.log_price, fleet, share)
+            for skill, r in readings.items()
+        }
+        pair = _specialisation(readings, expected) if len(readings) > 1 else _PAIR
+        precision, pull = 1.0 / _AGENT, 0.0
+        for skill, reading in readings.items():
+            certainty = 1.0 / (pair + reading.noise)
+            precision += certainty
+            pull += certainty * (reading.level - expected[skill])
+
+        beliefs = []
+        for skill, log_price in asked:
+            if skill in readings:  # its own scores count once, below
+                tally, _, _, level, noise = readings[skill]
+                prior, certainty = expected[skill], 1.0 / (pair + noise)
+                elsewhere = precision - certainty
+                prior += (pull - certainty * (level - prior)) / elsewhere
+            else:
+                tally, elsewhere = NO_TALLY, precision
+                prior = self._expected(skill, claims[skill], log_price, fleet, share)
+                prior += pull / precision
+            beliefs.append(self._updated(prior, pair + 1.0 / elsewhere, tally))
+        return beliefs
+
+    def _expected(
+        self, skill: str, claim: float, log_price: float | None, fleet: float, share: _Share
+    ) -> float:
+        """The level of a stranger with this claim and price, by the other agents' results."""
+        everyone, own = self._by_skill.get(skill, _NO_VOTES), share.by_skill.get(skill, _NO_VOTES)
+        surprise = everyone.surprise - own.surprise + fleet * _SKILL_VOTES
+        level = _claimed_level(claim) + surprise / (everyone.weight - own.weight + _SKILL_VOTES)
+        if log_price is None or not self._overall.priced:
+            return level
+        usual = self._overall.price / self._overall.priced * _SKILL_VOTES
+        usual = (everyone.price - own.price + usual) / (everyone.priced - own.priced + _SKILL_VOTES)
+        return level + self._slope * min(max(log_price - usual, -_FARTHEST_PRICE), _FARTHEST_PRICE)
+
+    def _updated(self, level: float, variance: float, tally: Tally) -> Belief:
+        """A Beta prior with the same mean and spread, after these scores."""
+        if not -_SUREST_PRIOR < level < _SUREST_PRIOR:
+            level = math.copysign(_SUREST_PRIOR, level)
+        prior, slope, noise = chance_of(level), density(level), self.dispersion
+        strength = prior * (1.0 - prior) / (slope * slope * variance)
+        if not tally.weight:
+            return quickly(Belief, (prior, strength, noise))
+        noise = dispersion(tally.middling, tally.coin_squares, noise)
+        worth = max(strength * noise, _WEAKEST_PRIOR)
+        mean = prior + (tally.mean - prior) * tally.weight / (worth + tally.weight)
+        return quickly(Belief, (mean, strength + tally.weight / noise, noise))
+
+
+_FLEET_VOTES, _SKILL_VOTES = 1.0 / (_FLEET * _UNIT), 1.0 / (_SKILL * _UNIT)
+
+
+def _specialisation(readings: Readings, expected: Mapping[str, float]) -> float:
+    """The variance of an agent's skills around its own level, by the method of moments."""
+    says = says_squared = total = squares = noise = 0.0
+    for skill, reading in readings.items():
+        say, error = (_PAIR / (_PAIR + reading.noise)) ** 2, reading.level - expected[skill]
+        says, says_squared = says + say, says_squared + say * say
+        total, squares = total + say * error, squares + say * error * error
+        noise += say * reading.noise
+    freedom = says - says_squared / says
+    spread = squares - (total * total + noise * freedom) / says
+    return max((spread + _PAIR_GUESS_WEIGHT * _PAIR) / (freedom + _PAIR_GUESS_WEIGHT), _PAIR / 4.0)
+
+
+def _share_of(readings: Readings, old: _Share) -> _Share:
+    if not readings:
+        return _NO_SHARE
+    by_skill = {}
+    weight = surprise = priced = price = precision = middling = coin_squares = 0.0
+    for skill, reading in readings.items():
+        tally, claim, log_price, level, noise = reading
+        if old.readings.get(skill) is reading:
+            votes = by_skill[skill] = old.by_skill[skill]
+        else:
+            votes = by_skill[skill] = _Votes.of(level - _claimed_level(claim), noise, log_price)
+        weight, surprise = weight + votes.weight, surprise + votes.surprise
+        priced, price = priced + votes.priced, price + votes.price
+        precision += 1.0 / noise
+        middling, coin_squares = middling + tally.middling, coin_squares + tally.coin_squares
+    overall = _Votes.of(
+        surprise / (weight or 1), 1.0 / precision, price / priced if priced else None
+    )
+    return _Share(readings, by_skill, overall, round(middling / _UNIT), round(coin_squares / _UNIT))
+
+
+def own_scores(claims: Mapping[str, float], readings: Readings) -> dict[str, float]:
+    """What the agent's own results make of its claims, with no fleet, on the scale of claims."""
+    beliefs = _NO_FLEET.beliefs("", claims, readings, [(skill, None) for skill in claims])
+    means = {skill: belief.mean for skill, belief in zip(claims, beliefs)}
+    return {
+        s: 0.5 + (mean - 0.5) / _CLAIM_KEPT if mean > 0.5 else mean for s, mean in means.items()
+    }
+
+
+_NO_FLEET = Fleet()

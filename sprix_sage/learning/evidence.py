@@ -23,7 +23,6 @@ class Evidence:
     version: str | None = None
     other_versions: dict[str, Mapping[str, SkillRecord]] = field(default_factory=dict)
     # What follows from `skills`, as of the last `refresh`. Each has only the skills that have any.
-    count: float = 0.0  # of all its scores
     readings: dict[str, Reading] = field(default_factory=dict)
     costs: dict[str, Billing] = field(default_factory=dict)
     latencies: dict[str, Billing] = field(default_factory=dict)
@@ -43,9 +42,8 @@ class Evidence:
 
     def refresh(self) -> "Evidence":
         """Sorted, so that sums over skills never depend on the order of events."""
-        skills, readings, self.count = by_name(self.skills), {}, 0.0
+        skills, readings = by_name(self.skills), {}
         for skill, record in skills.items():
-            self.count += record.scores.seen
             if self.read_from.get(skill) is record and skill in self.readings:
                 readings[skill] = self.readings[skill]
             elif (tally := record.scores.current).weight:

@@ -18,11 +18,14 @@ from .beliefs import NO_TALLY, Tally, chance_of, density, dispersion, probit
 _CLAIM_KEPT = 0.8
 # Variances in probits, near those of four public sets of results: of a fleet around its claims, of
 # a skill around its fleet, of an agent around its peers, and of one skill around its agent.
-_FLEET, _SKILL, _AGENT, _PAIR = 0.15, 0.09, 0.2, 0.045
+_FLEET, _SKILL, _AGENT, _PAIR = 0.15, 0.09, 0.14, 0.03
 # However well one agent is known, it tells no more of the others than a sample with this variance.
 _PEER = 0.3
-# The last of the four is measured for each agent, and its guess is worth this many skills.
-_PAIR_GUESS_WEIGHT = 5.0
+# The last of the four is measured for each agent, and its guess is worth this many known skills.
+_PAIR_GUESS_WEIGHT = 1.0
+# Some agents are nothing like their prior. So what a record's squared distance from it has beyond
+# this many times the expected is added to the prior's variance.
+_OUTLYING = 1.5
 # Probits for each unit of log price, until the fleet shows otherwise, and the variance of that.
 _SLOPE, _SLOPE_VARIANCE = 0.2, 0.04
 # A price is read as no more than twenty times the others', or a twentieth: it may be a mere guess.
@@ -86,11 +89,11 @@ class _Votes(NamedTuple):
 
     @classmethod
     def of(cls, surprise: float, noise: float, price: float | None) -> "_Votes":
-        weight = 1.0 / (_PEER + noise) / _UNIT
+        weight = 1.0 / (_PEER + noise)
         terms = [1.0, surprise]
         if price is not None:
             terms += 1.0, surprise, price, price * price, price * surprise
-        return cls(*[round(weight * term) for term in terms])
+        return cls(*[round(weight * term / _UNIT) for term in terms])
 
     def plus(self, added: "_Votes", removed: "_Votes") -> "_Votes":
         return quickly(_Votes, tuple([a + b - c for a, b, c in zip(self, added, removed)]))
@@ -145,9 +148,8 @@ class Fleet:
         self.dispersion = dispersion(self._middling * _UNIT, self._coin_squares * _UNIT)
         # Each skill repeats the same agents, so together they have the say of one.
         say = _UNIT * self._overall.weight / (self._all_pairs.weight or 1)
-        self._slope = (say * self._products + _SLOPE / _SLOPE_VARIANCE) / (
-            say * max(self._price_squares, 0) + 1.0 / _SLOPE_VARIANCE
-        )
+        squares, held = say * max(self._price_squares, 0), 1.0 / _SLOPE_VARIANCE
+        self._slope = (say * self._products + held * _SLOPE) / (squares + held)
 
     def _recount(self, skill: str, added: _Votes, removed: _Votes) -> None:
         before = self._by_skill.pop(skill, _NO_VOTES)
@@ -188,11 +190,13 @@ class Fleet:
                 prior, certainty = expected[skill], 1.0 / (pair + noise)
                 elsewhere = precision - certainty
                 prior += (pull - certainty * (level - prior)) / elsewhere
+                variance = pair + 1.0 / elsewhere
+                variance += max((level - prior) ** 2 - _OUTLYING * (variance + noise), 0.0)
             else:
-                tally, elsewhere = NO_TALLY, precision
+                tally, variance = NO_TALLY, pair + 1.0 / precision
                 prior = self._expected(skill, claims[skill], log_price, fleet, share)
                 prior += pull / precision
-            beliefs.append(self._updated(prior, pair + 1.0 / elsewhere, tally))
+            beliefs.append(self._updated(prior, variance, tally))
         return beliefs
 
     def _expected(
@@ -234,8 +238,8 @@ def _specialisation(readings: Readings, expected: Mapping[str, float]) -> float:
         total, squares = total + say * error, squares + say * error * error
         noise += say * reading.noise
     freedom = says - says_squared / says
-    spread = squares - (total * total + noise * freedom) / says
-    return max((spread + _PAIR_GUESS_WEIGHT * _PAIR) / (freedom + _PAIR_GUESS_WEIGHT), _PAIR / 4.0)
+    spread = max(squares - (total * total + noise * freedom) / says, 0.0)
+    return (spread + _PAIR_GUESS_WEIGHT * _PAIR) / (freedom + _PAIR_GUESS_WEIGHT)
 
 
 def _share_of(readings: Readings, old: _Share) -> _Share:

@@ -106,7 +106,7 @@ CORRELATIONS = Correlations()
 def as_a_first_try(score: float, weight: float, usual: float, earlier: Tries) -> Scored:
     """Take the step's hardness out, so that whoever gets the hard steps is not marked down."""
     if earlier == NO_TRIES:
-        return quickly(Scored, (score, 1.0, Tally.of(score, weight)))
+        return quickly(Scored, (score, 1.0, Tally.of(score, weight), 1.0))
     usual = _bounded(usual)
     here = _bounded(CORRELATIONS.hardness(earlier).quality(usual))
     odds = here / (1.0 - here) * (1.0 - usual) / usual

@@ -1,5 +1,6 @@
-"""Which results in a history were fallbacks, and so had a harder step than usual."""
+"""Which results in a history were fallbacks, and which were trials of one task."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -43,6 +44,10 @@ class Habit(NamedTuple):
 
 NO_HABIT = Habit()
 
+# The digest of a lesson's task if it may have been a fallback, and its say on a change.
+Place = tuple[str | None, float]
+_ALONE: Place = None, 1.0
+
 
 class History:
     """The latest observed tasks. A run's lessons name a step, and bring their own earlier tries."""
@@ -50,34 +55,34 @@ class History:
     def __init__(self, habit: Habit = NO_HABIT, open_work: Iterable[OpenWork] = ()) -> None:
         self.habit, self.open_work = habit, {work.digest: work for work in open_work}
 
-    def read(self, lessons: Sequence[Lesson]) -> list[str | None]:
-        """Learn the habit from a whole update at once, and give the digest of each lesson's task.
-
-        Results that were not chosen for being hard need no correction, and get None.
-        """
-        digests: list[str | None] = []
+    def read(self, lessons: Sequence[Lesson]) -> list[Place]:
+        """Learn the habit from a whole update at once, and place each of its lessons."""
+        digests = [_digest(lesson) for lesson in lessons]
+        if not any(digests):
+            return [_ALONE] * len(lessons)
+        trials = Counter(zip(digests, [lesson.agent_id for lesson in lessons]))
+        says, latest = [], dict[str, OpenWork]()
         passed = failed = passed_then_tried = failed_then_tried = 0.0
-        latest: dict[str, OpenWork] = {}
-        for lesson in lessons:
-            if lesson.task_id is None or lesson.step is not None or lesson.score is None:
-                digests.append(None)
+        for digest, lesson in zip(digests, lessons):
+            if digest is None or lesson.score is None:
+                says.append(1.0)
                 continue
-            digests.append(digest := fingerprint(ascii((lesson.task_id, lesson.skill))))
-            if last := latest.get(digest) or self.open_work.get(digest):
+            earlier = self.open_work.get(digest)
+            has_had_its_say = earlier and earlier.agent_id == lesson.agent_id
+            says.append(0.0 if has_had_its_say else 1.0 / trials[digest, lesson.agent_id])
+            if last := latest.get(digest, earlier):
                 passed_then_tried += last.score
                 failed_then_tried += 1.0 - last.score
-            passed, failed = passed + lesson.score, failed + 1.0 - lesson.score
+            passed, failed = passed + lesson.score, failed + (1.0 - lesson.score)
             latest[digest] = OpenWork(digest, NO_TRIES, lesson.agent_id, lesson.score)
-        if not latest:
-            return digests
         news = passed, failed, passed_then_tried, failed_then_tried
         kept = _MEMORY / (_MEMORY + passed + failed)
-        self.habit = Habit(*[kept * old + max(new, 0.0) for old, new in zip(self.habit, news)])
+        self.habit = Habit(*[kept * old + new for old, new in zip(self.habit, news)])
         if self.habit.passes_failures_on:
-            return digests
+            return list(zip(digests, says))
         for work in latest.values():
             self._keep(work)
-        return [None] * len(lessons)
+        return [(None, say) for say in says]
 
     def before(self, digest: str, agent_id: str) -> Tries:
         """The tries that led to this one. Another trial by the same agent was led to by none."""
@@ -94,3 +99,8 @@ class History:
     def _keep(self, work: OpenWork) -> None:
         self.open_work.pop(work.digest, None)
         self.open_work[work.digest] = work
+
+
+def _digest(lesson: Lesson) -> str | None:
+    is_observed = lesson.task_id is not None and lesson.step is None and lesson.score is not None
+    return fingerprint(ascii((lesson.task_id, lesson.skill))) if is_observed else None

@@ -13,7 +13,7 @@ from .bills import Bill, Billing
 from .evidence import Evidence, by_name
 from .fleet import Fleet
 from .hardness import CORRELATIONS, as_a_first_try, with_bill, with_score
-from .history import History
+from .history import History, Place
 from .judge import NO_AUDITS
 from .records import SkillRecord, log_price
 from .scores import Scored
@@ -74,8 +74,8 @@ class Learner:
                 partners[partner] = partners.get(partner, NO_TALLY).plus(Tally.of(score))
 
         lessons = [lesson for lesson in update.lessons if lesson.teaches]
-        for lesson, digest in zip(lessons, self._history.read(lessons)):
-            self._add(lesson, digest, is_judged=update.attempt_id is not None)
+        for lesson, place in zip(lessons, self._history.read(lessons)):
+            self._add(lesson, place, is_judged=update.attempt_id is not None)
         changed = {lesson.agent_id for lesson in lessons}
         for agent_id in changed:
             self._recount(agent_id)
@@ -98,8 +98,8 @@ class Learner:
                 self._departed[agent_id] = None
         return self._evidence[agent_id]
 
-    def _add(self, lesson: Lesson, digest: str | None, is_judged: bool) -> None:
-        agent_id, skill = lesson.agent_id, lesson.skill
+    def _add(self, lesson: Lesson, place: Place, is_judged: bool) -> None:
+        (digest, say), agent_id, skill = place, lesson.agent_id, lesson.skill
         own = self._evidence[agent_id] = self._evidence_of(agent_id).of_version(lesson.version)
         own.version = lesson.version or own.version
         self._results_seen[skill] += not lesson.is_revision
@@ -113,6 +113,8 @@ class Learner:
             earlier = with_score(earlier, 0.0, usual)
 
         scored = self._scored(lesson, earlier, usual, is_judged)
+        if scored and say != 1.0:
+            scored = scored._replace(say=say)
         if scored and lesson.confidence is not None and lesson.former_score is None:
             weight, total, _ = scored.counted
             foretold, happened = lesson.confidence - usual, total / weight - usual

@@ -22,9 +22,9 @@ from .success import OnlineSuccessModel
 _KIND_PRIOR = 4.0
 # A bid's confidence starts as if ten bids had each stood 0.2 from trust and foretold nothing.
 _FIDELITY_PRIOR = 0.4
-# An untried agent is given one standard error once others have had about 40 results on the skill,
+# An untried agent is given one standard error once others have had about 75 results on the skill,
 # and never more than three. So trials begin when there is enough work to repay them.
-_BOLDNESS, _MOST_BOLDNESS = 0.23, 3.0
+_BOLDNESS, _MOST_BOLDNESS = 0.2, 3.0
 # One bill may have been a runaway. It is set aside after this many results by others, so that the
 # agent gets to show another.
 _LONE_BILL_KEPT = 200
@@ -51,7 +51,6 @@ class Standing(NamedTuple):
 
     scores: Mapping[str, float]  # on the scale of claims
     proven: Collection[str]  # the skills on which it has results
-    results: float  # on all of them
     cost: Tariff
     latency: Tariff
     is_failing: bool = False  # it has lost its latest attempt at some skill
@@ -86,10 +85,10 @@ class Predictor:
             works, beliefs, costs.prices(works, bids), times.prices(works, bids)
         ):
             now, record = self._learner.results_on(work.skill), own.skills.get(work.skill)
-            quality, optimism = _outlook(belief, record, work, now, own.count)
+            quality, optimism = _outlook(belief, record, work, now)
             delivery, hope, confidence = NO_DELIVERY, 1.0, None
             if record and (record.delivery.lost or record.delivery.streak):
-                hope = record.delivery.hope(now, _boldness(now, own.count))
+                hope = record.delivery.hope(now, _boldness(now, record.delivery.delivered))
             if record:
                 delivery = record.delivery
                 if now - record.last_tried >= _LONE_BILL_KEPT:
@@ -112,7 +111,7 @@ class Predictor:
         """The quality and optimism of a forecast, without the work of pricing it."""
         own, now = self._learner.evidence(agent), self._learner.results_on(work.skill)
         (belief,) = self._beliefs(agent, own, [work.skill])
-        return _outlook(belief, own.skills.get(work.skill), work, now, own.count)
+        return _outlook(belief, own.skills.get(work.skill), work, now)
 
     def trust(self, agent: Agent, skills: Sequence[str]) -> BetaBelief:
         """The belief in one skill, or in several, each counted by how much is known of it."""
@@ -134,11 +133,11 @@ class Predictor:
         own = self._learner.evidence(agent)
         rest = *self.tariffs(agent), any(record.delivery.streak for record in own.skills.values())
         if not own.readings:
-            return Standing(agent.skills, (), 0.0, *rest)
+            return Standing(agent.skills, (), *rest)
         scores = own_scores(agent.skills, own.readings)
         for skill in scores.keys() & own.skills.keys():  # so that the shortlist finds its probe
             scores[skill] = max(scores[skill], own.skills[skill].scores.former)
-        return Standing(scores, frozenset(own.readings), own.count, *rest)
+        return Standing(scores, frozenset(own.readings), *rest)
 
     def tariffs(self, agent: Agent) -> tuple[Tariff, Tariff]:
         costs, times = self._price_lists(agent, self._learner.evidence(agent))
@@ -162,10 +161,10 @@ class Predictor:
 
 
 def _outlook(
-    belief: Belief, record: SkillRecord | None, work: Work, now: int, count: float
+    belief: Belief, record: SkillRecord | None, work: Work, now: int
 ) -> tuple[float, float]:
     """The quality, and the optimism: standard errors in probits, so it never passes certainty."""
-    quality, strength, dispersion = belief
+    (quality, strength, dispersion), count = belief, record.scores.seen if record else 0.0
     if record and record.kinds and not record.scores.has_changed:
         for kind in kinds.matching(record.kinds, work.size, work.tags):  # by the most unusual
             weight = _KIND_PRIOR + kind.scores.weight

@@ -1,7 +1,7 @@
 """An agent's quotes, corrected by its bills. The same code serves money and time."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..model.agent import Agent, Bid, slowdown
 from ..model.frozen import EMPTY
@@ -56,10 +56,13 @@ class Tariff:
     whole: float
     by_step: Mapping[str, Rate]
     ratio: float  # of its bills to its quotes
+    wholes: Mapping[str, float] = field(default_factory=dict)  # by skill, where bills differ
 
     def of(self, skill: str, share: float, steps: int, units: float) -> float:
         rate = self.by_step.get(skill)
-        return self.whole * share if rate is None else rate.fixed * steps + rate.per_unit * units
+        if rate is None:
+            return self.wholes.get(skill, self.whole) * share
+        return rate.fixed * steps + rate.per_unit * units
 
 
 class PriceList:
@@ -67,6 +70,7 @@ class PriceList:
         self._agent, self._own, self._in_time = agent, own, in_time
         whole = agent.latency_ms if in_time else agent.cost
         self._whole = None if whole is None else quickly(Rate, (whole, 0.0))
+        self._tariff: Tariff | None = None
         self._stretch = slowdown(agent) if in_time else 1.0
         self._billings = own.latencies if in_time else own.costs
         if agent.quotes:
@@ -104,17 +108,25 @@ class PriceList:
     def _by_bills(
         self, work: Work, quoted: float | None, rate: Rate | None, is_share: bool
     ) -> Price:
-        billing, (vote, voted) = self._billings[work.skill], self._says[work.skill]
-        elsewhere = max(self._voted - voted, 0.0) / (self._votes - vote)
-        borrowed = min(self._votes - vote, max(_ENOUGH_BILLS - billing.ratios.weight, QUOTE_WEIGHT))
-        expected, bills = billing.forecast(quoted, rate, work.size, elsewhere, borrowed)
+        billing = self._billings[work.skill]
+        expected, bills = billing.forecast(quoted, rate, work.size, *self._borrowed(work.skill))
         is_share = is_share and bills is not billing.amounts
         if work.size is not None or work.tags:
             expected, bills = self._by_kind(work, quoted, rate, expected, bills)
         return Price(quoted or 0.0, expected, bills, rate, is_share)
 
+    def _borrowed(self, skill: str) -> tuple[float, float]:
+        """The ratio on the agent's other skills, and its weight beside this skill's own bills."""
+        (vote, voted), own = self._says[skill], self._billings[skill].ratios.weight
+        elsewhere = max(self._voted - voted, 0.0) / (self._votes - vote)
+        return elsewhere, min(self._votes - vote, max(_ENOUGH_BILLS - own, QUOTE_WEIGHT))
+
     def tariff(self) -> Tariff:
-        by_step, ratio = {}, self._voted / self._votes
+        self._tariff = self._tariff or self._new_tariff()
+        return self._tariff
+
+    def _new_tariff(self) -> Tariff:
+        by_step, wholes, ratio = {}, {}, self._voted / self._votes
         for skill in (*self._agent.quotes, *self._billings):
             billing, rate = self._billings.get(skill, NO_BILLING), self._rate(skill)
             if billing.amounts.weight and not (rate and any(rate) and billing.ratios.weight):
@@ -122,8 +134,11 @@ class PriceList:
             elif rate and rate is not self._whole:
                 factor = self._stretch * billing.ratios_under(rate, None).toward(ratio)
                 by_step[skill] = Rate(rate.fixed * factor, rate.per_unit * factor)
+            elif rate:
+                own = billing.ratios_under(rate, None).toward(*self._borrowed(skill))
+                wholes[skill] = rate.fixed * self._stretch * own
         whole = self._whole.fixed * self._stretch * ratio if self._whole else 0.0
-        return Tariff(whole, by_step or EMPTY, ratio)
+        return Tariff(whole, by_step or EMPTY, ratio, wholes or EMPTY)
 
     def _rate(self, skill: str) -> Rate | None:
         is_own = skill in self._agent.quotes

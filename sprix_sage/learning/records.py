@@ -9,15 +9,15 @@ from ..model.fields import Count, Fraction, Id
 from ..model.value import Value, amended, builder
 from ..model.work import Rate
 from . import kinds
-from .beliefs import NO_SLOPE, Slope, Tally
+from .beliefs import NO_SLOPE, Slope, Tally, dispersion
 from .bills import NO_BILLING, Billing
 from .delivery import NO_DELIVERY, Delivery
 from .kinds import Kind
 from .scores import NO_SCORES, Scored, Scores
 from .update import Lesson
 
-# A new version starts from the last with the weight of this many scores, and as many bills.
-_OLD_VERSION = 1.0
+# A new version starts from the last with the weight of this many passes or fails, and of one bill.
+_OLD_SCORES, _OLD_BILLS = 2.0, 1.0
 
 
 def log_price(rate: Rate | None) -> float | None:
@@ -59,11 +59,13 @@ class SkillRecord(Value):
 
     def as_prior(self) -> "SkillRecord":
         """What is left for a new version of the agent."""
+        tally = self.scores.current
+        weight = _OLD_SCORES * dispersion(tally.middling, tally.coin_squares)
         return amended(
             self,
-            scores=Scores(self.scores.current.lightened(_OLD_VERSION)),
-            cost=self.cost.lightened(_OLD_VERSION),
-            latency=self.latency.lightened(_OLD_VERSION),
+            scores=Scores(tally.lightened(weight)),
+            cost=self.cost.lightened(_OLD_BILLS),
+            latency=self.latency.lightened(_OLD_BILLS),
             kinds=(),
             delivery=NO_DELIVERY,
         )

@@ -15,7 +15,8 @@ _LOG_CHANGE_SIZE = math.log(_CHANGE_SIZE)
 # Log odds at which a change is first suspected, and at which it is wholly believed. A steady agent
 # reaches the first about once in 50,000 results.
 _SUSPECTED, BELIEVED = 9.0, 14.0
-# At these log odds the latest scores are left out of the rate that they are tested against.
+# At these log odds the latest scores are left out of the rate that they are tested against, for
+# as long as they are the lesser part of the record.
 _SET_APART = 3.0
 # Scores steadier than pass or fail say more, up to this many times, so one outlier is no change.
 _MOST_STEADINESS = 2.5
@@ -31,6 +32,7 @@ class Scored(NamedTuple):
     given: float
     odds: float  # of success on this step, over those on an ordinary one
     counted: Tally  # as if on an ordinary step, before an exact judge
+    say: float = 1.0  # on whether the agent has changed, which trials of one task share
 
 
 class Drift(NamedTuple):
@@ -65,9 +67,9 @@ class Scores(NamedTuple):
     seen: Amount = 0.0  # the weight of all that it ever had, forgotten or not
 
     def add(self, scored: Scored, now: int) -> "Scores":
-        (given, odds, counted), (tally, fall, rise, seen) = scored, self
+        (given, odds, counted, say), (tally, fall, rise, seen) = scored, self
         weight = counted.weight
-        say = weight / max(dispersion(tally.middling, tally.coin_squares), 1.0 / _MOST_STEADINESS)
+        say *= weight / max(dispersion(tally.middling, tally.coin_squares), 1.0 / _MOST_STEADINESS)
         fall = fall.add(say * _odds_of_fall(self._rate(fall, odds), given), counted, now)
         rise = rise.add(
             say * _odds_of_fall(1.0 - self._rate(rise, odds), 1.0 - given), counted, now
@@ -112,7 +114,9 @@ class Scores(NamedTuple):
 
     def _rate(self, drift: Drift, odds: float) -> float:
         """The chance on such a step if there has been no change."""
-        tally = self.tally.plus(drift.scores, -1.0) if drift.evidence > _SET_APART else self.tally
+        tally = self.tally
+        if drift.evidence > _SET_APART and 2.0 * drift.scores.weight < tally.weight:
+            tally = tally.plus(drift.scores, -1.0)
         rate = (tally.mean * tally.weight + 1.0) / (tally.weight + 2.0)
         if odds == 1.0:
             return rate

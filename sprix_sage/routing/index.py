@@ -29,7 +29,6 @@ class Listing:
     agent_id: str
     scores: Mapping[str, float]
     proven: Collection[str]
-    results: float
     cost: Tariff
     latency: Tariff
     is_failing: bool

@@ -73,7 +73,7 @@ class Merit:
 
     def fits(self, x: Listing, need: Need) -> bool:
         cost, time = x.cost, x.latency
-        if cost.by_step or time.by_step:
+        if cost.by_step or time.by_step or cost.wholes or time.wholes:
             return self.cost(x, need) <= self.budget and self.latency(x, need) <= self.deadline
         # The same without the calls, for the usual agent in a hot loop.
         part, whole_ms = need.share * self._after_fee + self._fee, time.whole * self._scope
@@ -132,7 +132,7 @@ class Merit:
         skill, share, takings = need.step.skill, need.share, []
         for x in pool:
             log_odds = (self._log_odds.get(x.agent_id) or self._read(x))[skill]
-            if x.cost.by_step or x.latency.by_step:
+            if x.cost.by_step or x.latency.by_step or x.cost.wholes or x.latency.wholes:
                 bill = x.cost.of(skill, share * self._after_fee, need.steps, need.units)
                 delay = self.latency(x, need) * need.delay / share
             else:

@@ -38,7 +38,7 @@ def density(level: float) -> float:
     return _PEAK * math.exp(-0.5 * level * level)
 
 
-def is_probe_due(first: int, last: int, now: int, least: int = 0) -> bool:
+def is_probe_due(first: int, last: int, now: int, least: int) -> bool:
     """Whether to try again an agent that was in trouble from `first` to `last` on the clock."""
     return now - last >= min(_PROBE_AFTER * max(last - first, least), _LONGEST_PROBE)
 

@@ -30,6 +30,8 @@ _OUTLYING = 1.5
 _SLOPE, _SLOPE_VARIANCE = 0.2, 0.04
 # A price is read as no more than twenty times the others', or a twentieth: it may be a mere guess.
 _FARTHEST_PRICE = 3.0
+# A claim this many probits under the others' bears half of their shortfall.
+_MODESTY = 0.5
 # A short record is read in probits around a point that leans on the claim by this many results.
 _LEANING = 2.0
 # No prior is surer than 99% either way, or counts for less than one result.
@@ -80,6 +82,7 @@ class _Votes(NamedTuple):
 
     weight: float = 0
     surprise: float = 0
+    claim: float = 0
     # Over those that have a price.
     priced: float = 0
     priced_surprise: float = 0
@@ -88,9 +91,9 @@ class _Votes(NamedTuple):
     products: float = 0
 
     @classmethod
-    def of(cls, surprise: float, noise: float, price: float | None) -> "_Votes":
+    def of(cls, surprise: float, claim: float, noise: float, price: float | None) -> "_Votes":
         weight = 1.0 / (_PEER + noise)
-        terms = [1.0, surprise]
+        terms = [1.0, surprise, claim]
         if price is not None:
             terms += 1.0, surprise, price, price * price, price * surprise
         return cls(*[round(weight * term / _UNIT) for term in terms])
@@ -101,7 +104,7 @@ class _Votes(NamedTuple):
     @property
     def comoments(self) -> tuple[int, int]:
         """Of price with itself and with surprise, each around its mean."""
-        _, _, weight, surprise, price, squares, products = map(int, self)
+        _, _, _, weight, surprise, price, squares, products = map(int, self)
         if not weight:
             return 0, 0
         return squares - price * price // weight, products - price * surprise // weight
@@ -205,7 +208,14 @@ class Fleet:
         """The level of a stranger with this claim and price, by the other agents' results."""
         everyone, own = self._by_skill.get(skill, _NO_VOTES), share.by_skill.get(skill, _NO_VOTES)
         surprise = everyone.surprise - own.surprise + fleet * _SKILL_VOTES
-        level = _claimed_level(claim) + surprise / (everyone.weight - own.weight + _SKILL_VOTES)
+        level, peers = _claimed_level(claim), everyone.weight - own.weight
+        shift = surprise / (peers + _SKILL_VOTES)
+        if shift < 0.0 and self._overall.weight:
+            # Others' boasts count less against one who claims less, so liars cannot bury it.
+            boast = self._overall.claim / self._overall.weight * _SKILL_VOTES
+            boast = (everyone.claim - own.claim + boast) / (peers + _SKILL_VOTES) - level
+            shift /= 1.0 + (boast / _MODESTY) ** 2 if boast > 0.0 else 1.0
+        level += shift
         if log_price is None or not self._overall.priced:
             return level
         usual = self._overall.price / self._overall.priced * _SKILL_VOTES
@@ -246,20 +256,20 @@ def _share_of(readings: Readings, old: _Share) -> _Share:
     if not readings:
         return _NO_SHARE
     by_skill = {}
-    weight = surprise = priced = price = precision = middling = coin_squares = 0.0
+    weight = surprise = claims = priced = price = precision = middling = coin_squares = 0.0
     for skill, reading in readings.items():
         tally, claim, log_price, level, noise = reading
         if old.readings.get(skill) is reading:
             votes = by_skill[skill] = old.by_skill[skill]
         else:
-            votes = by_skill[skill] = _Votes.of(level - _claimed_level(claim), noise, log_price)
+            claimed = _claimed_level(claim)
+            votes = by_skill[skill] = _Votes.of(level - claimed, claimed, noise, log_price)
         weight, surprise = weight + votes.weight, surprise + votes.surprise
-        priced, price = priced + votes.priced, price + votes.price
+        claims, priced, price = claims + votes.claim, priced + votes.priced, price + votes.price
         precision += 1.0 / noise
         middling, coin_squares = middling + tally.middling, coin_squares + tally.coin_squares
-    overall = _Votes.of(
-        surprise / (weight or 1), 1.0 / precision, price / priced if priced else None
-    )
+    means = surprise / (weight or 1), claims / (weight or 1)
+    overall = _Votes.of(*means, 1.0 / precision, price / priced if priced else None)
     return _Share(readings, by_skill, overall, round(middling / _UNIT), round(coin_squares / _UNIT))
 
 

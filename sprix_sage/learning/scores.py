@@ -22,6 +22,8 @@ _SET_APART = 3.0
 _MOST_STEADINESS = 2.5
 # A change that has lasted this many results is no mere spell, and what came before is forgotten.
 _LASTING = 50.0
+# A bad spell is taken to last this many results at least, so that its first probes are not wasted.
+_SHORTEST_SPELL = 40
 # No rate is closer than this to 0 or 1, which keeps log odds finite.
 _SUREST = 1e-9
 
@@ -110,7 +112,8 @@ class Scores(NamedTuple):
     def hope(self, now: int) -> float:
         """That former score, whenever it is time to see whether the agent is back."""
         former = self.former
-        return former if former and is_probe_due(self.fall.first, self.fall.last, now) else 0.0
+        _, _, first, last = self.fall
+        return former if former and is_probe_due(first, last, now, _SHORTEST_SPELL) else 0.0
 
     def _rate(self, drift: Drift, odds: float) -> float:
         """The chance on such a step if there has been no change."""

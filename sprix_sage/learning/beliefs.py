@@ -17,9 +17,9 @@ _STEADINESS_PRIOR = 0.5
 _LEAST_DISPERSION = 0.05
 # Results that a pair must share before half of its measured synergy is believed.
 _SYNERGY_PRIOR = 2.0
-# A probe is due each time that trouble has lasted this share longer, counted in results by others,
-# and at least this often. So a dead agent costs few tasks, and one that is back is soon found.
-_PROBE_AFTER, _LONGEST_PROBE = 0.5, 200
+# A probe is due each time that trouble has lasted this share longer, counted in results by others.
+# So a dead agent costs few tasks, and one that is back is soon found.
+_PROBE_AFTER = 0.5
 
 _quantile, _HALF_ROOT, _PEAK = NormalDist().inv_cdf, math.sqrt(0.5), 1.0 / math.sqrt(math.tau)
 
@@ -38,9 +38,9 @@ def density(level: float) -> float:
     return _PEAK * math.exp(-0.5 * level * level)
 
 
-def is_probe_due(first: int, last: int, now: int, least: int) -> bool:
-    """Whether to try again an agent that was in trouble from `first` to `last` on the clock."""
-    return now - last >= min(_PROBE_AFTER * max(last - first, least), _LONGEST_PROBE)
+def is_probe_due(lasted: int, waited: int, soonest: float, latest: float) -> bool:
+    """Whether to try again an agent whose trouble `lasted` so long, and which has `waited`."""
+    return waited >= min(max(_PROBE_AFTER * lasted, soonest), latest)
 
 
 @dataclass(frozen=True, slots=True)

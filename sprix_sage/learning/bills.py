@@ -165,6 +165,11 @@ class Billing(Value):
     def weight(self) -> float:
         return max(self.ratios.weight, self.amounts.weight)
 
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether it rests on one bill alone, which passed its quote or had none."""
+        return 0.0 < self.weight <= 1.0 and (self.ratios.mean > 1.0 or not self.ratios.weight)
+
     def forecast(
         self,
         quoted: float | None,

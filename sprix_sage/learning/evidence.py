@@ -26,6 +26,7 @@ class Evidence:
     readings: dict[str, Reading] = field(default_factory=dict)
     costs: dict[str, Billing] = field(default_factory=dict)
     latencies: dict[str, Billing] = field(default_factory=dict)
+    doubtful: dict[str, int] = field(default_factory=dict)  # when each had its lone bill
     read_from: Mapping[str, SkillRecord] = field(default_factory=dict)
     prices: Any = None  # the predictor's, for as long as the records stay as they are
 
@@ -51,6 +52,11 @@ class Evidence:
         self.skills, self.read_from, self.readings, self.prices = skills, {**skills}, readings, None
         self.costs = {s: r.cost for s, r in skills.items() if r.cost.weight}
         self.latencies = {s: r.latency for s, r in skills.items() if r.latency.weight}
+        self.doubtful = {
+            s: r.last_billed
+            for s, r in skills.items()
+            if r.cost.is_doubtful or r.latency.is_doubtful
+        }
         return self
 
     def of_version(self, version: str | None) -> "Evidence":

@@ -7,6 +7,7 @@ stand, so neither the order of results nor a revision leaves any trace.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -75,6 +76,7 @@ class Belief(NamedTuple):
     mean: float
     strength: float  # in results of pass or fail
     dispersion: float  # of its scores: near 0 if they are steady, and 1 if they are pass or fail
+    prior: float  # the mean, if it had no scores of its own
 
 
 class _Votes(NamedTuple):
@@ -130,9 +132,13 @@ class Fleet:
     def __init__(self) -> None:
         self._shares: dict[str, _Share] = {}
         self._by_skill: dict[str, _Votes] = {}
+        self._agents: Counter[str] = Counter()
         self._overall = self._all_pairs = _NO_VOTES
         self._price_squares = self._products = self._middling = self._coin_squares = 0
         self._slope, self.dispersion = _SLOPE, 1.0
+
+    def agents_tried(self, skill: str) -> int:
+        return self._agents[skill]
 
     def enter(self, agent_id: str, readings: Readings) -> None:
         """Count these readings in place of the agent's earlier ones."""
@@ -144,6 +150,7 @@ class Fleet:
             added, removed = new.by_skill.get(skill, _NO_VOTES), old.by_skill.get(skill, _NO_VOTES)
             if added is not removed:
                 self._recount(skill, added, removed)
+                self._agents[skill] += (skill in new.by_skill) - (skill in old.by_skill)
         self._overall = self._overall.plus(new.overall, old.overall)
         self._middling += new.middling - old.middling
         self._coin_squares += new.coin_squares - old.coin_squares
@@ -229,11 +236,11 @@ class Fleet:
         prior, slope, noise = chance_of(level), density(level), self.dispersion
         strength = prior * (1.0 - prior) / (slope * slope * variance)
         if not tally.weight:
-            return quickly(Belief, (prior, strength, noise))
+            return quickly(Belief, (prior, strength, noise, prior))
         noise = dispersion(tally.middling, tally.coin_squares, noise)
         worth = max(strength * noise, _WEAKEST_PRIOR)
         mean = prior + (tally.mean - prior) * tally.weight / (worth + tally.weight)
-        return quickly(Belief, (mean, strength + tally.weight / noise, noise))
+        return quickly(Belief, (mean, strength + tally.weight / noise, noise, prior))
 
 
 _FLEET_VOTES, _SKILL_VOTES = 1.0 / (_FLEET * _UNIT), 1.0 / (_SKILL * _UNIT)

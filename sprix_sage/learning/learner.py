@@ -42,6 +42,7 @@ class Learner:
         self._departed: dict[str, None] = {}
         self._history = History()
         self._results_seen: Counter[str] = Counter()  # by skill: the only clock there is
+        self.all_results = 0
 
     # Reading
 
@@ -103,6 +104,7 @@ class Learner:
         own = self._evidence[agent_id] = self._evidence_of(agent_id).of_version(lesson.version)
         own.version = lesson.version or own.version
         self._results_seen[skill] += not lesson.is_revision
+        self.all_results += not lesson.is_revision
         record, earlier, usual = own.skills.get(skill, _NO_RECORD), lesson.tries, ORDINARY_CLAIM
         if digest or earlier.scores or lesson.retry or lesson.confidence is not None:
             usual = self._usual_score(lesson, own, record)
@@ -121,13 +123,13 @@ class Learner:
             own.fidelity = own.fidelity.add(foretold, happened, weight, _FIDELITY_MEMORY)
         if earlier.scores:
             lesson = _with_usual_bills(lesson, record, earlier)
-        own.skills[skill] = record.add(lesson, scored, self._results_seen[skill])
+        own.skills[skill] = record.add(lesson, scored, self._results_seen[skill], self.all_results)
 
     def _usual_score(self, lesson: Lesson, own: Evidence, record: SkillRecord) -> float:
         """Trust as it stood before this update, moved by the update's earlier scores."""
         skill, claim = lesson.skill, record.claim if lesson.claim is None else lesson.claim
         asked = [(skill, log_price(record.cost.rate))]
-        ((mean, strength, _),) = self.fleet.beliefs(
+        ((mean, strength, _, _),) = self.fleet.beliefs(
             lesson.agent_id, {skill: claim}, own.readings, asked
         )
         if own.read_from.get(skill, _NO_RECORD) is record:
@@ -192,7 +194,7 @@ class Learner:
     def restored(cls, roster: Collection[str], snapshot: Snapshot) -> "Learner":
         learner = cls(roster, snapshot.success_model)
         learner._results_seen.update(snapshot.results_seen)
-        learner.audits = snapshot.audits
+        learner.all_results, learner.audits = learner._results_seen.total(), snapshot.audits
         learner._history = History(snapshot.habit, snapshot.open_work)
         for agent_id, record in snapshot.records.items():
             learner._evidence[agent_id] = Evidence.of(record)

@@ -9,10 +9,10 @@ from ..model.agent import Agent, Bid
 from ..model.frozen import EMPTY
 from ..model.work import rates_of
 from . import kinds
-from .beliefs import BetaBelief, beta_deviation, chance_of, density, probit
+from .beliefs import BetaBelief, beta_deviation, chance_of, density, is_probe_due, probit
 from .delivery import NO_DELIVERY, Delivery
 from .evidence import Evidence
-from .fleet import Belief, own_scores
+from .fleet import Belief, discounted, own_scores
 from .learner import Learner
 from .prices import Price, PriceList, Tariff, Work, bid_for
 from .records import SkillRecord, log_price
@@ -28,6 +28,9 @@ _BOLDNESS, _MOST_BOLDNESS = 0.2, 3.0
 # One bill may have been a runaway. It is set aside after this many results by others, so that the
 # agent gets to show another.
 _LONE_BILL_KEPT = 200
+# An agent that does worse than was expected of it may have been mended. It is probed after at least
+# and at most this many results for each agent on the skill, which bounds what all probes cost.
+_SOONEST_PROBE, _LATEST_PROBE = 40, 200
 
 
 @dataclass(slots=True)
@@ -85,18 +88,16 @@ class Predictor:
             works, beliefs, costs.prices(works, bids), times.prices(works, bids)
         ):
             now, record = self._learner.results_on(work.skill), own.skills.get(work.skill)
-            quality, optimism = _outlook(belief, record, work, now)
+            quality, optimism = self._outlook(belief, record, work, now)
             delivery, hope, confidence = NO_DELIVERY, 1.0, None
             if record and (record.delivery.lost or record.delivery.streak):
                 hope = record.delivery.hope(now, _boldness(now, record.delivery.delivered))
             if record:
                 delivery = record.delivery
-                if now - record.last_tried >= _LONE_BILL_KEPT:
-                    price, time = price.unless_lone(), time.unless_lone()
             if bids and (bid := bid_for(work, bids)):
                 confidence = bid.confidence
                 quality += own.fidelity.estimate(0.0, _FIDELITY_PRIOR) * (confidence - quality)
-            trust, strength, dispersion = belief
+            trust, strength, dispersion, _ = belief
             known = trust, beta_deviation(trust, strength), confidence
             forecasts.append(
                 Forecast(*known, quality, optimism, dispersion, price, time, delivery, hope)
@@ -111,7 +112,7 @@ class Predictor:
         """The quality and optimism of a forecast, without the work of pricing it."""
         own, now = self._learner.evidence(agent), self._learner.results_on(work.skill)
         (belief,) = self._beliefs(agent, own, [work.skill])
-        return _outlook(belief, own.skills.get(work.skill), work, now)
+        return self._outlook(belief, own.skills.get(work.skill), work, now)
 
     def trust(self, agent: Agent, skills: Sequence[str]) -> BetaBelief:
         """The belief in one skill, or in several, each counted by how much is known of it."""
@@ -124,8 +125,8 @@ class Predictor:
             for skill, belief in zip(skills, beliefs)
             if skill in own.readings
         )
-        total = sum(strength for _, strength, _ in beliefs)
-        mean = sum(mean * strength for mean, strength, _ in beliefs) / total
+        total = sum(strength for _, strength, _, _ in beliefs)
+        mean = sum(mean * strength for mean, strength, _, _ in beliefs) / total
         strength = seen + (total - seen) / len(beliefs)  # one prior, however many skills
         return BetaBelief(mean * strength, (1.0 - mean) * strength)
 
@@ -152,33 +153,44 @@ class Predictor:
         return self._fleet.beliefs(agent.agent_id, agent.skills, own.readings, asked)
 
     def _price_lists(self, agent: Agent, own: Evidence) -> tuple[PriceList, PriceList]:
-        if own.prices and own.prices[0] is agent:
-            return own.prices[1], own.prices[2]
-        lists = PriceList(agent, own, False), PriceList(agent, own, True)
+        oldest = self._learner.all_results - _LONE_BILL_KEPT
+        stale = [skill for skill, at in own.doubtful.items() if at <= oldest]
+        if own.prices and own.prices[0] is agent and own.prices[1] == stale:
+            return own.prices[2], own.prices[3]
+        lists = PriceList(agent, own, False, stale), PriceList(agent, own, True, stale)
         if own.skills:  # or else it is the blank that all strangers share
-            own.prices = agent, *lists
+            own.prices = agent, stale, *lists
         return lists
 
+    def _outlook(
+        self, belief: Belief, record: SkillRecord | None, work: Work, now: int
+    ) -> tuple[float, float]:
+        """The quality, and the optimism: standard errors in probits, so never past certainty."""
+        (quality, strength, dispersion, prior), count = (
+            belief,
+            record.scores.seen if record else 0.0,
+        )
+        if record and record.kinds and not record.scores.has_changed:
+            for kind in kinds.matching(record.kinds, work.size, work.tags):  # by the most unusual
+                weight = _KIND_PRIOR + kind.scores.weight
+                mean = belief.mean + (kind.scores.mean - belief.mean) * kind.scores.weight / weight
+                if abs(mean - belief.mean) > abs(quality - belief.mean):
+                    quality, strength, count = mean, weight / dispersion, kind.scores.weight
+        if not now:
+            return quality, 0.0
+        level = probit(quality)
+        error = math.sqrt(quality * (1.0 - quality) / strength) / density(level)
+        hope = chance_of(level + _boldness(now, count) * error)
+        if record and prior > hope and self._has_sat_out(record, work.skill, now):
+            hope = max(hope, min(prior, discounted(record.claim)))
+        if record and record.scores.fall.evidence:
+            hope = max(hope, record.scores.hope(now))
+        return quality, hope - quality if hope > quality else 0.0
 
-def _outlook(
-    belief: Belief, record: SkillRecord | None, work: Work, now: int
-) -> tuple[float, float]:
-    """The quality, and the optimism: standard errors in probits, so it never passes certainty."""
-    (quality, strength, dispersion), count = belief, record.scores.seen if record else 0.0
-    if record and record.kinds and not record.scores.has_changed:
-        for kind in kinds.matching(record.kinds, work.size, work.tags):  # by the most unusual
-            weight = _KIND_PRIOR + kind.scores.weight
-            mean = belief.mean + (kind.scores.mean - belief.mean) * kind.scores.weight / weight
-            if abs(mean - belief.mean) > abs(quality - belief.mean):
-                quality, strength, count = mean, weight / dispersion, kind.scores.weight
-    if not now:
-        return quality, 0.0
-    level = probit(quality)
-    error = math.sqrt(quality * (1.0 - quality) / strength) / density(level)
-    hope = chance_of(level + _boldness(now, count) * error)
-    if record:
-        hope = max(hope, record.scores.hope(now))
-    return quality, hope - quality if hope > quality else 0.0
+    def _has_sat_out(self, record: SkillRecord, skill: str, now: int) -> bool:
+        agents, last = self._fleet.agents_tried(skill), record.last_poor
+        waits = _SOONEST_PROBE * agents, _LATEST_PROBE * agents
+        return last > 0 and is_probe_due(last, now - last, *waits)
 
 
 def _boldness(results: int, own_results: float) -> float:

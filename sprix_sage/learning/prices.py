@@ -40,14 +40,6 @@ class Price:
     rate: Rate | None
     is_share: bool  # of a quote for a whole task, rather than a price of the step's own
 
-    def unless_lone(self) -> "Price":
-        """This price or, if it rests on one bill that may have been wild, the quote or nothing."""
-        if not 0.0 < self.bills.weight <= 1.0 or (
-            self.quoted and self.quoted >= (self.expected or 0)
-        ):
-            return self
-        return Price(self.quoted, self.quoted or None, NO_BILLS, self.rate, self.is_share)
-
 
 @dataclass(slots=True)
 class Tariff:
@@ -66,13 +58,19 @@ class Tariff:
 
 
 class PriceList:
-    def __init__(self, agent: Agent, own: Evidence, in_time: bool) -> None:
+    """A lone bill that may have been wild is set aside for the skills that are `stale`."""
+
+    def __init__(self, agent: Agent, own: Evidence, in_time: bool, stale: Collection[str]) -> None:
         self._agent, self._own, self._in_time = agent, own, in_time
         whole = agent.latency_ms if in_time else agent.cost
         self._whole = None if whole is None else quickly(Rate, (whole, 0.0))
         self._tariff: Tariff | None = None
         self._stretch = slowdown(agent) if in_time else 1.0
         self._billings = own.latencies if in_time else own.costs
+        if stale:
+            self._billings = {
+                s: b for s, b in self._billings.items() if not (s in stale and b.is_doubtful)
+            }
         if agent.quotes:
             self._billings = {s: self._as_quoted(b, s) for s, b in self._billings.items()}
         # Each skill has a say about the agent's other quotes, of at most one bill.

@@ -12,6 +12,7 @@ from . import kinds
 from .beliefs import NO_SLOPE, Slope, Tally, dispersion
 from .bills import NO_BILLING, Billing
 from .delivery import NO_DELIVERY, Delivery
+from .fleet import discounted
 from .kinds import Kind
 from .scores import NO_SCORES, Scored, Scores
 from .update import Lesson
@@ -32,9 +33,10 @@ class SkillRecord(Value):
     latency: Billing = NO_BILLING
     kinds: tuple[Kind, ...] = ()
     delivery: Delivery = NO_DELIVERY
-    last_tried: Count = 0  # on the skill's clock, which counts everyone's results
+    last_poor: Count = 0  # the count of the skill's results when it last scored under its claim
+    last_billed: Count = 0  # the count of all results at its last bill
 
-    def add(self, lesson: Lesson, scored: Scored | None, now: int) -> "SkillRecord":
+    def add(self, lesson: Lesson, scored: Scored | None, now: int, overall: int) -> "SkillRecord":
         """`scored` is the lesson's score as it counts or, if it replaces one, the difference."""
         scores, by_kind, delivery = self.scores, self.kinds, self.delivery
         if scored and lesson.former_score is not None:
@@ -47,14 +49,17 @@ class SkillRecord(Value):
             by_kind = kinds.learned(by_kind, lesson, scored)
         if lesson.delivered is not None:
             delivery = delivery.add(lesson.delivered, now)
+        claim = self.claim if lesson.claim is None else lesson.claim
+        is_poor = scored and scored.given < discounted(claim) and not scores.is_mending
         return builder(SkillRecord)(
-            self.claim if lesson.claim is None else lesson.claim,
+            claim,
             scores,
             self.cost.after(lesson.cost, lesson.size, lesson.former_cost),
             self.latency.after(lesson.latency, lesson.size),
             by_kind,
             delivery,
-            now,
+            now if is_poor else self.last_poor,
+            overall if lesson.cost or lesson.latency else self.last_billed,
         )
 
     def as_prior(self) -> "SkillRecord":

@@ -22,8 +22,8 @@ _SET_APART = 3.0
 _MOST_STEADINESS = 2.5
 # A change that has lasted this many results is no mere spell, and what came before is forgotten.
 _LASTING = 50.0
-# A bad spell is taken to last this many results at least, so that its first probes are not wasted.
-_SHORTEST_SPELL = 40
+# The least and the most results between probes of an agent that has fallen: it is likely to mend.
+_WAIT_AFTER_A_FALL = 20, 200
 # No rate is closer than this to 0 or 1, which keeps log odds finite.
 _SUREST = 1e-9
 
@@ -102,6 +102,10 @@ class Scores(NamedTuple):
         return self.fall.evidence > _SUSPECTED or self.rise.evidence > _SUSPECTED
 
     @property
+    def is_mending(self) -> bool:
+        return self.rise.evidence > _SET_APART
+
+    @property
     def former(self) -> float:
         """What the agent used to score, if it seems to have fallen. Otherwise 0."""
         if self.fall.evidence <= _SUSPECTED:
@@ -113,7 +117,7 @@ class Scores(NamedTuple):
         """That former score, whenever it is time to see whether the agent is back."""
         former = self.former
         _, _, first, last = self.fall
-        return former if former and is_probe_due(first, last, now, _SHORTEST_SPELL) else 0.0
+        return former and former * is_probe_due(last - first, now - last, *_WAIT_AFTER_A_FALL)
 
     def _rate(self, drift: Drift, odds: float) -> float:
         """The chance on such a step if there has been no change."""

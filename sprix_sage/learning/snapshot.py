@@ -33,6 +33,8 @@ def _with_billings(body: Body) -> Body:
 def _with_sums(body: Body) -> Body:
     """Version 2 kept means and squares, a lapsed record apart, and the state of rules now gone."""
 
+    all_results = sum(body["results_seen"].values())
+
     def sums(*tallies: Body) -> Body:
         weights, means, squares = (
             [t[name] for t in tallies] for name in ("weight", "mean", "squares")
@@ -51,7 +53,7 @@ def _with_sums(body: Body) -> Body:
     def skill(name: str, old: Body) -> Body:
         kinds = [kind | {"scores": sums(kind["scores"])} for kind in old.get("kinds", ())]
         new = {"scores": scores(old["results"]), "kinds": kinds}
-        new["last_tried"] = body["results_seen"][name]
+        new |= {"last_poor": body["results_seen"][name], "last_billed": all_results}
         return {key: item for key, item in old.items() if key not in _GONE_IN_3} | new
 
     def record(old: Body) -> Body:

@@ -52,7 +52,7 @@ class Credit(unittest.TestCase):
         router = pair()
         decision = router.route(TASK, state=ExecutionState(completed_requirements=["x"]))
         router.record_outcome(decision, ExecutionOutcome(0, requirement_scores={"x": 0}))
-        self.assertEqual(router.trust("a").mean, 0.5)
+        self.assertNotIn("a", router.export_state()["records"])
 
     def test_a_teams_bill_is_split_so_that_the_forecast_converges_on_it(self):
         router = SAGERouter(pair().agents.values())  # with no owner, both pay to join

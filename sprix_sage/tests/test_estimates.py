@@ -179,7 +179,7 @@ class Ownership(unittest.TestCase):
 class Utility(unittest.TestCase):
     def test_the_terms_sum_to_the_utility_and_the_steps_to_the_cost(self):
         names = "value cost latency risk handoff coordination uncertainty exploration"
-        names += " optimism load fallback overrun"
+        names += " optimism load wait fallback overrun"
         for case in routable_cases(40):
             for plan in case.router(exploration=True).route_with_trace(*case.inputs).alternatives:
                 self.assertEqual(" ".join(plan.terms), names)

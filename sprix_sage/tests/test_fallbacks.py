@@ -35,6 +35,15 @@ def market(*others, **dear):
     return router
 
 
+def tried(run, score_of):
+    """Who gets the run's one step, in turn, until it can go no further."""
+    agents = []
+    while starts := run.advance(0):
+        agents.append(starts[0].agent_id)
+        run.report(Completed(starts[0].attempt_id, score_of(agents[-1])), 0)
+    return agents
+
+
 def behind_cheap(router, state=RETRY, **task):
     decision = router.evaluate(one_step(value=15, **task), {"code": "cheap"}, state=state)
     return decision.fallbacks.get("code")
@@ -61,12 +70,22 @@ class Choice(unittest.TestCase):
         step, expected = decision.steps["code"], decision.diagnostics["cost_with_fallbacks"]
         second = step.rescue / (1 - step.quality)
         self.assertIn(
-            f"cheap first ({step.quality:.0%}); if that fails, dear ({second:.0%}): "
-            f"{expected:.3g} expected, against 2 for dear alone.",
+            f"cheap first ({step.quality:.0%}, for 0.1); in {1 - step.quality:.0%} of cases "
+            f"dear next ({second:.0%}, for {(expected - 0.1) / (1 - step.quality):.3g}): "
+            f"{step.quality + step.rescue:.0%} in all, and {expected:.3g} expected.",
             decision.explanation,
         )
         self.assertAlmostEqual(expected, 0.1 + (1 - step.quality) * 2, delta=0.02)
         self.assertLess(second, router.trust("dear").mean)
+
+    def test_three_tries_are_one_chain_which_a_run_then_follows(self):
+        agents = [coder("cheap", 0.55, 0.02), coder("mid", 0.85, 0.15), coder("top", 1, 1.2)]
+        router, task = SAGERouter(agents, weights=RouterWeights.in_money()), one_step(value=20)
+        two, three = (router.route(task, state=ExecutionState(retries_left=n)) for n in (1, 2))
+        self.assertRegex(three.explanation, "cheap first .* mid next .* top next")
+        self.assertGreater(three.utility, two.utility)
+        run = TaskRun(router, task, accept_score=0.5)
+        self.assertEqual(tried(run, lambda _: 0), ["cheap", "mid", "top"])
 
     def test_each_step_has_its_own_tries(self):
         state = ExecutionState(retries_left=1, retries_by_step={"s0": 0})
@@ -99,10 +118,77 @@ class WhoMayBeNext(unittest.TestCase):
             self.assertIsNone(behind_cheap(router, state, deadline_ms=4490))
 
 
+class PassMark(unittest.TestCase):
+    def test_the_agent_that_meets_it_gets_the_work_though_the_other_is_better_value(self):
+        scores = {"cheap": 0.7, "dear": 0.9}
+        for mark, best in ((0.8, "dear"), (0.6, "cheap"), (0, "cheap")):
+            agents = [coder("cheap", 0.7, 0.1), coder("dear", 0.9, 1)]
+            router, options = (
+                SAGERouter(agents, weights=RouterWeights.in_money()),
+                {"accept_score": mark},
+            )
+            runs = (
+                TaskRun(router, one_step(value=3), max_attempts=1, **options) for _ in range(60)
+            )
+            firsts = [tried(run, scores.get)[0] for run in runs]
+            self.assertGreater(firsts.count(best), 50, mark)
+
+    def test_the_chance_of_meeting_it_follows_the_spread_of_the_scores(self):
+        rng = random.Random(1)
+        scores = [min(max(rng.gauss(0.7, 0.12), 0), 1) for _ in range(400)]
+        router = SAGERouter([coder("a", 0.7)])
+        router.observe([Observation("a", "code", score) for score in scores])
+        for mark in (0.3, 0.6, 0.7, 0.8, 0.95):
+            real = sum(score for score in scores if score >= mark) / len(scores)
+            decision = router.route(one_step(), state=ExecutionState(accept_score=mark))
+            self.assertAlmostEqual(decision.steps["code"].quality, real, delta=0.06, msg=mark)
+
+
+class Stopping(unittest.TestCase):
+    def run_of(self, value, weights):
+        router = SAGERouter([coder("cheap", 0.9, 0.1), coder("dear", 0.9, 5)], weights=weights)
+        return TaskRun(router, one_step(value=value), accept_score=0.5, max_attempts=2)
+
+    def test_a_try_that_would_lose_money_is_not_made_until_retry(self):
+        run = self.run_of(1, RouterWeights.in_money())
+        self.assertEqual((tried(run, lambda _: 0), run.status), (["cheap"], "blocked"))
+        self.assertRegex(run.blocked_reason, "'code' would not pay.* expected to lose 4")
+        run.retry()
+        self.assertEqual(tried(run, lambda _: 0), ["dear"])
+
+    def test_it_is_made_if_it_pays_or_if_value_is_not_money(self):
+        for run in (self.run_of(50, RouterWeights.in_money()), self.run_of(1, RouterWeights())):
+            self.assertEqual(tried(run, lambda _: 0), ["cheap", "dear"])
+
+    def test_a_first_try_is_made_at_any_price_and_counts_on_no_futile_fallback(self):
+        self.assertEqual(tried(self.run_of(0, RouterWeights.in_money()), lambda _: 1), ["cheap"])
+        decision = market().route(one_step(value=1), state=RETRY)
+        self.assertEqual((decision.fallbacks, decision.stop_recommended), ({}, False))
+
+
+class Judge(unittest.TestCase):
+    def trust_after(self, is_audited):
+        """An agent passes 60% of its work, and the judge passes 30% of the rest as well."""
+        rng, router = random.Random(2), SAGERouter([coder("a", 0.7)])
+        for _ in range(800):
+            run, is_good = TaskRun(router, one_step(), accept_score=0), rng.random() < 0.6
+            tried(run, {"a": is_good or rng.random() < 0.3}.get)
+            if is_audited(rng, is_good):
+                run.record_verdict("code", is_good)
+        return router.trust("a").mean
+
+    def test_a_sample_of_later_verdicts_corrects_what_it_passes(self):
+        self.assertAlmostEqual(self.trust_after(lambda *_: False), 0.72, delta=0.04)
+        self.assertAlmostEqual(self.trust_after(lambda rng, _: rng.random() < 0.2), 0.6, delta=0.05)
+
+    def test_complaints_alone_count_for_themselves_and_no_more(self):
+        self.assertAlmostEqual(self.trust_after(lambda _, is_good: not is_good), 0.6, delta=0.04)
+
+
 class Properties(unittest.TestCase):
     def cases(self, count, **size):
-        for case in routable_cases(count, **size):
-            yield replace(case, state=replace(case.state, retries_left=1))
+        for number, case in enumerate(routable_cases(count, **size)):
+            yield replace(case, state=replace(case.state, retries_left=1 + number % 3))
 
     def test_fallbacks_are_allowed_terms_sum_and_traces_replay(self):
         named = 0

@@ -43,6 +43,21 @@ class StoredCase(unittest.TestCase):
         for name, term in now.terms.items():
             self.assertAlmostEqual(term, then.terms.get(name, 0), msg=name)
 
+    def assert_keeps_evidence(self, now, then):
+        """Every score and bill of a snapshot from before scores were kept as sums."""
+        for name in ("roster", "departed", "results_seen", "success_model"):
+            self.assertEqual(now[name], then[name])
+        for agent_id, record in then["records"].items():
+            for name, old in record["skills"].items():
+                new = now["records"][agent_id]["skills"][name]
+                self.assert_keeps(new, {key: old[key] for key in ("claim", "cost", "latency")})
+                results, tally = old["results"], new["scores"]["tally"]
+                parts = [results[key] for key in ("tally", "former") if key in results]
+                self.assertAlmostEqual(tally["weight"], sum(t["weight"] for t in parts))
+                self.assertAlmostEqual(tally["total"], sum(t["weight"] * t["mean"] for t in parts))
+                self.assertEqual(len(new["kinds"]), len(old.get("kinds", ())))
+            self.assertEqual(now["records"][agent_id]["partners"].keys(), record["partners"].keys())
+
     def assert_keeps(self, now, then):
         """All that was stored then is still there, beside whatever has been added."""
         if isinstance(then, dict):
@@ -63,7 +78,7 @@ class VersionOne(StoredCase):
         for record in now["records"].values():
             for skill in record["skills"].values():
                 skill |= {measure: skill[measure]["ratios"] for measure in ("cost", "latency")}
-        self.assert_keeps(now, stored("snapshot-1.json"))
+        self.assert_keeps_evidence(now, stored("snapshot-1.json"))
         self.assertLess(router.trust("ada", "edit").mean, 0.7)
 
     def test_a_trace(self):
@@ -114,7 +129,7 @@ class VersionTwo(StoredCase):
         ada, bo = replace(AGENTS[0], version="2.1"), Agent("bo", ["edit"], quotes={"edit": quote})
         router = SAGERouter([ada, bo, Agent("cy", ["draft", "edit"])])
         router.restore_state(stored("snapshot-2.json"))
-        self.assert_keeps(router.export_state(), stored("snapshot-2.json"))
+        self.assert_keeps_evidence(router.export_state(), stored("snapshot-2.json"))
 
         def edit(agent_id, **kind):
             task = Task("t", [Requirement("edit", **kind)])
@@ -129,7 +144,9 @@ class VersionTwo(StoredCase):
 
     def test_a_trace(self):
         trace = RoutingTrace.from_dict(stored("trace-2.json"))
-        self.assert_keeps(trace.to_dict(), stored("trace-2.json"))
+        then = stored("trace-2.json")
+        self.assertFalse(then["estimates"].pop("lagging", None))
+        self.assert_keeps(trace.to_dict(), then)
         self.assertEqual(trace.selected.fallbacks.keys(), {"draft", "edit"})
         self.assertEqual(trace.selected.steps["edit"].tags, {"scan"})
         self.assert_replays(trace)

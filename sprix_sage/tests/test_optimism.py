@@ -4,7 +4,15 @@ import itertools
 import random
 import unittest
 
-from sprix_sage import Completed, Observation, Requirement, SAGERouter, Task, TaskRun
+from sprix_sage import (
+    Completed,
+    ExecutionState,
+    Observation,
+    Requirement,
+    SAGERouter,
+    Task,
+    TaskRun,
+)
 
 from .cases import coder, one_step
 from .tiers import sized
@@ -84,6 +92,14 @@ class Newcomers(unittest.TestCase):
         self.assertAlmostEqual(decision.success_probability, trust)
         self.assertGreater(decision.terms["optimism"], 0)
         self.assertEqual((decision.propensity, decision), (1, market.router.route(one_step())))
+
+    def test_optimism_never_values_one_above_certain_success(self):
+        for record, claim, retries in itertools.product((20, 2000), (0.5, 1), (0, 2)):
+            market = Market({"perfect": 1}, record, graded=False)
+            market.join("new", claim, 1)
+            state = ExecutionState(retries_left=retries)
+            trace = market.router.route_with_trace(one_step(value=100), state=state)
+            self.assertLess(max(plan.utility for plan in trace.alternatives), 100)
 
     def test_none_is_tried_against_a_permission(self):
         router = Market({"old": 0.5}, 500).router

@@ -58,7 +58,7 @@ class Forecast(unittest.TestCase):
             run = TaskRun(SAGERouter([coder("a", 0.8, 1, quoted_ms)]), one_step())
             run.advance(0)
             run.advance(now_ms)
-            self.assertLess(run.state.inflight["code"].fraction, 0.9)
+            self.assertIsNone(run.state.inflight["code"].fraction)
 
     def test_a_finished_attempt_has_nothing_left_however_long_it_took(self):
         decision = staying(pair(0.7), 1, spent=50, elapsed_ms=50_000)

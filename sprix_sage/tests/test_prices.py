@@ -160,9 +160,8 @@ class Versions(unittest.TestCase):
         router = self.with_a_bad_record("1")
         old = router.trust("a")
         router.upsert_agent(coder("a", 0.9, version="2"))
-        router.upsert_agent(coder("stranger", 0.9))
-        self.assertTrue(old.mean + 0.3 < router.trust("a").mean < router.trust("stranger").mean)
-        router.remove_agent("stranger")
+        unheard_of = SAGERouter([coder("a", 0.9)]).trust("a")
+        self.assertTrue(old.mean + 0.3 < router.trust("a").mean < unheard_of.mean)
         self.assertEqual(router.route(one_step()).agents, ("a",))
 
     def test_the_same_one_keeps_it_whole_and_so_does_gaining_or_losing_a_name(self):
@@ -183,6 +182,24 @@ class Versions(unittest.TestCase):
         run.report(Completed(start.attempt_id, 1, cost=9), 1000)
         self.assertAlmostEqual(router.trust("a").mean, trust)
         self.assertAlmostEqual(router.route(one_step()).cost, cost)
+
+    def test_results_that_interleave_in_a_rolling_deploy_all_count_even_after_a_restore(self):
+        router = SAGERouter([])
+        for version, score in [("1", 0), ("2", 1)] * 40:
+            router.upsert_agent(coder("a", 0.7, version=version))
+            router.observe(Observation("a", "code", score))
+            router.restore_state(router.export_state())
+        self.assertGreater(router.trust("a").mean, 0.9)
+        router.upsert_agent(coder("a", 0.7, version="1"))
+        self.assertLess(router.trust("a").mean, 0.1)
+
+    def test_only_the_latest_few_are_kept(self):
+        router = SAGERouter([])
+        for version in range(50):
+            router.upsert_agent(coder("a", 0.7, version=str(version)))
+            router.observe(Observation("a", "code", 1))
+        kept = router.export_state()["records"]["a"]["other_versions"]
+        self.assertEqual([each["version"] for each in kept], ["45", "46", "47", "48"])
 
     def test_going_back_to_an_old_one_is_learned(self):
         router = SAGERouter([coder("a", 0.9, version="2")])

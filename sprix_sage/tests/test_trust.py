@@ -5,7 +5,7 @@ from itertools import pairwise
 from sprix_sage import Agent, Observation, SAGERouter
 
 from .cases import coder, one_step
-from .tiers import second_tier
+from .tiers import second_tier, sized
 
 
 def results(agent_id, scores, skill="code", **fields):
@@ -45,18 +45,48 @@ class Trust(unittest.TestCase):
         router.observe(results("a", [0.1] * 30))
         self.assertTrue(0.15 < router.trust("a", "test").mean < 0.4)
 
-    def test_skills_are_kept_apart_once_the_fleet_proves_specialised(self):
-        def spillover(gap):
-            fleet = [Agent(f"a{i}", {"code": 0.5, "test": 0.5}, 1, 1) for i in range(9)]
-            router = SAGERouter(fleet)
-            for i in range(1, 9):
-                lean = gap * (-1) ** i
-                router.observe(results(f"a{i}", [0.5 + lean] * 20))
-                router.observe(results(f"a{i}", [0.5 - lean] * 20, "test"))
-            router.observe(results("a0", [0.9] * 20))
-            return router.trust("a0", "test").mean - 0.5
+    def test_skills_are_kept_apart_once_an_agent_proves_specialised(self):
+        def on_another(gap):
+            router = SAGERouter([Agent("a", dict.fromkeys("uvwxyz", 0.5))])
+            for skill, lean in zip("uvwx", (gap, -gap) * 2):
+                router.observe(results("a", [0.5 + lean] * 20, skill))
+            return router.trust("a", "z").uncertainty
 
-        self.assertLess(spillover(0.4), spillover(0.0) / 3)
+        self.assertGreater(on_another(0.4), 1.5 * on_another(0.0))
+
+    def test_the_order_of_results_is_no_matter(self):
+        rng = random.Random(5)
+        agents = [Agent(f"a{i}", {"x": rng.random(), "y": 0.8}, 2.0**i) for i in range(5)]
+        rows = [
+            Observation(agent.agent_id, rng.choice("xy"), rng.random(), cost=agent.cost)
+            for agent in rng.choices(agents, k=60)
+        ]
+        in_order, shuffled = SAGERouter(agents), SAGERouter(agents)
+        in_order.observe(rows)
+        for row in rng.sample(rows, len(rows)):
+            shuffled.observe(row)
+        for agent_id in in_order.agents:
+            self.assertAlmostEqual(in_order.trust(agent_id).mean, shuffled.trust(agent_id).mean)
+
+    def test_a_dear_stranger_starts_ahead_of_a_cheap_one_until_the_fleet_shows_otherwise(self):
+        def lead_of_the_dear(known):
+            strangers = [coder("cheap", 0.7, 0.3), coder("dear", 0.7, 3)]
+            router = SAGERouter([*strangers, *(coder(f"a{i}", 0.7, p) for i, (p, _) in known)])
+            for i, (price, score) in known:
+                router.observe(results(f"a{i}", [score] * 30, cost=price))
+            return router.trust("dear").mean - router.trust("cheap").mean
+
+        self.assertEqual(lead_of_the_dear([]), 0)
+        self.assertGreater(lead_of_the_dear([(0, (1, 0.66))]), 0.1)
+        self.assertLess(lead_of_the_dear([*enumerate([(0.1, 0.9), (10, 0.3)] * 4)]), -0.1)
+
+    def test_a_clean_record_has_no_ceiling_and_a_hopeless_one_no_floor(self):
+        router = SAGERouter([coder(name, 0.9) for name in ("clean", "good", "hopeless")])
+        for name, scores in (("clean", [1]), ("good", [0] + [1] * 49), ("hopeless", [0])):
+            router.observe(results(name, scores * (1500 // len(scores))))
+        for name, real in (("clean", 1), ("good", 0.98), ("hopeless", 0)):
+            decision = router.evaluate(one_step(), {"code": name})
+            self.assertAlmostEqual(decision.success_probability, real, delta=0.004)
 
     def test_a_fleet_of_liars_leaves_a_newcomer_some_trust_and_each_agent_counts_once(self):
         def newcomer(agents, each):
@@ -96,6 +126,18 @@ class Change(unittest.TestCase):
             router.observe(results("a", passes(random.Random(seed), 0.7, 300)))
             kept += router.trust("a", "code").uncertainty < 0.03
         self.assertGreaterEqual(kept, 16)
+
+    def test_a_steady_agent_raises_no_alarm(self):
+        for seed in range(sized(1, 10)):
+            router = SAGERouter([coder("a", 0.8)])
+            for number, score in enumerate(passes(random.Random(seed), 0.8, 2000)):
+                router.observe(Observation("a", "code", score))
+                self.assertTrue(number < 200 or router.trust("a").mean > 0.6, (seed, number))
+
+    def test_a_slow_drift_shows_however_long_the_record(self):
+        rng, router = random.Random(0), SAGERouter([coder("a", 0.9)])
+        router.observe(results("a", passes(rng, 0.9, 10_000) + passes(rng, 0.78, 2_000)))
+        self.assertAlmostEqual(router.trust("a").mean, 0.78, delta=0.04)
 
     def test_a_repaired_agent_returns(self):
         rng, router = random.Random(0), SAGERouter([coder("a", 0.95), coder("b", 0.7)])

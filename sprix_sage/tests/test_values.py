@@ -91,7 +91,7 @@ class BadValues(unittest.TestCase):
         tried = set()
         for value in sample_values(3):
             for name in (f.name for f in fields(value) if type(getattr(value, f.name)) is float):
-                unlimited = name in ("budget", "deadline_ms")
+                unlimited = name in ("budget", "deadline_ms", "funds")
                 for bad in ("0.5", math.nan, -math.inf, 10**400, [] if unlimited else math.inf):
                     with self.assertRaisesRegex(
                         InputError, f"{name} must be .*, got {bad!r:.1}".replace("[", ".")

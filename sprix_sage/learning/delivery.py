@@ -15,8 +15,8 @@ _BAD_LUCK = 0.1
 _STEADY = 4.0
 # The share that is lost follows about this many attempts.
 _MEMORY = 200.0
-# An outage is probed at least once in this many results.
-_LONGEST_WAIT = 200
+# Results by others before an outage is probed: so many for each further loss, and this at most.
+_WAIT_PER_LOSS, _LONGEST_WAIT = 2, 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +48,8 @@ class Delivery(Value):
 
     def hope(self, now: int, boldness: float) -> float:
         """What its chance may well be, given `boldness` standard errors and any probe due."""
-        lasted = max(self.last_loss - self.first_loss, self.streak)
-        if self.streak and not is_probe_due(lasted, now - self.last_loss, 0, _LONGEST_WAIT):
+        lasted, soonest = self.last_loss - self.first_loss, _WAIT_PER_LOSS * (self.streak - 1)
+        if self.streak and not is_probe_due(lasted, now - self.last_loss, soonest, _LONGEST_WAIT):
             return self.chance
         doubt = math.sqrt(self.lost) / (self.delivered + self.lost + _STEADY)
         return min(1.0 - self._share_lost + boldness * doubt, 1.0)

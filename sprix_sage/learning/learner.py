@@ -114,6 +114,8 @@ class Learner:
         if lesson.retry and not earlier.scores:  # by whom is not known, so by an agent like this
             earlier = with_score(earlier, 0.0, usual)
 
+        if lesson.former_score is not None and not record.scores.tally.weight:
+            lesson = amended(lesson, former_score=None)  # it was taught to another router
         scored = self._scored(lesson, earlier, usual, is_judged)
         if scored and say != 1.0:
             scored = scored._replace(say=say)

@@ -17,8 +17,8 @@ from .kinds import Kind
 from .scores import NO_SCORES, Scored, Scores
 from .update import Lesson
 
-# A new version starts from the last with the weight of this many passes or fails, and of one bill.
-_OLD_SCORES, _OLD_BILLS = 2.0, 1.0
+# A new version starts from the last with the weight of this many passes or fails, and bills.
+_OLD_VERSION = 1.0
 
 
 def log_price(rate: Rate | None) -> float | None:
@@ -65,12 +65,12 @@ class SkillRecord(Value):
     def as_prior(self) -> "SkillRecord":
         """What is left for a new version of the agent."""
         tally = self.scores.current
-        weight = _OLD_SCORES * dispersion(tally.middling, tally.coin_squares)
+        weight = _OLD_VERSION * dispersion(tally.middling, tally.coin_squares)
         return amended(
             self,
             scores=Scores(tally.lightened(weight)),
-            cost=self.cost.lightened(_OLD_BILLS),
-            latency=self.latency.lightened(_OLD_BILLS),
+            cost=self.cost.lightened(_OLD_VERSION),
+            latency=self.latency.lightened(_OLD_VERSION),
             kinds=(),
             delivery=NO_DELIVERY,
         )

@@ -54,6 +54,12 @@ class Drift(NamedTuple):
         figures = min(evidence + log_odds, BELIEVED), scores.plus(counted)
         return quickly(Drift, (*figures, first if evidence else now, now if log_odds > 0 else last))
 
+    def undone(self, log_odds: float, change: Tally) -> "Drift":
+        evidence, scores, first, last = self
+        if evidence <= log_odds:
+            return _NO_DRIFT
+        return Drift(evidence - log_odds, scores.plus(change), first, last)
+
     @property
     def has_lasted(self) -> bool:
         return self.evidence >= BELIEVED and self.scores.weight >= _LASTING
@@ -71,7 +77,7 @@ class Scores(NamedTuple):
     def add(self, scored: Scored, now: int) -> "Scores":
         (given, odds, counted, say), (tally, fall, rise, seen) = scored, self
         weight = counted.weight
-        say *= weight / max(dispersion(tally.middling, tally.coin_squares), 1.0 / _MOST_STEADINESS)
+        say *= weight * self._say
         fall = fall.add(say * _odds_of_fall(self._rate(fall, odds), given), counted, now)
         rise = rise.add(
             say * _odds_of_fall(1.0 - self._rate(rise, odds), 1.0 - given), counted, now
@@ -83,7 +89,20 @@ class Scores(NamedTuple):
 
     def revised(self, change: Tally) -> "Scores":
         """With a score put in place of an earlier one, which leaves their weight as it was."""
-        return self._replace(tally=self.tally.plus(change)) if self.tally.weight else self
+        tally, fall, rise, seen = self
+        # Verdicts may come in heaps of complaints alone. So they undo a drift, and start none.
+        if change.total > 0.0:
+            fall = fall.undone(self._say * _slope(self._rate(fall, 1.0)) * change.total, change)
+        else:
+            rise = rise.undone(
+                self._say * _slope(1.0 - self._rate(rise, 1.0)) * -change.total, change
+            )
+        return Scores(tally.plus(change), fall, rise, seen)
+
+    @property
+    def _say(self) -> float:
+        tally = self.tally
+        return 1.0 / max(dispersion(tally.middling, tally.coin_squares), 1.0 / _MOST_STEADINESS)
 
     @property
     def current(self) -> Tally:
@@ -136,3 +155,8 @@ NO_SCORES = Scores()
 def _odds_of_fall(rate: float, score: float) -> float:
     fallen = rate * _CHANGE_SIZE
     return score * _LOG_CHANGE_SIZE + (1.0 - score) * math.log((1.0 - fallen) / (1.0 - rate))
+
+
+def _slope(rate: float) -> float:
+    """How far those odds drop between a failure and a pass."""
+    return _odds_of_fall(rate, 0.0) - _LOG_CHANGE_SIZE

@@ -52,7 +52,7 @@ def _with_sums(body: Body) -> Body:
 
     def skill(name: str, old: Body) -> Body:
         kinds = [kind | {"scores": sums(kind["scores"])} for kind in old.get("kinds", ())]
-        new = {"scores": scores(old["results"]), "kinds": kinds}
+        new: Body = {"scores": scores(old["results"]), "kinds": kinds}
         new |= {"last_poor": body["results_seen"][name], "last_billed": all_results}
         return {key: item for key, item in old.items() if key not in _GONE_IN_3} | new
 

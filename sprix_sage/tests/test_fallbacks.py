@@ -154,7 +154,7 @@ class Stopping(unittest.TestCase):
         self.assertEqual((tried(run, lambda _: 0), run.status), (["cheap"], "blocked"))
         self.assertRegex(run.blocked_reason, "'code' would not pay.* expected to lose 4")
         run.retry()
-        self.assertEqual(tried(run, lambda _: 0), ["dear"])
+        self.assertEqual(tried(run, lambda _: 1), ["dear"])
 
     def test_it_is_made_if_it_pays_or_if_value_is_not_money(self):
         for run in (self.run_of(50, RouterWeights.in_money()), self.run_of(1, RouterWeights())):
@@ -180,6 +180,15 @@ class Judge(unittest.TestCase):
     def test_a_sample_of_later_verdicts_corrects_what_it_passes(self):
         self.assertAlmostEqual(self.trust_after(lambda *_: False), 0.72, delta=0.04)
         self.assertAlmostEqual(self.trust_after(lambda rng, _: rng.random() < 0.2), 0.6, delta=0.05)
+
+    def test_a_heap_of_complaints_is_no_sudden_fall(self):
+        router = SAGERouter([coder("a", 0.9)])
+        runs = [TaskRun(router, one_step(), accept_score=0) for _ in range(200)]
+        for run in runs:
+            tried(run, lambda _: 1)
+        for run in runs[::10]:
+            run.record_verdict("code", 0)
+        self.assertAlmostEqual(router.trust("a").mean, 0.9, delta=0.02)
 
     def test_complaints_alone_count_for_themselves_and_no_more(self):
         self.assertAlmostEqual(self.trust_after(lambda _, is_good: not is_good), 0.6, delta=0.04)

@@ -140,7 +140,7 @@ class VersionTwo(StoredCase):
         self.assertAlmostEqual(edit("cy").cost, 3)
         lapsed = router.trust("ada", "draft").mean
         router.upsert_agent(replace(ada, version="3"))
-        self.assertGreater(router.trust("ada", "draft").mean, lapsed + 0.3)
+        self.assertGreater(router.trust("ada", "draft").mean, lapsed + 0.25)
 
     def test_a_trace(self):
         trace = RoutingTrace.from_dict(stored("trace-2.json"))

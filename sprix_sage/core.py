@@ -99,7 +99,7 @@ class Core:
     def route(self, checkpoint: Checkpoint) -> RouteDecision:
         if self.recorder:
             return self.trace(checkpoint, examine_all=False).selected
-        table = self._table(checkpoint)
+        table = self._table(checkpoint, is_kept=False)
         return self._within_policy(choose(table).selected, table)
 
     def evaluate(self, checkpoint: Checkpoint, assignments: Mapping[str, str]) -> RouteDecision:
@@ -150,10 +150,13 @@ class Core:
             _record(partial(self.recorder.decided, trace, unexamined))
         return trace
 
-    def _table(self, checkpoint: Checkpoint, named: Collection[str] = ()) -> Table:
+    def _table(
+        self, checkpoint: Checkpoint, named: Collection[str] = (), is_kept: bool = True
+    ) -> Table:
         """All that the search needs, read at one moment, so that it can run without the lock.
 
         The agents `named` in a given plan need the shortlist only to find their fallbacks in.
+        Estimates that are not kept will never be replayed under other weights.
         """
         settings, roster = self.settings, self.roster
         needs_shortlist = not named or any(step.retries_left for step in checkpoint.steps)
@@ -163,7 +166,7 @@ class Core:
             if needs_shortlist and binding_limit(roster.index, settings):
                 roster.sort()
             prefilter = Prefilter(roster.index, checkpoint, predictor)
-            scales = prefilter.scales()
+            scales = prefilter.scales(is_kept or not settings.weights.monetary)
             prices = Prices.of(settings, checkpoint, scales)
             shortlist = prefilter.shortlist(settings, prices) if needs_shortlist else ()
             shortlist = {*shortlist, *named} if named else shortlist

@@ -25,7 +25,9 @@ _quantile, _HALF_ROOT, _PEAK = NormalDist().inv_cdf, math.sqrt(0.5), 1.0 / math.
 
 
 def probit(chance: float) -> float:
-    return _quantile(_SUREST if chance < _SUREST else min(chance, 1.0 - _SUREST))
+    return _quantile(
+        _SUREST if chance < _SUREST else 1.0 - _SUREST if chance > 1.0 - _SUREST else chance
+    )
 
 
 def chance_of(level: float) -> float:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from ..model import checks
 from ..model.fields import Amount
-from ..model.value import Value, amended, unchecked
+from ..model.value import Value, amended, builder
 from ..model.work import Rate
 
 # A quote counts for less than one real bill, so the first overcharge is felt at once.
@@ -74,7 +74,7 @@ class Bills(Value):
         else:
             mean = figure
         spread = max(math.sqrt(variance), _LEAST_SPREAD)
-        return unchecked(Bills, weight=total, mean=max(mean, 0.0), last=figure, spread=spread)
+        return builder(Bills)(total, max(mean, 0.0), figure, spread)
 
     def without(self, figure: float | None, weight: float) -> "Bills":
         """These bills, less one that has been revised."""
@@ -122,7 +122,7 @@ class Billing(Value):
             rate = bill.rate or rate
         if bill.amount is not None:
             amounts = amounts.add(bill.amount, bill.weight, 0.0)
-        return unchecked(Billing, ratios=ratios, amounts=amounts, rate=rate)
+        return builder(Billing)(ratios, amounts, rate)
 
     def _without(self, bill: Bill) -> "Billing":
         ratios = self.ratios.without(bill.ratio, bill.weight)

@@ -8,6 +8,7 @@ from ..model import checks
 from ..model.agent import Agent, slowdown
 from ..model.decision import RouteDecision, StepEstimate
 from ..model.evidence import ExecutionOutcome, Observation
+from ..model.value import builder
 from ..model.work import Rate, rates_of
 from .bills import LEAST_WEIGHT, Bill, billed_ratio
 from .success import logit, step_features
@@ -29,7 +30,7 @@ class Charge(NamedTuple):
         if billed is None or weight < LEAST_WEIGHT:
             return None
         ratio, amount = billed_ratio(billed, self.quoted), billed_ratio(billed, self.steps)
-        return Bill(ratio, min(weight, 1.0), amount, self.rate)
+        return builder(Bill)(ratio, min(weight, 1.0), amount, self.rate)
 
 
 def cost_of(step: StepEstimate) -> Charge:
@@ -91,7 +92,7 @@ class Result(NamedTuple):
 
 
 def lesson_of(task_id: str, name: str, step: StepEstimate, result: Result) -> Lesson:
-    return Lesson(
+    return builder(Lesson)(
         step.agent_id or "",
         step.skill,
         step.claim,

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from .beliefs import NO_SLOPE, Slope, Tally
 from .bills import Billing
 from .fleet import Reading
-from .records import AgentRecord, SkillRecord, Version, log_price
+from .records import AgentRecord, SkillRecord, Version
 
 T = TypeVar("T")
 
@@ -48,7 +48,7 @@ class Evidence:
             if self.read_from.get(skill) is record and skill in self.readings:
                 readings[skill] = self.readings[skill]
             elif (tally := record.scores.current).weight:
-                readings[skill] = Reading.of(tally, record.claim, log_price(record.cost.rate))
+                readings[skill] = Reading.of(tally, record.claim, record.log_price)
         self.skills, self.read_from, self.readings, self.prices = skills, {**skills}, readings, None
         self.costs = {s: r.cost for s, r in skills.items() if r.cost.weight}
         self.latencies = {s: r.latency for s, r in skills.items() if r.latency.weight}

@@ -14,7 +14,7 @@ from .beliefs import Tally, chance_of, density, probit
 from .scores import Scored
 
 # No agent is sure either way, which keeps every threshold finite.
-_LEAST_CHANCE = 0.01
+_LEAST_CHANCE, _MOST_CHANCE = 0.01, 0.99
 # One bill counts for no more than this many deviations, however wild.
 LARGEST_EXCESS = 3.0
 # Each correlation, near what public results of coding agents show.
@@ -26,7 +26,19 @@ _MOST_CORRELATION = 0.9
 
 
 def _bounded(chance: float) -> float:
-    return _LEAST_CHANCE if chance < _LEAST_CHANCE else min(chance, 1.0 - _LEAST_CHANCE)
+    return (
+        _LEAST_CHANCE
+        if chance < _LEAST_CHANCE
+        else _MOST_CHANCE
+        if chance > _MOST_CHANCE
+        else chance
+    )
+
+
+def threshold_of(usual: float) -> tuple[float, float]:
+    """An agent's threshold, and the part of its usual score that no hardness moves."""
+    bounded = _bounded(usual)
+    return probit(bounded), usual - bounded
 
 
 def with_score(tries: Tries, score: float, usual: float) -> Tries:
@@ -60,9 +72,11 @@ class Hardness(NamedTuple):
 
     def quality(self, usual: float) -> float:
         """What to expect here of an agent that scores `usual` on steps at large."""
-        bounded = _bounded(usual)
-        moved = chance_of((probit(bounded) + self.shift) / self.narrowing)
-        return min(max(usual + moved - bounded, 0.0), 1.0)
+        return self.quality_from(*threshold_of(usual))
+
+    def quality_from(self, threshold: float, beyond: float) -> float:
+        quality = beyond + chance_of((threshold + self.shift) / self.narrowing)
+        return 0.0 if quality < 0.0 else 1.0 if quality > 1.0 else quality
 
     def dearness(self, spread: float) -> float:
         """What to multiply an agent's usual bill by. One whose bills are exact is unmoved."""
@@ -78,26 +92,26 @@ class Correlations(NamedTuple):
 
     def hardness(self, tries: Tries) -> Hardness:
         """The best linear estimate, which for one pass or fail has the exact posterior mean."""
+        scores, surprise, information, bills, billed_excess = tries
         loading = math.sqrt(min(self.scores, _MOST_CORRELATION))
         bill_loading = -min(self.bill_with_failure / loading, self.bills) if loading else 0.0
         precision, pull = 1.0, 0.0
-        if tries.scores:
-            luck = 1.0 - loading**2 * min(tries.information / tries.scores, 1.0)
-            precision += loading**2 * tries.information / luck
-            pull += loading * tries.surprise / luck
+        if scores:
+            luck = 1.0 - loading**2 * min(information / scores, 1.0)
+            precision += loading**2 * information / luck
+            pull += loading * surprise / luck
         # Beside its hardness, a step has a bulk that makes it dear for everyone.
         bulk, mean_excess, noise = self.bills - bill_loading**2, 0.0, math.inf
-        if tries.bills:
-            mean_excess = tries.excess / tries.bills
-            noise = bulk + (1.0 - min(self.bills, _MOST_CORRELATION)) / tries.bills
+        if bills:
+            mean_excess = billed_excess / bills
+            noise = bulk + (1.0 - min(self.bills, _MOST_CORRELATION)) / bills
             precision += bill_loading**2 / noise
             pull += bill_loading * mean_excess / noise
         ease = pull / precision
         excess = bill_loading * ease + bulk / noise * (mean_excess - bill_loading * ease)
         narrowing = math.sqrt(1.0 - loading**2 * (1.0 - 1.0 / precision))
-        return Hardness(
-            loading * ease, narrowing, min(max(excess, -LARGEST_EXCESS), LARGEST_EXCESS)
-        )
+        excess = min(max(excess, -LARGEST_EXCESS), LARGEST_EXCESS)
+        return quickly(Hardness, (loading * ease, narrowing, excess))
 
 
 CORRELATIONS = Correlations()

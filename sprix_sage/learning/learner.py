@@ -15,7 +15,7 @@ from .fleet import Fleet
 from .hardness import CORRELATIONS, as_a_first_try, with_bill, with_score
 from .history import History, Place
 from .judge import NO_AUDITS
-from .records import SkillRecord, log_price
+from .records import SkillRecord
 from .scores import Scored
 from .snapshot import Snapshot
 from .success import Features, OnlineSuccessModel, trained
@@ -130,7 +130,7 @@ class Learner:
     def _usual_score(self, lesson: Lesson, own: Evidence, record: SkillRecord) -> float:
         """Trust as it stood before this update, moved by the update's earlier scores."""
         skill, claim = lesson.skill, record.claim if lesson.claim is None else lesson.claim
-        asked = [(skill, log_price(record.cost.rate))]
+        asked = [(skill, record.log_price)]
         ((mean, strength, _, _),) = self.fleet.beliefs(
             lesson.agent_id, {skill: claim}, own.readings, asked
         )

@@ -15,7 +15,7 @@ from .evidence import Evidence
 from .fleet import Belief, discounted, own_scores
 from .learner import Learner
 from .prices import Price, PriceList, Tariff, Work, bid_for
-from .records import SkillRecord, log_price
+from .records import SkillRecord, fixed_part, log_price
 from .success import OnlineSuccessModel
 
 # A kind of step is taken to be like the rest of its skill, with the weight of this many results.
@@ -146,9 +146,9 @@ class Predictor:
 
     def _beliefs(self, agent: Agent, own: Evidence, skills: Sequence[str]) -> list[Belief]:
         if agent.quotes:
-            asked = [(skill, log_price(rates_of(agent, skill)[0])) for skill in skills]
+            asked = [(skill, log_price(fixed_part(rates_of(agent, skill)[0]))) for skill in skills]
         else:
-            price = log_price(rates_of(agent, None)[0])
+            price = log_price(agent.cost)
             asked = [(skill, price) for skill in skills]
         return self._fleet.beliefs(agent.agent_id, agent.skills, own.readings, asked)
 

@@ -65,6 +65,7 @@ class PriceList:
         whole = agent.latency_ms if in_time else agent.cost
         self._whole = None if whole is None else quickly(Rate, (whole, 0.0))
         self._tariff: Tariff | None = None
+        self._usual: dict[str, tuple[float | None, Price]] = {}  # by skill, with its last quote
         self._stretch = slowdown(agent) if in_time else 1.0
         self._billings = own.latencies if in_time else own.costs
         if stale:
@@ -96,7 +97,13 @@ class PriceList:
                 has_bills = has_bills and billings[work.skill].ratios.weight > 0.0
             if quoted:
                 quoted *= stretch * work.share if is_share else stretch
-            if has_bills:
+            if has_bills and work.size is None and not (work.tags or bids):
+                last = self._usual.get(work.skill)
+                if last is None or last[0] != quoted:
+                    last = quoted, self._by_bills(work, quoted, rate, is_share)
+                    self._usual[work.skill] = last
+                prices.append(last[1])
+            elif has_bills:
                 prices.append(self._by_bills(work, quoted, rate, is_share))
             else:
                 expected = quoted and quoted * ratio

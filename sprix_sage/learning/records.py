@@ -21,8 +21,12 @@ from .update import Lesson
 _OLD_VERSION = 1.0
 
 
-def log_price(rate: Rate | None) -> float | None:
-    return math.log(rate.fixed) if rate and rate.fixed >= MIN_AMOUNT else None
+def fixed_part(rate: Rate | None) -> float | None:
+    return rate.fixed if rate else None
+
+
+def log_price(price: float | None) -> float | None:
+    return math.log(price) if price is not None and price >= MIN_AMOUNT else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +65,11 @@ class SkillRecord(Value):
             now if is_poor else self.last_poor,
             overall if lesson.cost or lesson.latency else self.last_billed,
         )
+
+    @property
+    def log_price(self) -> float | None:
+        """Of the quote that its bills were made under, so that a new quote buys no trust."""
+        return log_price(fixed_part(self.cost.rate))
 
     def as_prior(self) -> "SkillRecord":
         """What is left for a new version of the agent."""

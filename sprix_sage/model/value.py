@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, MISSING, fields, make_dataclass
 from enum import Enum
 from functools import cache
 from inspect import get_annotations
+from operator import attrgetter
 from types import NoneType
 from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin
 
@@ -75,7 +76,7 @@ class Value:
 
 
 def unchecked(kind: type[V], **values: object) -> V:
-    """Build a value from fields that the library made itself, all given and all immutable."""
+    """Build a value from fields that the library made itself, and that are all immutable."""
     return builder(kind)(**values)
 
 
@@ -94,8 +95,21 @@ def _thawed(kind: type[Value]) -> Any:
 
     methods: dict[str, Any] = {"__post_init__": freeze}
     plain: Any = make_dataclass(kind.__name__, kind._checks, namespace=methods, eq=False)
+    plain.__init__.__defaults__ = _last_defaults(kind)
     methods |= {"__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
     return type(kind.__name__, (kind,), {"__slots__": (), "__init__": plain.__init__, **methods})
+
+
+def _last_defaults(kind: type[Value]) -> tuple[Any, ...]:
+    """As their checks leave them, of the fields after the last that has none."""
+    defaults: list[Any] = []
+    for field in fields(kind):
+        if field.default is field.default_factory is MISSING:
+            defaults.clear()
+        elif field.name in kind._checks:
+            default = field.default if field.default_factory is MISSING else field.default_factory()
+            defaults.append(kind._checks[field.name](default, field.name))
+    return tuple(defaults)
 
 
 # Builds a named tuple from a plain one, in a third of the time. It is for the hottest loops.
@@ -104,9 +118,18 @@ quickly: Callable[[type[T], tuple[Any, ...]], T] = tuple.__new__  # type: ignore
 
 def amended(value: V, **changes: object) -> V:
     """Like `dataclasses.replace`, with no checks."""
-    return unchecked(
-        type(value), **{name: getattr(value, name) for name in value._checks} | changes
-    )
+    build, read, places = _layout(type(value))  # type: ignore[arg-type]
+    values = [*read(value)]
+    for name, changed in changes.items():
+        values[places[name]] = changed
+    built: V = build(*values)
+    return built
+
+
+@cache
+def _layout(kind: Any) -> tuple[Any, Any, dict[str, int]]:
+    places = {name: place for place, name in enumerate(kind._checks)}
+    return _thawed(kind), attrgetter(*places), places
 
 
 def nested(kind: type[V]) -> Check[V]:

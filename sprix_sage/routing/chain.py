@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
-from ..learning.hardness import Hardness, with_score
+from ..learning.hardness import Hardness, threshold_of, with_score
 from ..model.value import quickly
 from ..model.work import NO_TRIES, Tries
 from .checkpoint import Checkpoint, Step
@@ -31,6 +31,7 @@ class _Spare(NamedTuple):
     cost: float
     latency_ms: float
     price: float  # of both
+    threshold: tuple[float, float]
 
 
 class Try(NamedTuple):
@@ -82,6 +83,7 @@ def chains(
 class _Planner:
     def __init__(self, step: Step, offers: Offers, estimates: Estimates, prices: Prices) -> None:
         self._prices, self._worth = prices, prices.value * step.share
+        self._grid = prices.grid
         self._hardness = estimates.correlations.hardness
         self._most = 1 if estimates.is_before_chains else step.retries_left
         self._may_stop = prices.is_money and not estimates.is_before_chains
@@ -93,7 +95,8 @@ class _Planner:
                 cost = offer.cost / offer.remaining + estimates.candidates[agent].fee
                 time = offer.latency_ms / offer.remaining
                 price = prices.cost * cost + prices.latency * time
-                spares.append(quickly(_Spare, (place, agent, offer, cost, time, price)))
+                threshold = threshold_of(offer.quality)
+                spares.append(quickly(_Spare, (place, agent, offer, cost, time, price, threshold)))
         if len(spares) > _WEIGHED:
             spares.sort(key=lambda s: s.price - self._worth * (s.offer.quality + s.offer.optimism))
             del spares[_WEIGHED:]
@@ -122,17 +125,19 @@ class _Planner:
     def _best(
         self, taken: set[str], hardness: Hardness, need: float, money: float, time_ms: float
     ) -> Try | None:
-        prices, worth, grid = self._prices, self._worth, self._prices.grid
+        prices, worth, grid = self._prices, self._worth, self._grid
         best, to_beat, quality = None, (-math.inf, 0), 1.0
         for spare in self._spares:
-            place, agent, offer, cost, latency_ms, price = spare
+            place, agent, offer, cost, latency_ms, price, threshold = spare
             if agent in taken or cost > money or latency_ms > time_ms:
                 continue
             # A failure makes no bill smaller, so this is the most that the agent could gain.
             if grid + (worth * (quality + offer.optimism) - price) < to_beat[0]:
                 continue
-            found = _try_of(spare, hardness, need)
-            _, _, quality, cost, latency_ms = found
+            quality = hardness.quality_from(*threshold)
+            if grid + (worth * (quality + offer.optimism) - price) < to_beat[0]:
+                continue
+            _, _, _, cost, latency_ms = found = _try_of(spare, hardness, need, quality)
             price, hope = prices.cost * cost + prices.latency * latency_ms, quality + offer.optimism
             if self._may_stop and prices.value * hope < price:  # even with the whole task at stake
                 continue
@@ -144,7 +149,8 @@ class _Planner:
         tries, need, failed, last = [], own.failure, Tries(), own
         for spare in spares:
             failed, last = with_score(failed, 0.0, last.quality), spare.offer
-            tries.append(_try_of(spare, self._hardness(failed), need))
+            hardness = self._hardness(failed)
+            tries.append(_try_of(spare, hardness, need, hardness.quality_from(*spare.threshold)))
             need *= _failure_of(tries[-1])
         return tries
 
@@ -157,18 +163,18 @@ class _Planner:
         return chain
 
     def _gain(self, chain: Chain) -> float:
-        return self._prices.grid + (self._worth * chain.rescue - chain.price)
+        return self._grid + (self._worth * chain.rescue - chain.price)
 
     def _price_of_a_pass(self, each: Try) -> float:
         quality = each.spare.offer.quality
-        return self._prices.grid + each.spare.price / quality if quality else math.inf
+        return self._grid + each.spare.price / quality if quality else math.inf
 
 
-def _try_of(spare: _Spare, hardness: Hardness, need: float) -> Try:
-    _, _, offer, cost, latency_ms, _ = spare
+def _try_of(spare: _Spare, hardness: Hardness, need: float, quality: float) -> Try:
+    _, _, offer, cost, latency_ms, _, _ = spare
     cost *= hardness.dearness(offer.cost_spread)
     latency_ms *= hardness.dearness(offer.latency_spread)
-    return quickly(Try, (spare, need, hardness.quality(offer.quality), cost, latency_ms))
+    return quickly(Try, (spare, need, quality, cost, latency_ms))
 
 
 def _failure_of(each: Try) -> float:

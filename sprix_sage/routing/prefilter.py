@@ -60,12 +60,14 @@ class Prefilter:
             and meets(index.listings[agent_id].agent, checkpoint.demands)
         }
 
-    def scales(self) -> Scales:
+    def scales(self, are_priced: bool) -> Scales:
         """What cost and time are shares of: the task's limits, or else typical prices."""
         task, scope = self._checkpoint.task, self._checkpoint.scope
         limits = task.budget, task.deadline_ms
         if all(map(_is_scale, limits)):
             return Scales(task.budget * scope, task.deadline_ms * scope)
+        if not are_priced and min(limits) >= checks.MIN_AMOUNT:  # and nothing overruns no limit
+            return Scales(*(x * scope if _is_scale(x) else 1.0 for x in limits))
         sample = {agent_id: listing.agent for agent_id, listing in self._bidders.items()}
         for need in self._needs:
             sample.update((agent.agent_id, agent) for agent in self.peers(need.step))

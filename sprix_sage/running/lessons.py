@@ -2,7 +2,8 @@
 
 from ..learning.credit import Result, cost_of, latency_of, lesson_of
 from ..learning.update import Lesson, Update
-from ..model.value import amended
+from ..model.frozen import EMPTY
+from ..model.value import amended, builder
 from .attempt import LEAST_DONE, Attempt
 from .endings import Ending, Teaches, Worked
 from .ledger import Ledger
@@ -65,7 +66,7 @@ class Lessons:
     def _teach(self, attempt: Attempt, news: str, lesson: Lesson) -> None:
         task, run_id = self._ledger.task, self._ledger.run_id
         source = task.task_id, attempt.decision_id, attempt.propensity, task.labels
-        update = Update((lesson,), {}, None, *source, run_id, attempt.attempt_id)
+        update = builder(Update)((lesson,), EMPTY, None, *source, run_id, attempt.attempt_id)
         if not news and attempt.ending is Ending.COMPLETED:
             update = amended(update, step_weight=self._ledger.steps[attempt.requirement].weight)
         self._outbox.teach(self._ledger.key_of(attempt.attempt_id) + news, update)

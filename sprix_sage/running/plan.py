@@ -9,6 +9,7 @@ from ..learning.credit import example_of
 from ..learning.update import Update
 from ..model.decision import RouteDecision
 from ..model.fields import Id, Score, Total
+from ..model.frozen import EMPTY
 from ..model.state import Mode
 from ..model.value import Value, amended, builder
 from .ledger import Ledger
@@ -41,7 +42,7 @@ class SavedPlan(Value):
 
 def forecast_of(decision: RouteDecision) -> Update:
     source = decision.task_id, decision.decision_id, decision.propensity, decision.labels
-    return Update((), {}, example_of(decision, 0.0, with_fallbacks=True), *source)
+    return builder(Update)((), EMPTY, example_of(decision, 0.0, with_fallbacks=True), *source)
 
 
 class Plan:

@@ -11,11 +11,11 @@ from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import InputError, NoRouteError
 from ..model.frozen import FrozenMap
-from ..model.state import ExecutionState, Omitted
+from ..model.state import ExecutionState
 from ..model.task import Task, skill_of
 from ..model.value import amended
 from ..router import SAGERouter, core_of
-from ..routing.checkpoint import Checkpoint
+from ..routing.checkpoint import FRESH, Checkpoint
 from .admission import Admission
 from .attempt import Attempt
 from .endings import Bar, Ending
@@ -165,7 +165,7 @@ class Planner:
     def _question(self) -> _Question:
         ledger, task = self._ledger, self._ledger.task
         names: Collection[str] = ledger.steps
-        omitted = Omitted()
+        omitted = FRESH.omitted
         if self.is_long and self._plan.has_reserves_for(ledger):
             names = ledger.frontier.next_up(ledger.live, max(_FRONTIER, len(ledger.live)))
             task, omitted = part_of(ledger, self._plan, names)
@@ -220,8 +220,10 @@ class Planner:
                 bar = self._bar(attempt, ended)
                 if bar > lifted.get(name, Bar.NONE) and attempt.agent_id != holder:
                     bars.setdefault(name, set()).add(attempt.agent_id)
-        state = replace(question.state, barred_agents=bars) if bars else question.state
-        return question._replace(state=state)
+        if not bars:
+            return question
+        barred = FrozenMap({name: frozenset(agents) for name, agents in bars.items()})
+        return question._replace(state=amended(question.state, barred_agents=barred))
 
     def _bar(self, attempt: Attempt, at_its_step: list[Attempt]) -> Bar:
         rule = attempt.rule

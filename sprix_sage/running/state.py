@@ -3,9 +3,10 @@
 from collections.abc import Collection
 
 from ..model import checks
+from ..model.frozen import FrozenMap
 from ..model.state import Draft, ExecutionState, Mode, Omitted, StepProgress
 from ..model.task import Task
-from ..model.value import amended
+from ..model.value import amended, builder
 from .attempt import LEAST_DONE, Attempt, Phase
 from .endings import Ending
 from .ledger import Ledger
@@ -29,22 +30,23 @@ def state_of(ledger: Ledger, plan: Plan, retries: int, names: Collection[str]) -
                     bills.setdefault(name, {})[attempt.agent_id] = attempt.cost
     used = {name: ledger.used[name] for name in names if retries and name in ledger.used}
     assigned = {name: plan.assignments[name] for name in names if name in plan.assignments}
-    return ExecutionState(
-        active_agents=sorted({*ledger.workers, *(a.agent_id for a in ledger.live.values())}),
+    drafts = {n: d for n in names if n not in done and n not in live if (d := _draft(ledger, n))}
+    return builder(ExecutionState)(
+        active_agents=tuple(sorted({*ledger.workers, *[a.agent_id for a in ledger.live.values()]})),
         active_mode=plan.mode or Mode.SELF,
-        completed_requirements=done.keys(),
-        active_assignments=assigned | {name: a.agent_id for name, a in (done | live).items()},
+        completed_requirements=frozenset(done),
+        active_assignments=FrozenMap(assigned | {n: a.agent_id for n, a in (done | live).items()}),
         failure_count=ledger.failure_count,
         owner_id=plan.owner_id,
-        inflight={name: progress_of(attempt, ledger.now_ms) for name, attempt in live.items()},
-        scores={name: a.quality for name, a in done.items() if a.quality is not None},
-        past_attempts=scores,
-        past_bills=bills,
-        drafts={n: d for n in names if n not in done and n not in live if (d := _draft(ledger, n))},
-        spent=ledger.spend.total,
+        inflight=FrozenMap({name: progress_of(a, ledger.now_ms) for name, a in live.items()}),
+        scores=FrozenMap({name: a.quality for name, a in done.items() if a.quality is not None}),
+        past_attempts=FrozenMap({name: FrozenMap(each) for name, each in scores.items()}),
+        past_bills=FrozenMap({name: FrozenMap(each) for name, each in bills.items()}),
+        drafts=FrozenMap(drafts),
+        spent=min(ledger.spend.total, checks.MAX_AMOUNT),
         elapsed_ms=ledger.elapsed_ms,
         retries_left=retries,
-        retries_by_step={name: max(retries - count, 0) for name, count in used.items()},
+        retries_by_step=FrozenMap({name: max(retries - count, 0) for name, count in used.items()}),
     )
 
 

@@ -104,10 +104,6 @@ class Predictor:
             )
         return forecasts
 
-    def means(self, agent: Agent, skills: Sequence[str]) -> list[float]:
-        """Trust in each skill, for a shortlist."""
-        return [b.mean for b in self._beliefs(agent, self._learner.evidence(agent), skills)]
-
     def outlook(self, agent: Agent, work: Work) -> tuple[float, float]:
         """The quality and optimism of a forecast, without the work of pricing it."""
         own, now = self._learner.evidence(agent), self._learner.results_on(work.skill)

@@ -33,10 +33,11 @@ class Listing:
     latency: Tariff
     is_failing: bool
     narrowness: float  # minus the sum of its claims
+    log_odds: dict[str, float]  # of its scores, each worked out when a shortlist first needs it
 
     @classmethod
     def of(cls, agent: Agent, standing: Standing) -> "Listing":
-        return cls(agent, agent.agent_id, *standing, -fsum(agent.skills.values()))
+        return cls(agent, agent.agent_id, *standing, -fsum(agent.skills.values()), {})
 
 
 class Order(Enum):

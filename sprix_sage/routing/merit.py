@@ -1,12 +1,12 @@
-"""How the shortlist ranks agents: by their records and prices, with no schedule and no search."""
+"""How the shortlist ranks agents: by their own records and prices, with no schedule or search."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..learning.bills import UNPROVEN_SPREAD
-from ..learning.predictor import Predictor
-from ..learning.success import logit
+from ..learning.fleet import discounted
+from ..learning.success import OnlineSuccessModel, logit
 from .checkpoint import Checkpoint, Step
 from .eligibility import Filter
 from .index import Listing
@@ -49,10 +49,8 @@ class Merit:
     """Ranks agents for a need, for the whole task, and for a place in a team."""
 
     def __init__(
-        self, checkpoint: Checkpoint, prices: Prices, predictor: Predictor, fee: float
+        self, checkpoint: Checkpoint, prices: Prices, model: OnlineSuccessModel, fee: float
     ) -> None:
-        self._predictor, model = predictor, predictor.success_model
-        self._skills, self._log_odds = checkpoint.by_skill, dict[str, dict[str, float]]()
         self._prices, self._grid, self._scope = prices, prices.grid, checkpoint.scope
         self._fee, self._after_fee = fee * checkpoint.scope, (1.0 - fee) * checkpoint.scope
         self._worth = prices.value * _SLOPE * model.quality
@@ -131,7 +129,9 @@ class Merit:
     def _takings(self, need: Need, pool: Iterable[Listing]) -> list[_Taking]:
         skill, share, takings = need.step.skill, need.share, []
         for x in pool:
-            log_odds = (self._log_odds.get(x.agent_id) or self._read(x))[skill]
+            log_odds = x.log_odds.get(skill)
+            if log_odds is None:
+                log_odds = x.log_odds[skill] = logit(discounted(x.scores[skill]))
             if x.cost.by_step or x.latency.by_step or x.cost.wholes or x.latency.wholes:
                 bill = x.cost.of(skill, share * self._after_fee, need.steps, need.units)
                 delay = self.latency(x, need) * need.delay / share
@@ -141,11 +141,6 @@ class Merit:
             price = self._per_cost * bill + self._per_ms * delay
             takings.append((share * self._worth * log_odds - price, bill, log_odds))
         return takings
-
-    def _read(self, x: Listing) -> dict[str, float]:
-        skills = [skill for skill in self._skills if skill in x.scores]
-        found = dict(zip(skills, map(logit, self._predictor.means(x.agent, skills))))
-        return self._log_odds.setdefault(x.agent_id, found)
 
     def _demerit(self, joint: list[_Taking], row: list[_Taking], quotes: float) -> float:
         """Of a team with one more member, where each need goes to whoever merits it most."""

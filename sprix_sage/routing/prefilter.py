@@ -33,6 +33,8 @@ _LONGEST_WALK = 256
 _FIRST_TRY = 0.2
 # Once a skill has this many results, each need gives so many places to those with most promise.
 _RESULTS_BEFORE_TRIALS, _TRIALS = 10, 3
+# The needs share this many full forecasts to find them with, which bounds the work.
+_WEIGHED_FOR_TRIALS = 36
 # Agents from the head of each need's queue that are tried in teams.
 _TRIED_IN_TEAMS = 10
 # With no limit, a typical quote counts as half of one. These many top claims say what is typical.
@@ -103,8 +105,8 @@ class Prefilter:
         involved = {checkpoint.owner, *checkpoint.state.active_agents, *checkpoint.holders}
         present = [listings[agent_id].agent for agent_id in involved if agent_id in listings]
         chosen = {agent_id: listings[agent_id] for agent_id in allowed_steps(present, checkpoint)}
-        needs = self._needs
-        merit = Merit(checkpoint, prices, self._predictor, settings.cost_activation_fraction)
+        needs, model = self._needs, self._predictor.success_model
+        merit = Merit(checkpoint, prices, model, settings.cost_activation_fraction)
         depth = _READ_PER_PLACE * limit
         queues = [merit.ranked_for(need, self._heads(need, depth, merit)) for need in needs]
 
@@ -194,7 +196,10 @@ class Prefilter:
         def promise(x: Listing) -> float:
             return merit.at_best(x, need, sum(self._predictor.outlook(x.agent, need.step.work)))
 
-        return nlargest(_TRIALS, [x for x in queue if need.is_met_by(x)], key=promise)
+        able, skill = [x for x in queue if need.is_met_by(x)], need.step.skill
+        kinds = [x for x in able if skill not in x.proven], [x for x in able if skill in x.proven]
+        weighed = max(_WEIGHED_FOR_TRIALS // len(self._needs), 2 * _TRIALS)
+        return nlargest(_TRIALS, islice(_in_turn([*kinds]), weighed), key=promise)
 
     def _owner(self) -> Listing | None:
         owner = self._checkpoint.owner or ""

@@ -70,7 +70,8 @@ def _reports(options: Namespace, history: History | None) -> Iterator[tuple[str,
     if history:
         seeds = seeds_of(options)
         shuffles, tasks = seeds[: real_outcomes.SHUFFLES], max(1, len(history.cases) // shrink)
-        yield "real_outcomes", shuffles, real_outcomes.run(shuffles, history, tasks)
+        plan = real_outcomes.Plan(tasks=tasks)
+        yield "real_outcomes", shuffles, real_outcomes.run(shuffles, [history], plan)
 
 
 if __name__ == "__main__":

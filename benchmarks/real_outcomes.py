@@ -1,45 +1,53 @@
-"""Real outcomes: what would routing have earned on a record of real results?
+"""Real outcomes: does the router beat the rules that its users would write, on real results?
 
-PATH is a clone of github.com/OpenHands/openhands-index-results, or a CSV file as `sprix-sage
-backtest` reads it. Only tasks that every agent ran are used.
+Each PATH is a CSV file as `sprix-sage backtest` reads it, or a clone of
+github.com/OpenHands/openhands-index-results. Only tasks that every agent ran are used.
 
-Each seed shuffles the tasks, and the first 30% set each agent's quote. In a warm start they are
-also known for every agent, and the rest are routed. In a cold start nothing is known, and all are
-routed. Tasks go through TaskRun one by one, for each task value V: once with one try, and once with
-a second after a failure, which assumes a free and exact judge. Every rule gets as many tries, and
-learns from each. Net value is score - cost / V.
+Each seed shuffles the tasks, and plays them in seven scenes:
+  warm    every agent has already run 300 tasks, or 30% of them if that is fewer
+  sample  the same, with 20
+  cold    nothing is known
+  arrive  as in sample, but half of the agents join a third of the way in
+  spoil   as in warm, but from halfway the best first choice fails half of what it passed
+  noisy   as in sample, but the judge passes 30% of bad work and fails 5% of good work, and a
+          tenth of the answers get their true score later
+  blind   nothing is known and there is no judge; a fifth of the answers get their score later
+
+Net value is the true score of the answer delivered, less the spend over the task's value. By
+default that value is 2 and 10 times what the best agent costs, and a task gets one try and three.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from argparse import ArgumentTypeError
+from collections.abc import Collection, Sequence
 from itertools import product
 from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sprix_sage import InputError
 from sprix_sage.audit.history.grouping import by_task
 from sprix_sage.audit.history.overlap import FEWEST_TASKS
 from sprix_sage.audit.history.results import Case, case_of
-from sprix_sage.audit.history.routing import ROUTER, routing
-from sprix_sage.audit.history.rules import RULES, Setting, Trial, in_turn, play, trial_of
+from sprix_sage.audit.history.rules import Setting
 from sprix_sage.audit.history.spreadsheet import Spreadsheet
-from sprix_sage.audit.pages.frontier import Frontier, Point
 
 from . import openhands
+from .harness.charts import Bars
+from .harness.estimates import difference
 from .harness.progress import progress
-from .harness.study import Report, command_line, count, seeds_of, show
+from .harness.study import Report, command_line, count, publish, seeds_of
 from .harness.tables import Table, Tally, percent, tabulate
+from .scenes.rivals import HINDSIGHT, RIVALS
+from .scenes.routed import Routed
+from .scenes.stage import SCENES, Stage, price_of_the_best
 
-# From a task that is worth about what a strong agent costs, to one where cost hardly matters.
-VALUES = (2.0, 5.0, 25.0)
+ROUTER, OVERALL = "Router", "all"
 # Shuffles reuse the same tasks, so more of them add little.
 SHUFFLES = 3
-# Where solved and spend are compared: a task that is worth a second try by any agent.
-_HEADLINE = Setting(25.0, 2)
-# The router's curve, which fills the gaps between those values.
-_CURVE = (1.0, 2.0, 5.0, 10.0, 25.0, 100.0)
-_STARTS = ("Warm", "Cold")
-_SOLVED, _SPEND = "Solved %", "Spend"
+# In prices of the best agent: where that price matters much, and where it hardly does.
+_WORTHS, _TRIES = (2.0, 10.0), (1, 3)
+_IN_HINDSIGHT = "Lists fitted in hindsight"
 
 
 class History(NamedTuple):
@@ -65,105 +73,85 @@ def read_or_exit(path: Path) -> History:
             f"this has {agents} on {len(cases)}"
         )
     notes = [
-        f"Tasks left out for lack of an agent's score or cost: {len(everything) - len(cases):,}.\n"
-        "Seeds shuffle the same tasks, so intervals do not cover the choice of tasks."
+        f"Tasks of {path.name} left out for lack of an agent's score or cost: "
+        f"{len(everything) - len(cases):,}.",
+        "Seeds shuffle the same tasks, so intervals do not cover the choice of tasks.",
     ]
     return History(cases, [*notes, openhands.CREDIT] if path.is_dir() else notes)
 
 
-def run(seeds: range, history: History, tasks: int | None = None) -> Report:
-    cases = history.shrunk(tasks)
-    tallies = [_replay(cases, seed) for seed in seeds]
-    tables = {
-        title: tabulate(title, [tally[title].means() for tally in tallies]) for title in tallies[0]
-    }
-    net_value, *_, headline, curve, agents, _ = tables.values()
-    chart = Frontier(
-        f"Solved against spend: {len(cases[0].results)} agents on {len(cases):,} tasks",
-        f"From a warm start. The router and the rules get up to two tries, "
-        f"the rules at V = {_HEADLINE.value:g}.",
-        _points(curve),
-        {name: point for name, point in _points(headline, "Warm: ").items() if name != ROUTER},
-        _points(agents),
+class Plan(NamedTuple):
+    """What to play. With no `values`, they follow from each history's prices."""
+
+    scenes: Collection[str] = tuple(SCENES)
+    values: Collection[float] = ()
+    tries: Collection[int] = _TRIES
+    tasks: int | None = None
+
+
+def run(seeds: range, histories: Sequence[History], plan: Plan) -> Report:
+    nets, takings = zip(*(_play(seed, histories, plan) for seed in seeds))
+    net = tabulate("Net value", [tally.means() for tally in nets])
+    leads = {}
+    for scene in net.rows[ROUTER]:
+        cells = net.column(scene)
+        _, best = max((cells[rival].mean, rival) for rival in RIVALS)
+        leads[f"{scene}: {best.lower()}"] = difference(cells[ROUTER], cells[best])
+    rows = {name: {"Lead": lead} for name, lead in leads.items()}
+    tables = [net, Table("The router minus each scene's strongest rival, paired by seed", rows)]
+    if len(histories) == 1:  # the money of two files may not add up
+        tables.append(tabulate("Over all settings", [tally.means() for tally in takings]))
+    chart = Bars(
+        "The router against the strongest rival in each scene",
+        "Its lead in net value on recorded results, with 95% intervals over shuffles.",
+        leads,
+        coloured=leads,
     )
-    lead = net_value.lead_of(ROUTER, *_STARTS)
-    return Report(
-        [net_value, lead, *[*tables.values()][1:]], history.notes, {"real-outcomes": chart}
-    )
+    notes = dict.fromkeys(note for history in histories for note in history.notes)
+    return Report(tables, [*notes], {"real-outcomes": chart})
 
 
-def _replay(cases: Sequence[Case], seed: int) -> Mapping[str, Tally]:
-    """One seed's part of each table, by its title."""
-    net_value, headline, curve, agents, brier = Tally(), Tally(), Tally(), Tally(), Tally()
-    by_setting = {start: Tally() for start in _STARTS}
-    trials = {start: trial_of(cases, seed, warm=start == "Warm") for start in _STARTS}
-    for (start, trial), tries, value in product(trials.items(), (1, 2), VALUES):
-        setting = Setting(value, tries)
-        label = f"V={value:g}, {'1 try' if tries == 1 else '2 tries'}"
-        log = _grading(brier, start) if tries == 1 else None
-        rules = {name: rule(trial, setting) for name, rule in RULES.items()}
-        for name, policy in {ROUTER: routing(trial, setting, log), **rules}.items():
-            unseen = progress(f"real outcomes, seed {seed}, {start}, {label}", trial.unseen)
-            solved, spend, earned = play(policy, unseen, value)
-            net_value.add(name, {start: earned, f"{start}, {label.partition(', ')[2]}": earned})
-            by_setting[start].add(name, {label: earned})
-            if setting == _HEADLINE:
-                headline.add(name, _figures(solved, spend, f"{start}: "))
-    _add_frontier(trials["Warm"], curve, agents)
-    return {
-        "Net value, over every setting": net_value,
-        **{f"Net value from a {start.lower()} start": by_setting[start] for start in _STARTS},
-        f"At V={_HEADLINE.value:g}, with two tries": headline,
-        "The router from a warm start, with two tries": curve,
-        "Each agent alone, with one try at the same tasks": agents,
-        "The router's forecasts, with one try": brier,
-    }
-
-
-def _add_frontier(trial: Trial, curve: Tally, agents: Tally) -> None:
-    for value in _CURVE:
-        unseen = progress(f"real outcomes, seed {trial.seed}, curve, V={value:g}", trial.unseen)
-        solved, spend, _ = play(routing(trial, Setting(value, 2)), unseen, value)
-        curve.add(f"V = {value:g}", _figures(solved, spend))
-    for agent_id in trial.quotes:
-        solved, spend, _ = play(in_turn([agent_id]), trial.unseen, _HEADLINE.value)
-        agents.add(agent_id, _figures(solved, spend))
-
-
-def _grading(brier: Tally, start: str) -> Callable[[dict[str, Any]], None]:
-    """A run's log that sets each task's forecast against its score."""
-    forecasts = []
-
-    def log(record: dict[str, Any]) -> None:
-        if record["kind"] == "decision":
-            forecasts.append(record["decision"]["success_probability"])
-        elif record["kind"] == "done":
-            brier.add(start, {"Brier score": (forecasts.pop() - record["score"]) ** 2})
-
-    return log
-
-
-def _figures(solved: float, spend: float, prefix: str = "") -> dict[str, float]:
-    return {prefix + _SOLVED: percent(solved), prefix + _SPEND: spend}
-
-
-def _points(table: Table, prefix: str = "") -> dict[str, Point]:
-    return {
-        row: (cells[prefix + _SOLVED].mean / 100, cells[prefix + _SPEND].mean)
-        for row, cells in table.rows.items()
-    }
+def _play(seed: int, histories: Sequence[History], plan: Plan) -> tuple[Tally, Tally]:
+    nets, takings = Tally(), Tally()
+    for scene, history in progress(
+        f"real outcomes, seed {seed}", [*product(plan.scenes, histories)]
+    ):
+        cases = history.shrunk(plan.tasks)
+        values = plan.values or [worth * (price_of_the_best(cases) or 1.0) for worth in _WORTHS]
+        for value, tries in product(values, plan.tries if SCENES[scene].has_judge else [1]):
+            stage = Stage(cases, SCENES[scene], Setting(value, tries), seed)
+            for name, entry in {ROUTER: Routed, **RIVALS, _IN_HINDSIGHT: HINDSIGHT}.items():
+                solved, spend, net = stage.play(entry, with_hindsight=name == _IN_HINDSIGHT)
+                nets.add(name, {scene: net})
+                takings.add(name, {f"{scene}: solved %": percent(solved), f"{scene}: spend": spend})
+    if len(plan.scenes) > 1:
+        for name, by_scene in nets.means().items():
+            nets.add(name, {OVERALL: sum(by_scene.values()) / len(by_scene)})
+    return nets, takings
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = command_line("benchmarks.real_outcomes", __doc__, SHUFFLES)
-    parser.add_argument("path", type=Path, metavar="PATH")
+    parser.add_argument("paths", type=Path, nargs="+", metavar="PATH")
+    parser.add_argument(
+        "--scene", action="append", choices=SCENES, help="may repeat (default: all)"
+    )
+    parser.add_argument(
+        "--value", action="append", type=_worth, help="of a task, in money; may repeat"
+    )
+    parser.add_argument("--tries", action="append", type=count, metavar="N", help="may repeat")
     parser.add_argument("--tasks", type=count, metavar="N", help="use only so many (default: all)")
-    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the chart, as SVG")
+    parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw the chart here")
     options = parser.parse_args(arguments)
-    report = run(seeds_of(options), read_or_exit(options.path), options.tasks)
-    show(report, options)
-    if options.chart:
-        options.chart.write_bytes(report.charts["real-outcomes"].draw().encode())
+    scenes = [*dict.fromkeys(options.scene or SCENES)]
+    plan = Plan(scenes, options.value or (), options.tries or _TRIES, options.tasks)
+    publish(run(seeds_of(options), [*map(read_or_exit, options.paths)], plan), options)
+
+
+def _worth(text: str) -> float:
+    if not 0.0 < float(text) < math.inf:
+        raise ArgumentTypeError(f"must be a number above 0, not {text!r}")
+    return float(text)
 
 
 if __name__ == "__main__":

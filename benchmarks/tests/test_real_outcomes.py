@@ -6,7 +6,9 @@ import unittest
 from pathlib import Path
 
 from benchmarks import baseline, openhands, real_outcomes
+from benchmarks.scenes.stage import SCENES, Stage
 from sprix_sage import InputError
+from sprix_sage.audit.history.rules import Setting
 
 from .test_studies import means, printed, tables
 
@@ -30,18 +32,47 @@ class StudyTest(FolderTest):
         path.write_text("\n".join(["task_id,skill,agent_id,score,cost", *lines]))
         return path
 
-    def test_only_a_warm_start_knows_who_passes(self):
-        rows = tables(real_outcomes.main, self.write(30, bad=(0, 1), good=(1, 1)), "--seeds", 1)[0]
-        best = 1 - sum(1 / value for value in real_outcomes.VALUES) / 3
-        for net_value in means(rows, "Warm").values():
-            self.assertAlmostEqual(net_value, best)
-        self.assertLess(means(rows, "Cold")["Best so far, then next best"], best - 0.01)
+    def played(self, path, *options):
+        return tables(real_outcomes.main, path, "--seeds", 1, *options)
 
-    def test_every_policy_gets_a_second_try_by_another_agent_and_pays_for_both(self):
-        found = tables(real_outcomes.main, self.write(10, cheap=(0, 1), dear=(0, 2)), "--seeds", 1)
-        for rows in found[2:4]:
-            for name, net_value in means(rows, "V=25, 2 tries").items():
-                self.assertAlmostEqual(net_value, -1 / 25 if "hindsight" in name else -3 / 25)
+    def test_only_a_history_tells_who_passes(self):
+        net, leads, _ = self.played(self.write(30, bad=(0, 1), good=(1, 1)))
+        best = 1 - (1 / 2 + 1 / 10) / 2
+        for name in ("Router", "One fitted list", "Lists fitted in hindsight"):
+            self.assertAlmostEqual(means(net, "warm")[name], best, delta=0.02)
+        for name in ("Router", "One fitted list"):
+            self.assertLess(means(net, "blind")[name], best - 0.01)
+        self.assertEqual([row.partition(":")[0] for row in leads], [*SCENES, "all"])
+
+    def test_a_judge_that_errs_changes_what_is_heard_and_not_what_is_earned(self):
+        heard, told = [], []
+
+        class Listener:
+            def __init__(self, brief):
+                self.hear = told.append
+
+            def serve(self, task_id, skill, ask):
+                heard.append(ask("bad")[0])
+
+        cases = real_outcomes.read_or_exit(self.write(620, bad=(0, 1), good=(1, 1))).cases
+        self.assertEqual(
+            Stage(cases, SCENES["noisy"], Setting(2, 1), 0).play(Listener), (0, 1, -0.5)
+        )
+        self.assertAlmostEqual(sum(heard) / 600, 0.3, delta=0.05)
+        self.assertAlmostEqual(len(told) / 600, 0.1, delta=0.04)
+        self.assertEqual(set(told), {0})
+
+    def test_a_fitted_list_keeps_to_a_spoiled_favourite_and_the_router_does_not(self):
+        path = self.write(300, first=(1, 1), second=(1, 1.1))
+        solved = self.played(path, "--scene", "spoil", "--tries", 1, "--value", 10)[2]
+        self.assertAlmostEqual(means(solved, "spoil: solved %")["One fitted list"], 75, delta=7)
+        self.assertGreater(means(solved, "spoil: solved %")["Router"], 93)
+
+    def test_every_try_is_paid_for(self):
+        path = self.write(10, cheap=(0, 1), dear=(0, 2))
+        net = self.played(path, "--scene", "cold", "--tries", 2, "--value", 1000)[0]
+        for name in ("Router", "Bandit", "One fitted list"):
+            self.assertAlmostEqual(means(net, "cold")[name], -3 / 1000)
 
     def test_results_that_cannot_be_replayed_end_with_the_reason(self):
         with self.assertRaisesRegex(SystemExit, "No such file"):

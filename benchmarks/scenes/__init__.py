@@ -1,0 +1,1 @@
+"""Recorded results, played as the situations that users are in."""

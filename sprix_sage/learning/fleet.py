@@ -39,6 +39,8 @@ _LEANING = 2.0
 _SUREST_PRIOR, _WEAKEST_PRIOR = 2.33, 1.0
 # Sums are whole numbers of this unit, so they do not depend on the order of updates.
 _UNIT = 2.0**-48
+# Those variances as weights: of no surprise at all, and of the fleet's for one skill.
+_FLEET_VOTES, _FROM_FLEET = 1.0 / (_FLEET * _UNIT), 1.0 / _SKILL
 
 
 def discounted(claim: float) -> float:
@@ -79,6 +81,11 @@ class Belief(NamedTuple):
     prior: float  # the mean, if it had no scores of its own
 
 
+# The weight, surprise, claim, priced weight and price of some votes, as floats: quicker to read.
+_Sums = tuple[float, ...]
+_NO_SUMS = (0.0,) * 5
+
+
 class _Votes(NamedTuple):
     """Weighted sums of surprises, which are levels less their claims', and of log prices."""
 
@@ -104,6 +111,11 @@ class _Votes(NamedTuple):
         return quickly(_Votes, tuple([a + b - c for a, b, c in zip(self, added, removed)]))
 
     @property
+    def rounded(self) -> _Sums:
+        weight, surprise, claim, priced, _, price, _, _ = self
+        return weight * _UNIT, surprise * _UNIT, claim * _UNIT, priced * _UNIT, price * _UNIT
+
+    @property
     def comoments(self) -> tuple[int, int]:
         """Of price with itself and with surprise, each around its mean."""
         _, _, _, weight, surprise, price, squares, products = map(int, self)
@@ -120,22 +132,25 @@ class _Share(NamedTuple):
 
     readings: Readings
     by_skill: Mapping[str, _Votes]
+    rounded: Mapping[str, _Sums]
     overall: _Votes  # one vote, however many skills it has
     middling: int
     coin_squares: int
 
 
-_NO_SHARE = _Share({}, {}, _NO_VOTES, 0, 0)
+_NO_SHARE = _Share({}, {}, {}, _NO_VOTES, 0, 0)
 
 
 class Fleet:
     def __init__(self) -> None:
         self._shares: dict[str, _Share] = {}
         self._by_skill: dict[str, _Votes] = {}
+        self._rounded: dict[str, _Sums] = {}
         self._agents: Counter[str] = Counter()
         self._overall = self._all_pairs = _NO_VOTES
         self._price_squares = self._products = self._middling = self._coin_squares = 0
-        self._slope, self.dispersion = _SLOPE, 1.0
+        self._slope, self.dispersion, self._usual_claim = _SLOPE, 1.0, 0.0
+        self._usual_price: float | None = None
 
     def agents_tried(self, skill: str) -> int:
         return self._agents[skill]
@@ -151,21 +166,22 @@ class Fleet:
             if added is not removed:
                 self._recount(skill, added, removed)
                 self._agents[skill] += (skill in new.by_skill) - (skill in old.by_skill)
-        self._overall = self._overall.plus(new.overall, old.overall)
+        self._overall = overall = self._overall.plus(new.overall, old.overall)
         self._middling += new.middling - old.middling
         self._coin_squares += new.coin_squares - old.coin_squares
 
         self.dispersion = dispersion(self._middling * _UNIT, self._coin_squares * _UNIT)
+        self._usual_claim = overall.claim / (overall.weight or 1)
+        self._usual_price = overall.price / overall.priced if overall.priced else None
         # Each skill repeats the same agents, so together they have the say of one.
         say = _UNIT * self._overall.weight / (self._all_pairs.weight or 1)
         squares, held = say * max(self._price_squares, 0), 1.0 / _SLOPE_VARIANCE
         self._slope = (say * self._products + held * _SLOPE) / (squares + held)
 
     def _recount(self, skill: str, added: _Votes, removed: _Votes) -> None:
-        before = self._by_skill.pop(skill, _NO_VOTES)
-        after = before.plus(added, removed)
-        if any(after):
-            self._by_skill[skill] = after
+        before = self._by_skill.get(skill, _NO_VOTES)
+        self._by_skill[skill] = after = before.plus(added, removed)
+        self._rounded[skill] = after.rounded
         (old_squares, old_products), (squares, products) = before.comoments, after.comoments
         self._price_squares += squares - old_squares
         self._products += products - old_products
@@ -179,19 +195,17 @@ class Fleet:
         asked: Iterable[tuple[str, float | None]],
     ) -> list[Belief]:
         """The belief for each skill that is asked about, with the log of the agent's price."""
-        share = self._shares.get(agent_id, _NO_SHARE)
-        overall, own = self._overall, share.overall
+        share, expected = self._shares.get(agent_id, _NO_SHARE), {}
+        overall, own, votes = self._overall, share.overall, share.rounded
         fleet = (overall.surprise - own.surprise) / (overall.weight - own.weight + _FLEET_VOTES)
-        expected = {
-            skill: self._expected(skill, claims.get(skill, r.claim), r.log_price, fleet, share)
-            for skill, r in readings.items()
-        }
+        for skill, (_, claim, log_price, _, _) in readings.items():
+            claim = claims.get(skill, claim)
+            expected[skill] = self._expected(skill, claim, log_price, fleet, votes.get(skill))
         pair = _specialisation(readings, expected) if len(readings) > 1 else _PAIR
         precision, pull = 1.0 / _AGENT, 0.0
-        for skill, reading in readings.items():
-            certainty = 1.0 / (pair + reading.noise)
-            precision += certainty
-            pull += certainty * (reading.level - expected[skill])
+        for skill, (_, _, _, level, noise) in readings.items():
+            precision += 1.0 / (pair + noise)
+            pull += (level - expected[skill]) / (pair + noise)
 
         beliefs = []
         for skill, log_price in asked:
@@ -201,33 +215,38 @@ class Fleet:
                 elsewhere = precision - certainty
                 prior += (pull - certainty * (level - prior)) / elsewhere
                 variance = pair + 1.0 / elsewhere
-                variance += max((level - prior) ** 2 - _OUTLYING * (variance + noise), 0.0)
+                if (outlying := (level - prior) ** 2 - _OUTLYING * (variance + noise)) > 0.0:
+                    variance += outlying
             else:
                 tally, variance = NO_TALLY, pair + 1.0 / precision
-                prior = self._expected(skill, claims[skill], log_price, fleet, share)
+                prior = self._expected(skill, claims[skill], log_price, fleet, votes.get(skill))
                 prior += pull / precision
             beliefs.append(self._updated(prior, variance, tally))
         return beliefs
 
     def _expected(
-        self, skill: str, claim: float, log_price: float | None, fleet: float, share: _Share
+        self, skill: str, claim: float, log_price: float | None, fleet: float, own: _Sums | None
     ) -> float:
         """The level of a stranger with this claim and price, by the other agents' results."""
-        everyone, own = self._by_skill.get(skill, _NO_VOTES), share.by_skill.get(skill, _NO_VOTES)
-        surprise = everyone.surprise - own.surprise + fleet * _SKILL_VOTES
-        level, peers = _claimed_level(claim), everyone.weight - own.weight
-        shift = surprise / (peers + _SKILL_VOTES)
-        if shift < 0.0 and self._overall.weight:
+        peers, surprise, claimed, priced, price = self._rounded.get(skill, _NO_SUMS)
+        if own:
+            peers, surprise, claimed = peers - own[0], surprise - own[1], claimed - own[2]
+            priced, price = priced - own[3], price - own[4]
+        level, shift = (
+            _claimed_level(claim),
+            (surprise + fleet * _FROM_FLEET) / (peers + _FROM_FLEET),
+        )
+        if shift < 0.0:
             # Others' boasts count less against one who claims less, so liars cannot bury it.
-            boast = self._overall.claim / self._overall.weight * _SKILL_VOTES
-            boast = (everyone.claim - own.claim + boast) / (peers + _SKILL_VOTES) - level
-            shift /= 1.0 + (boast / _MODESTY) ** 2 if boast > 0.0 else 1.0
-        level += shift
-        if log_price is None or not self._overall.priced:
-            return level
-        usual = self._overall.price / self._overall.priced * _SKILL_VOTES
-        usual = (everyone.price - own.price + usual) / (everyone.priced - own.priced + _SKILL_VOTES)
-        return level + self._slope * min(max(log_price - usual, -_FARTHEST_PRICE), _FARTHEST_PRICE)
+            boast = (claimed + self._usual_claim * _FROM_FLEET) / (peers + _FROM_FLEET) - level
+            if boast > 0.0:
+                shift /= 1.0 + (boast / _MODESTY) ** 2
+        if log_price is None or self._usual_price is None:
+            return level + shift
+        dearness = log_price - (price + self._usual_price * _FROM_FLEET) / (priced + _FROM_FLEET)
+        if not -_FARTHEST_PRICE < dearness < _FARTHEST_PRICE:
+            dearness = math.copysign(_FARTHEST_PRICE, dearness)
+        return level + shift + self._slope * dearness
 
     def _updated(self, level: float, variance: float, tally: Tally) -> Belief:
         """A Beta prior with the same mean and spread, after these scores."""
@@ -237,23 +256,23 @@ class Fleet:
         strength = prior * (1.0 - prior) / (slope * slope * variance)
         if not tally.weight:
             return quickly(Belief, (prior, strength, noise, prior))
-        noise = dispersion(tally.middling, tally.coin_squares, noise)
-        worth = max(strength * noise, _WEAKEST_PRIOR)
-        mean = prior + (tally.mean - prior) * tally.weight / (worth + tally.weight)
-        return quickly(Belief, (mean, strength + tally.weight / noise, noise, prior))
-
-
-_FLEET_VOTES, _SKILL_VOTES = 1.0 / (_FLEET * _UNIT), 1.0 / (_SKILL * _UNIT)
+        (weight, _, middling), scored = tally, tally.mean
+        noise = dispersion(middling, weight * scored * (1.0 - scored), noise)
+        worth = strength * noise if strength * noise > _WEAKEST_PRIOR else _WEAKEST_PRIOR
+        mean = prior + (scored - prior) * weight / (worth + weight)
+        return quickly(Belief, (mean, strength + weight / noise, noise, prior))
 
 
 def _specialisation(readings: Readings, expected: Mapping[str, float]) -> float:
     """The variance of an agent's skills around its own level, by the method of moments."""
     says = says_squared = total = squares = noise = 0.0
-    for skill, reading in readings.items():
-        say, error = (_PAIR / (_PAIR + reading.noise)) ** 2, reading.level - expected[skill]
-        says, says_squared = says + say, says_squared + say * say
-        total, squares = total + say * error, squares + say * error * error
-        noise += say * reading.noise
+    for skill, (_, _, _, level, own_noise) in readings.items():
+        say, error = (_PAIR / (_PAIR + own_noise)) ** 2, level - expected[skill]
+        says += say
+        says_squared += say * say
+        total += say * error
+        squares += say * error * error
+        noise += say * own_noise
     freedom = says - says_squared / says
     spread = max(squares - (total * total + noise * freedom) / says, 0.0)
     return (spread + _PAIR_GUESS_WEIGHT * _PAIR) / (freedom + _PAIR_GUESS_WEIGHT)
@@ -262,22 +281,26 @@ def _specialisation(readings: Readings, expected: Mapping[str, float]) -> float:
 def _share_of(readings: Readings, old: _Share) -> _Share:
     if not readings:
         return _NO_SHARE
-    by_skill = {}
+    by_skill, rounded = {}, {}
     weight = surprise = claims = priced = price = precision = middling = coin_squares = 0.0
     for skill, reading in readings.items():
         tally, claim, log_price, level, noise = reading
         if old.readings.get(skill) is reading:
             votes = by_skill[skill] = old.by_skill[skill]
+            rounded[skill] = old.rounded[skill]
         else:
             claimed = _claimed_level(claim)
             votes = by_skill[skill] = _Votes.of(level - claimed, claimed, noise, log_price)
+            rounded[skill] = votes.rounded
         weight, surprise = weight + votes.weight, surprise + votes.surprise
         claims, priced, price = claims + votes.claim, priced + votes.priced, price + votes.price
         precision += 1.0 / noise
         middling, coin_squares = middling + tally.middling, coin_squares + tally.coin_squares
     means = surprise / (weight or 1), claims / (weight or 1)
     overall = _Votes.of(*means, 1.0 / precision, price / priced if priced else None)
-    return _Share(readings, by_skill, overall, round(middling / _UNIT), round(coin_squares / _UNIT))
+    return _Share(
+        readings, by_skill, rounded, overall, round(middling / _UNIT), round(coin_squares / _UNIT)
+    )
 
 
 def own_scores(claims: Mapping[str, float], readings: Readings) -> dict[str, float]:

@@ -41,7 +41,7 @@ class Learner:
         self._evidence: dict[str, Evidence] = {}
         self._departed: dict[str, None] = {}
         self._history = History()
-        self._results_seen: Counter[str] = Counter()  # by skill: the only clock there is
+        self.clocks: Counter[str] = Counter()  # the results on each skill
         self.all_results = 0
 
     # Reading
@@ -57,11 +57,8 @@ class Learner:
         shared = [other for other in min(partners, among, key=len) if other in partners]
         return FrozenMap({o: synergy(partners[o]) for o in sorted(shared) if o in among})
 
-    def results_on(self, skill: str) -> int:
-        return self._results_seen.get(skill, 0)
-
     def results_seen(self, skills: Iterable[str]) -> int:
-        return sum(self._results_seen[skill] for skill in skills)
+        return sum(self.clocks[skill] for skill in skills)
 
     # Learning
 
@@ -103,7 +100,7 @@ class Learner:
         (digest, say), agent_id, skill = place, lesson.agent_id, lesson.skill
         own = self._evidence[agent_id] = self._evidence_of(agent_id).of_version(lesson.version)
         own.version = lesson.version or own.version
-        self._results_seen[skill] += not lesson.is_revision
+        self.clocks[skill] += not lesson.is_revision
         self.all_results += not lesson.is_revision
         record, earlier, usual = own.skills.get(skill, _NO_RECORD), lesson.tries, ORDINARY_CLAIM
         if digest or earlier.scores or lesson.retry or lesson.confidence is not None:
@@ -125,7 +122,7 @@ class Learner:
             own.fidelity = own.fidelity.add(foretold, happened, weight, _FIDELITY_MEMORY)
         if earlier.scores:
             lesson = _with_usual_bills(lesson, record, earlier)
-        own.skills[skill] = record.add(lesson, scored, self._results_seen[skill], self.all_results)
+        own.skills[skill] = record.add(lesson, scored, self.clocks[skill], self.all_results)
 
     def _usual_score(self, lesson: Lesson, own: Evidence, record: SkillRecord) -> float:
         """Trust as it stood before this update, moved by the update's earlier scores."""
@@ -185,7 +182,7 @@ class Learner:
             tuple(sorted(self._roster)),
             tuple(self._departed),
             {agent_id: own.record() for agent_id, own in by_name(self._evidence).items()},
-            by_name(self._results_seen),
+            by_name(self.clocks),
             self.success_model,
             self.audits,
             self._history.habit,
@@ -195,8 +192,8 @@ class Learner:
     @classmethod
     def restored(cls, roster: Collection[str], snapshot: Snapshot) -> "Learner":
         learner = cls(roster, snapshot.success_model)
-        learner._results_seen.update(snapshot.results_seen)
-        learner.all_results, learner.audits = learner._results_seen.total(), snapshot.audits
+        learner.clocks.update(snapshot.results_seen)
+        learner.all_results, learner.audits = learner.clocks.total(), snapshot.audits
         learner._history = History(snapshot.habit, snapshot.open_work)
         for agent_id, record in snapshot.records.items():
             learner._evidence[agent_id] = Evidence.of(record)

@@ -46,7 +46,8 @@ class Forecast:
     cost: Price
     latency: Price
     delivery: Delivery
-    hope: float  # what the chance that it delivers may well be
+    delivers: float  # the chance of that
+    hope: float  # what that chance may well be
 
 
 class Standing(NamedTuple):
@@ -83,30 +84,31 @@ class Predictor:
         own = self._learner.evidence(agent)
         beliefs = self._beliefs(agent, own, [work.skill for work in works])
         costs, times = self._price_lists(agent, own)
-        forecasts = []
+        forecasts, clocks = [], self._learner.clocks
         for work, belief, price, time in zip(
             works, beliefs, costs.prices(works, bids), times.prices(works, bids)
         ):
-            now, record = self._learner.results_on(work.skill), own.skills.get(work.skill)
+            now, record = clocks.get(work.skill, 0), own.skills.get(work.skill)
             quality, optimism = self._outlook(belief, record, work, now)
-            delivery, hope, confidence = NO_DELIVERY, 1.0, None
-            if record and (record.delivery.lost or record.delivery.streak):
-                hope = record.delivery.hope(now, _boldness(now, record.delivery.delivered))
-            if record:
-                delivery = record.delivery
+            delivery, chance, hope, confidence = NO_DELIVERY, 1.0, 1.0, None
+            if record and ((delivery := record.delivery).lost or delivery.streak):
+                chance, hope = (
+                    delivery.chance,
+                    delivery.hope(now, _boldness(now, delivery.delivered)),
+                )
             if bids and (bid := bid_for(work, bids)):
                 confidence = bid.confidence
                 quality += own.fidelity.estimate(0.0, _FIDELITY_PRIOR) * (confidence - quality)
             trust, strength, dispersion, _ = belief
             known = trust, beta_deviation(trust, strength), confidence
             forecasts.append(
-                Forecast(*known, quality, optimism, dispersion, price, time, delivery, hope)
+                Forecast(*known, quality, optimism, dispersion, price, time, delivery, chance, hope)
             )
         return forecasts
 
     def outlook(self, agent: Agent, work: Work) -> tuple[float, float]:
         """The quality and optimism of a forecast, without the work of pricing it."""
-        own, now = self._learner.evidence(agent), self._learner.results_on(work.skill)
+        own, now = self._learner.evidence(agent), self._learner.clocks.get(work.skill, 0)
         (belief,) = self._beliefs(agent, own, [work.skill])
         return self._outlook(belief, own.skills.get(work.skill), work, now)
 

@@ -61,7 +61,8 @@ def beyond_logit(quality: float) -> float:
     """What `logit` leaves out of a quality, from -1 to 1: the part of the way to 0 or to 1."""
     if quality < _LEAST_QUALITY:
         return quality / _LEAST_QUALITY - 1.0
-    return min(max(1.0 - (1.0 - quality) / _LEAST_QUALITY, 0.0), 1.0)
+    short = 1.0 - quality
+    return 0.0 if short >= _LEAST_QUALITY else min(1.0 - short / _LEAST_QUALITY, 1.0)
 
 
 def logistic(log_odds: float) -> float:

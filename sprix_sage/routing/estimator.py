@@ -110,11 +110,13 @@ class Estimator:
             quality, optimism, remaining = outlook.quality, outlook.optimism, outlook.remaining
             cost, latency = cost * outlook.cost, latency * outlook.latency
         hope = quality + optimism if quality + optimism < 1.0 else 1.0
-        quality, failure = against(self._mark, quality, forecast.dispersion)
-        if self._mark:
+        failure = 0.0
+        if self._mark or step.retries_left:
+            quality, failure = against(self._mark, quality, forecast.dispersion)
+        if self._mark and forecast.dispersion < 1.0:
             hope, _ = against(self._mark, hope, forecast.dispersion)
         if not (step.is_in_flight and step.holder == agent.agent_id):
-            delivers = forecast.delivery.chance
+            delivers = forecast.delivers
             may_deliver = delivers if condition.load else forecast.hope  # one probe at a time
             quality *= delivers * condition.health
             hope *= may_deliver * condition.health

@@ -71,11 +71,13 @@ class Merit:
 
     def fits(self, x: Listing, need: Need) -> bool:
         cost, time = x.cost, x.latency
-        if cost.by_step or time.by_step or cost.wholes or time.wholes:
+        if cost.by_step or time.by_step:
             return self.cost(x, need) <= self.budget and self.latency(x, need) <= self.deadline
         # The same without the calls, for the usual agent in a hot loop.
-        part, whole_ms = need.share * self._after_fee + self._fee, time.whole * self._scope
-        return cost.whole * part <= self.budget and whole_ms * need.share <= self.deadline
+        skill, share = need.step.skill, need.share
+        bill = cost.wholes.get(skill, cost.whole) * share * self._after_fee + self._fee * cost.whole
+        time_ms = time.wholes.get(skill, time.whole) * share * self._scope
+        return bill <= self.budget and time_ms <= self.deadline
 
     def at_best(self, x: Listing, need: Need, quality: float) -> float:
         """The merit of taking this need alone, if the agent is as good as this."""
@@ -132,12 +134,12 @@ class Merit:
             log_odds = x.log_odds.get(skill)
             if log_odds is None:
                 log_odds = x.log_odds[skill] = logit(discounted(x.scores[skill]))
-            if x.cost.by_step or x.latency.by_step or x.cost.wholes or x.latency.wholes:
+            if x.cost.by_step or x.latency.by_step:
                 bill = x.cost.of(skill, share * self._after_fee, need.steps, need.units)
                 delay = self.latency(x, need) * need.delay / share
             else:
-                bill = x.cost.whole * share * self._after_fee
-                delay = x.latency.whole * self._scope * need.delay
+                bill = x.cost.wholes.get(skill, x.cost.whole) * share * self._after_fee
+                delay = x.latency.wholes.get(skill, x.latency.whole) * self._scope * need.delay
             price = self._per_cost * bill + self._per_ms * delay
             takings.append((share * self._worth * log_odds - price, bill, log_odds))
         return takings

@@ -108,7 +108,12 @@ class SimulatedStudyTest(unittest.TestCase):
     def test_the_journal_is_timed_beside_bare_inserts_on_each_store_that_is_given(self):
         url = os.environ.get("SPRIX_TEST_POSTGRES_DSN")
         server = ["--postgres", url] if url else []
-        outcomes, decisions = tables(journal.main, "--seeds", 1, "--outcomes", 8, *server)
+        options = "--seeds", 1, "--outcomes", 8, "--workers", 1, 2, *server
+        tasks, outcomes, decisions = tables(journal.main, *options)
+        for row, take_ms in means(tasks, "Take, ms").items():
+            insert_ms = means(tasks, "Bare insert, ms")[row]
+            self.assertAlmostEqual(means(tasks, "Times as long")[row], take_ms / insert_ms)
+            self.assertEqual(means(tasks, "Commits")[row], 11)
         self.assertEqual(len(outcomes), 4 if url else 2)
         for row, size in means(outcomes, "Bytes").items():
             self.assertGreater(means(decisions, "Bytes")[row], size)

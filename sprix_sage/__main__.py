@@ -66,8 +66,9 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, function: object, purpose: str) -> argparse.ArgumentParser:
         own = choices.add_parser(name, help=purpose, description=purpose, epilog=_EXIT_CODES)
         if name != "backtest":
-            where = "a SQLite file or a postgresql:// URL"
+            where = "a SQLite file, or a PostgreSQL URL or connection string"
             own.add_argument("journal", metavar="JOURNAL", help=where)
+            own.add_argument("--schema", metavar="NAME", help="the journal's, in PostgreSQL")
         if name in ("backtest", "import"):
             _add_reading(own)
         if name in ("report", "explain"):

@@ -95,7 +95,7 @@ def _import(options: Namespace, meter: Meter) -> Answer:
                 empty += 1
 
     # In this order, a bad file does not even create the journal.
-    with by_task(with_figures()) as tasks, _opened(options.journal, create=True) as journal:
+    with by_task(with_figures()) as tasks, _opened(options, create=True) as journal:
         tables = tables_of(journal)
         teaching = Teaching(tables)
         bundles = teaching.bundles(meter.watch("Tasks learned", tasks))
@@ -117,7 +117,7 @@ def _import(options: Namespace, meter: Meter) -> Answer:
 
 def run_report(options: Namespace, meter: Meter) -> Answer:
     _check_output(options.html, options.journal, "the journal")
-    with _opened(options.journal) as journal:
+    with _opened(options) as journal:
         found = report(journal, options.since, options.by, options.baseline, meter)
     if options.html:
         options.html.write_bytes(fleet_page(found).encode())
@@ -126,7 +126,7 @@ def run_report(options: Namespace, meter: Meter) -> Answer:
 
 def run_explain(options: Namespace, meter: Meter) -> Answer:
     _check_output(options.html, options.journal, "the journal")
-    with _opened(options.journal) as journal:
+    with _opened(options) as journal:
         records = tables_of(journal).records
         timeline = Timeline(options.task_id, list(records.scan(options.task_id)))
         if not timeline.events:
@@ -141,7 +141,7 @@ def run_explain(options: Namespace, meter: Meter) -> Answer:
 
 def run_replay(options: Namespace, meter: Meter) -> Answer:
     changes, replayed, differences, lines = dict(options.weight), 0, [], []
-    with _opened(options.journal) as journal:
+    with _opened(options) as journal:
         traces = (entry.trace() for entry in tables_of(journal).records.scan(options.task))
         for trace in meter.watch("Decisions replayed", filter(None, traces)):
             replayed += 1
@@ -163,7 +163,7 @@ def run_replay(options: Namespace, meter: Meter) -> Answer:
 
 
 def run_repair(options: Namespace, meter: Meter) -> Answer:
-    with _opened(options.journal) as journal:
+    with _opened(options) as journal:
         done = repair(journal)
     return Answer(done._asdict(), done.lines())
 
@@ -193,12 +193,12 @@ def _check_output(output: Path | None, source: str | Path, what: str) -> None:
 
 
 @contextmanager
-def _opened(where: str, create: bool = False) -> Iterator[Journal]:
+def _opened(options: Namespace, create: bool = False) -> Iterator[Journal]:
     with ExitStack() as stack:
-        store = where
+        store = where = options.journal
         if is_for_postgres(where):
             store = stack.enter_context(_connect(where))
-        yield stack.enter_context(Journal(store, create=create))
+        yield stack.enter_context(Journal(store, create=create, schema=options.schema))
 
 
 def _connect(url: str) -> Any:

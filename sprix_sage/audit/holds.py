@@ -34,7 +34,7 @@ _RECENT_S = 0.01
 _GONE_MS = 86_400_000
 # Attempts in one transaction, when a long run is taken over: no lock is held for long.
 _BATCH = 50
-# Sums in floating point leave less than this share of the spend, once all estimates are replaced.
+# Sums in floating point leave less than this share of the bills, once all estimates are replaced.
 _RESIDUE = 1e-12
 
 _TAKES_A_SEAT = f"""h.worker IN {ALIVE} AND (h.queued_ms IS NULL OR (
@@ -42,7 +42,7 @@ _TAKES_A_SEAT = f"""h.worker IN {ALIVE} AND (h.queued_ms IS NULL OR (
         SELECT 1 FROM sprix_holds mine
         WHERE mine.worker = :me AND mine.agent = h.agent AND mine.queued_ms <= h.queued_ms)))"""
 _IN_PERIOD = "pool = :pool AND day BETWEEN :first AND :last"
-_SPENT = f"(SELECT COALESCE(SUM(spent), 0) FROM sprix_spend WHERE {_IN_PERIOD})"
+_SUM = f"(SELECT COALESCE(SUM({{}}), 0) FROM sprix_spend WHERE {_IN_PERIOD})"
 
 _HOLD = """
     INSERT INTO sprix_holds
@@ -51,8 +51,8 @@ _HOLD = """
 _HAS_SEAT = f"""
     AND (SELECT COUNT(*) FROM sprix_holds h WHERE agent = :agent AND {_TAKES_A_SEAT}) < :seats"""
 _HAS_MONEY = f"""
-    AND (SELECT {_SPENT} + COALESCE(SUM(reserved), 0) FROM sprix_holds WHERE {_IN_PERIOD})
-        <= :most_before
+    AND {_SUM.format("billed + estimated")}
+        + (SELECT COALESCE(SUM(reserved), 0) FROM sprix_holds WHERE {_IN_PERIOD}) <= :most_before
     AND NOT EXISTS (SELECT 1 FROM sprix_charges WHERE key = :key)"""
 _IS_ONLY_BLIND = f"""
     AND NOT EXISTS (
@@ -81,12 +81,12 @@ _IS_NEWS = f"""(billed < :billed OR {NOT_FENCED} AND (has_ended + :has_ended = 0
 _BILLED = "CASE WHEN billed < :billed THEN :billed ELSE billed END"
 _ADD_TO_SPEND = """
     ON CONFLICT (pool, day) DO UPDATE SET
-        spent = sprix_spend.spent + excluded.spent,
+        billed = sprix_spend.billed + excluded.billed,
         estimated = sprix_spend.estimated + excluded.estimated"""
 _CHARGE = (
     _OPEN_CHARGE,
     f"""INSERT INTO sprix_spend
-    SELECT pool, day, ({_BILLED} - billed) + (:estimated - estimated), :estimated - estimated
+    SELECT pool, day, {_BILLED} - billed, :estimated - estimated
     FROM sprix_charges WHERE key = :key AND {_IS_NEWS} {_ADD_TO_SPEND}""",
     f"""UPDATE sprix_charges SET billed = {_BILLED},
         estimated = CASE WHEN {_IS_NEWS} THEN :estimated ELSE estimated END,
@@ -106,7 +106,7 @@ _SEATS = f"""
     SELECT agent, COUNT(*), COALESCE(AVG(expected_ms), 0) FROM sprix_holds h
     WHERE agent IS NOT NULL AND {_TAKES_A_SEAT} GROUP BY agent"""
 _BALANCE = f"""
-    SELECT {_SPENT}, (SELECT COALESCE(SUM(estimated), 0) FROM sprix_spend WHERE {_IN_PERIOD}),
+    SELECT {_SUM.format("billed")}, {_SUM.format("estimated")},
         COALESCE(SUM(reserved * (1 - is_live)), 0), COALESCE(SUM(reserved * is_live), 0),
         COALESCE(MAX(is_blind * is_live), 0)
     FROM (
@@ -122,7 +122,7 @@ def _forgetting(which: str, **values: object) -> list[Statement]:
     """Free these holds' seats, and charge their reservations, since agents may be at work."""
     with_money = f"FROM sprix_holds WHERE pool IS NOT NULL AND {which}"
     statements = (
-        f"""INSERT INTO sprix_spend SELECT pool, day, SUM(reserved), SUM(reserved)
+        f"""INSERT INTO sprix_spend SELECT pool, day, 0, SUM(reserved)
         {with_money} GROUP BY pool, day {_ADD_TO_SPEND}""",
         f"""INSERT INTO sprix_charges SELECT key, pool, day, 0, reserved, 0, :now {with_money}
         ON CONFLICT (key) DO UPDATE SET estimated = sprix_charges.estimated + excluded.estimated""",
@@ -271,9 +271,9 @@ class HoldTable:
     def balance(self, pool: str, span: Span, may_be_recent: bool = False) -> Balance:
         values = {"pool": name_column(pool), **span._asdict()}
         rows = self._in_turn(lambda: self._shared(may_be_recent, _BALANCE, **values))
-        spent, estimated, lapsed, reserved, is_blind = map(float, rows[0] if rows else [0] * 5)
-        estimated = estimated if estimated > _RESIDUE * max(spent, 1.0) else 0.0
-        return Balance(max(spent, 0.0) + lapsed, estimated + lapsed, reserved, bool(is_blind))
+        billed, estimated, lapsed, reserved, is_blind = map(float, rows[0] if rows else [0] * 5)
+        estimated = lapsed + (estimated if estimated > _RESIDUE * billed else 0.0)
+        return Balance(billed + estimated, estimated, reserved, bool(is_blind))
 
     def latest_day(self, pool: str) -> int | None:
         rows = self._query(_LATEST_DAY, pool=name_column(pool))

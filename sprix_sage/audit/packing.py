@@ -18,30 +18,51 @@ _PACKED, _GIST, _IN_THE_OPEN = "packed", "gist", ("kind", "task_id")
 # What a report counts of a trace's chosen plan. With it, the report need unpack nothing.
 _OF_THE_PLAN = ("mode", "switch_recommended", "feasible")
 
-# Words that a row need not spell out, which saves a fifth. No stored row can be read without this
-# very text, so never edit it, even when these fields are gone.
-_WORDS = """
-    kind task_id run_id at_ms labels decision mode agents assignments topology utility
-    success_probability coverage cost latency_ms risk explanation switch_recommended feasible
-    constraint_violations diagnostics discarded_work optimality_gap candidates partial_plans
-    success_with_fallbacks cost_with_fallbacks terms value latency handoff coordination uncertainty
-    exploration optimism load wait fallback overrun propensity steps agent_id skill share completed
-    retry score claim trust confidence quality quoted_cost quoted_latency_ms rescue remaining size
-    tags version cost_rate fixed latency_rate tries decision_id violations fallbacks status replaces
-    because trace format schema_version policy_version selected alternatives eligible_agents
-    prefiltered_agents excluded_agents barred_steps task requirements name weight minimum depends_on
-    permissions input_modes output_modes budget deadline_ms required_permissions risk_tolerance
-    progress handoff_friction coordination_overhead context_transferability replan_friction state
-    active_agents active_mode completed_requirements transferable_context active_assignments
-    inflight_requirement inflight_progress inflight_quality artifact_transferability failed_agents
-    failure_count owner_id inflight scores past_attempts barred_agents spent elapsed_ms retries_left
-    retries_by_step past_bills conditions omitted drafts settings weights monetary max_collaborators
-    beam_width assignment_beam_width candidate_limit cost_activation_fraction allow_degraded seed
-    estimates offers failure cost_spread latency_spread quoted_fee fee synergy seats cost_scale
-    latency_scale success_model bias weakest team_size information results_seen correlations bills
-    bill_with_failure counts prefiltered excluded reasons unexamined
-"""
-_DICTIONARY = "".join(f',"{word}":' for word in _WORDS.split()).encode()
+# What decisions usually say, which a row then need not: it saves two fifths. No stored row can be
+# read without this very text, so never edit it, even when these fields are gone.
+_DICTIONARY = b"""
+{"kind":"decision","run_id":"","at_ms":0.,"decision":"status":"applied","replaces":null,
+"because":null}{"kind":"trace","task_id":"t","trace":{"format":"sprix-sage-router/trace",
+"schema_version":3,"policy_version":"","selected":{"mode":"self","agents":["a"],
+"assignments":{"x":"a"},"topology":[],"utility":0.,"success_probability":0.,"coverage":0.,
+"cost":0.0,"latency_ms":0.0,"risk":0.,
+"explanation":"SELF: a takes the task. Success 66%, cost 0, 0 ms.
+ Plan: a first in all, and expected.",
+"switch_recommended":false,"feasible":true,"constraint_violations":[],
+"diagnostics":{"discarded_work":0.0,"optimality_gap":0.0,"candidates":1.0,"partial_plans":0.0,
+"success_with_fallbacks":0.,"cost_with_fallbacks":0.},"task_id":"t","terms":{"value":0.,"cost":0.0,
+"latency":0.0,"risk":0.0,"handoff":0.0,"coordination":0.0,"uncertainty":0.0,"exploration":0.0,
+"optimism":0.0,"load":0.0,"wait":0.0,"fallback":0.0,"overrun":0.0},"propensity":1.0,
+"steps":{"x":{"agent_id":"a","skill":"x","share":1.0,"completed":false,"retry":false,"score":null,
+"claim":0.7,"trust":0.,"confidence":null,"quality":0.,"quoted_cost":0.0,"cost":0.0,
+"quoted_latency_ms":0.0,"latency_ms":0.0,"rescue":0.0,"remaining":1.0,"size":null,"tags":[],
+"version":null,"cost_rate":{"fixed":0.},"latency_rate":{"fixed":0.},"tries":{}}},"decision_id":"",
+"violations":[],"fallbacks":{},"labels":{}},"alternatives":[],"eligible_agents":["a"],
+"prefiltered_agents":[],"excluded_agents":{},"barred_steps":{},"task":{"task_id":"t",
+"requirements":[{"name":"x","weight":1.0,"minimum":0.0,"depends_on":[],"skill":"x","permissions":[],
+"input_modes":[],"output_modes":[],"size":null,"tags":[]}],"value":1.0,"budget":null,
+"deadline_ms":null,"required_permissions":[],"risk_tolerance":0.5,"progress":0.0,
+"handoff_friction":0.25,"coordination_overhead":0.06,"context_transferability":0.7,
+"replan_friction":0.03,"labels":{}},"state":{"active_agents":[],"active_mode":"self",
+"completed_requirements":[],"progress":null,"transferable_context":null,"active_assignments":{},
+"inflight_requirement":null,"inflight_progress":0.0,"inflight_quality":null,
+"artifact_transferability":{},"failed_agents":[],"failure_count":0,"owner_id":null,"inflight":{},
+"scores":{},"past_attempts":{},"barred_agents":{},"spent":0.0,"elapsed_ms":0.0,"retries_left":0,
+"retries_by_step":{},"past_bills":{},"conditions":{},"omitted":{"share":0.0,"cost":0.0,
+"latency_ms":0.0},"drafts":{},"accept_score":null,"is_committed":false,"pinned":[],"funds":null},
+"settings":{"weights":{"cost":1.0,"latency":0.0,"risk":0.0,"handoff":0.5,"coordination":0.08,
+"uncertainty":0.0,"exploration":0.3,"monetary":true},"max_collaborators":2,"beam_width":8,
+"assignment_beam_width":4,"candidate_limit":12,"cost_activation_fraction":0.15,
+"allow_degraded":true,"exploration":false,"seed":7},"estimates":{"owner_id":null,
+"candidates":{"a":{"offers":{"x":{"claim":0.7,"trust":0.,"uncertainty":0.,"confidence":null,
+"quality":0.,"quoted_cost":0.0,"cost":0.0,"quoted_latency_ms":0.0,"latency_ms":0.0,"optimism":0.,
+"failure":0.,"cost_spread":0.5,"latency_spread":0.5}},"quoted_fee":0.0,"fee":0.0,"synergy":{},
+"version":null,"seats":1}},"completed":{},"cost_scale":1.0,"latency_scale":1.0,
+"success_model":{"bias":0.0,"quality":0.7,"weakest":0.3,"team_size":-0.03,"synergy":0.3,
+"retry":-0.5,"information":[20.0,60.0,60.0,200.0,10.0,0.5]},"results_seen":0,"correlations":{},
+"tries":{},"is_before_chains":false}},"counts":{"prefiltered":0,"excluded":0,"reasons":{},
+"unexamined":0}}
+""".replace(b"\n", b"")
 
 
 def record_column(record: Record) -> str:

@@ -80,7 +80,7 @@ _MIGRATIONS = {
         """CREATE TABLE sprix_spend (
         pool TEXT NOT NULL,
         day INTEGER NOT NULL,
-        spent DOUBLE PRECISION NOT NULL,
+        billed DOUBLE PRECISION NOT NULL,
         estimated DOUBLE PRECISION NOT NULL,
         PRIMARY KEY (pool, day)
     )""",

@@ -82,8 +82,6 @@ class Admission:
 
     def look(self, is_deciding: bool, overruns: Collection[Attempt]) -> bool:
         """Have the outbox look at what other workers hold, if anything may turn on it."""
-        if not self._sharing.has_much_to_see:
-            return False
         waits = [wait for wait in self._queued.values() if not wait.hold]
         if not (is_deciding or waits or overruns):
             return False

@@ -50,8 +50,8 @@ class Engine:
             saved.run_id, saved.task, self.options.judge_cost, saved.attempts, *clock
         )
         self.plan, self.outbox = Plan(saved.plan), Outbox(saved.outbox, self._core, log)
-        sharing = Sharing(self._core, ledger, self.outbox, pool)
-        self._admission = Admission(self._core, ledger, sharing)
+        self._sharing = Sharing(self._core, ledger, self.outbox, pool)
+        self._admission = Admission(self._core, ledger, self._sharing)
         self.planner = Planner(router, self.options, ledger, self.plan, self._admission)
         self.approval = Approval(saved.approval, needs_approval, ledger, self.plan, self.planner)
         self.records = Records(ledger, self.outbox)
@@ -162,8 +162,10 @@ class Engine:
         return actions
 
     def _look_abroad(self) -> None:
+        if self._has_looked or not self._sharing.has_much_to_see:
+            return
         is_deciding = self._news.is_fresh or self.approval.decision is not None
-        if not self._has_looked and self._admission.look(is_deciding, self._lookout.overruns()):
+        if self._admission.look(is_deciding, self._lookout.overruns()):
             self._has_looked = True
             self.outbox.deliver()
 

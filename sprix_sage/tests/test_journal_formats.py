@@ -4,8 +4,17 @@ import shutil
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
-from sprix_sage import Completed, JournaledRouter, JournalError, Observation, TaskRun, replay
+from sprix_sage import (
+    Completed,
+    JournaledRouter,
+    JournalError,
+    Observation,
+    StaleRunError,
+    TaskRun,
+    replay,
+)
 from sprix_sage.audit.journal import tables_of
 from sprix_sage.audit.repair import repair
 
@@ -87,6 +96,52 @@ class VersionTwoJournal:
         journal.save_run(run.to_dict())
         self.assertEqual((run.status, journal.unfinished_runs()), ("done", []))
 
+    def test_its_runs_are_nobodys_until_one_is_taken(self):
+        one, other, before = self.journal(), self.journal(), self.contents()
+        (letter,) = one.unfinished_runs(abandoned=True)
+        self.assertEqual((one.pool("acme", 1, period="day").spent, self.contents()), (0, before))
+        self.assertEqual(
+            (one.take_run("letter"), other.unfinished_runs(abandoned=True)), (letter, [])
+        )
+        self.assertRaises(StaleRunError, other.save_run, letter | {"revision": 99})
+
+        seated = [replace(agent, max_concurrent=1) for agent in AGENTS]
+        run = TaskRun.from_dict(JournaledRouter(seated, one), letter)
+        run.advance(100)
+        again = TaskRun(JournaledRouter(seated, other), replace(run.task, task_id="memo"))
+        self.assertEqual(again.advance(100), ())
+        other.save_run(again)
+        self.assertEqual(one.saved_run("memo")["run_id"], again.run_id)
+
+
+class VersionThreeJournal:
+    fixture = "journal-3"
+
+    def test_it_holds_its_learning_its_verdicts_and_its_story(self):
+        journal = self.journal()
+        router = JournaledRouter(AGENTS, journal, "ada")
+        self.assertFalse(router.observe([Observation("ada", "draft", 0.5)], key="history"))
+        self.assertFalse(any(repair(journal)))
+        traces = [record for record in journal.records() if record["kind"] == "trace"]
+        self.assertEqual([replay(trace).task_id for trace in traces], ["memo", "memo", "letter"])
+        verdicts = [router.record_verdict("memo", step, 0) for step in ("draft", "edit")]
+        self.assertEqual(verdicts, [False, True])
+        self.assertIn("acme", command("report", self.where, "--by", "tenant")[1])
+
+    def test_its_pool_is_settled_by_the_run_that_a_dead_worker_left(self):
+        journal = self.journal()
+        pool = journal.pool("acme", 10, period="month")
+        (letter,) = journal.unfinished_runs(abandoned=True)
+        self.assertEqual((letter["attempts"][0]["cost"], pool.reserved), (0.5, 0))
+        self.assertAlmostEqual(pool.spent - pool.estimated, 3)
+        self.assertGreater(pool.estimated, 0)
+        run = TaskRun.from_dict(
+            JournaledRouter(AGENTS, journal), journal.take_run("letter"), pool=pool
+        )
+        run.report(Completed("letter#1", 0.9, cost=1), letter["now_ms"])
+        journal.save_run(run)
+        self.assertEqual((pool.spent, pool.estimated, journal.unfinished_runs()), (3.5, 0, []))
+
 
 class FromSQLite(OnSQLite):
     def setUp(self):
@@ -118,4 +173,12 @@ class TwoInSQLite(VersionTwoJournal, FromSQLite, unittest.TestCase):
 
 
 class TwoInPostgres(VersionTwoJournal, FromPostgres, unittest.TestCase):
+    pass
+
+
+class ThreeInSQLite(VersionThreeJournal, FromSQLite, unittest.TestCase):
+    pass
+
+
+class ThreeInPostgres(VersionThreeJournal, FromPostgres, unittest.TestCase):
     pass

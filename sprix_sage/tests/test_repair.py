@@ -60,7 +60,7 @@ class AnyStore:
             router.route(one_step())
         ((body,),) = self.sql("SELECT body FROM sprix_records WHERE id = 1")
         head, packed = body[:-2].split('"packed":')
-        flipped = packed[:900] + "AB"[packed[900] == "A"] + packed[901:] + '"'
+        flipped = packed[:200] + "AB"[packed[200] == "A"] + packed[201:] + '"'
         for row_id, damage in enumerate((flipped, packed[:-8] + '"', "7"), 1):
             spoiled = f'{head}"packed":{damage}}}'
             self.sql(f"UPDATE sprix_records SET body = '{spoiled}' WHERE id = {row_id}")

@@ -145,6 +145,7 @@ class InPostgres(OnPostgres, unittest.TestCase):
         journal.reconnect(self.store())
         journal.append({})
         self.assertEqual(self.contents(), {})
+        self.assertEqual(command("repair", self.where, "--schema", name)[0], 0)
         self.assertEqual(self.sql(f"SELECT body FROM {quoted}.sprix_records"), [("{}",)])
 
     def test_given_a_function_it_connects_again_and_closes_what_it_made(self):

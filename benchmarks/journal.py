@@ -210,7 +210,7 @@ class _Shift(NamedTuple):
 def _run_tasks(place: _Place, tasks: int, workers: int, together: Barrier) -> _Shift:
     """There is a seat for every worker, so this times the journal and no wait for an agent."""
     agents = [Agent(f"a{n}", ["code"], 1 + n, 1000, max_concurrent=workers) for n in range(8)]
-    name, commits, takes_s = uuid.uuid4().hex, 0, list[float]()
+    name, commits, takes_s, inserts_s = uuid.uuid4().hex, 0, list[float](), list[float]()
 
     def timed(action: Callable[[], object]) -> float:
         began = perf_counter()
@@ -226,6 +226,7 @@ def _run_tasks(place: _Place, tasks: int, workers: int, together: Barrier) -> _S
             while not (starts := run.advance(0)):
                 writes_s += map(timed, iter(next_write, None))
             takes_s.append(writes_s[-2])  # the last is the record of the start
+            inserts_s.append(timed(insert))  # so that both meet the same crowd
             journal.save_run(run)
             run.report(Completed(starts[0].attempt_id, 1, cost=1), 1000)
             writes_s += map(timed, iter(next_write, None))
@@ -234,11 +235,12 @@ def _run_tasks(place: _Place, tasks: int, workers: int, together: Barrier) -> _S
 
     with closing(place.connect()) as connection, place.journal(connection) as journal:
         router, pool = JournaledRouter(agents, journal), journal.pool("all", 1e9, period="day")
+        insert = partial(place.insert, connection, _BARE_ROW)
         together.wait()
-        took_s = sum(timed(partial(one_task, number)) for number in range(tasks))
+        took_s = sum(timed(partial(one_task, n)) for n in range(tasks)) - sum(inserts_s)
         together.wait()
-        inserts_s = [timed(partial(place.insert, connection, _BARE_ROW)) for _ in range(commits)]
-    return _Shift(tasks / took_s, tasks / sum(inserts_s), commits / tasks, takes_s, inserts_s)
+        bare_s = sum(timed(insert) for _ in range(commits))
+    return _Shift(tasks / took_s, tasks / bare_s, commits / tasks, takes_s, inserts_s)
 
 
 STUDY = Study("journal", run, "outcomes", 1_000)

@@ -146,7 +146,7 @@ def _store_for(given: Any, patience: Patience, create: bool, schema: str | None)
         return SQLiteStore(path, patience, create)
     if is_connection(given) or inspect.isroutine(given) or isinstance(given, partial):
         return PostgresStore(given, patience, schema)
-    checks.refuse("store", "a path, a psycopg 3 Connection, or a function for one", type(given))
+    checks.refuse("store", "a path or a psycopg 3 Connection, or a function for one", type(given))
 
 
 def _transaction(store: Store, action: Callable[[], T], has_tables: bool = True) -> T:

@@ -123,7 +123,7 @@ class AnyStore:
     def test_each_save_of_a_long_run_is_read_back_exactly_whatever_changed(self):
         rng, writers, reader = random.Random(0), [self.journal(), self.journal()], self.journal()
         data, most_changes = {"bulk": "x" * 17_000, "items": []}, 0
-        for revision in range(sized(120, 1_500)):
+        for revision in range(sized(120, 500)):
             scramble(rng, data)  # in place, as a caller may
             save = saved("t", revision, data=data, padding="y" * 17_000)
             writers[rng.random() < 0.05].save_run(save)

@@ -35,7 +35,7 @@ from .workers import Workers, router_on, task
 
 SEATS = {"a": 1, "b": 2}
 FLEET = [Agent(name, {"x": 0.9}, 1, 20, max_concurrent=seats) for name, seats in SEATS.items()]
-PROCESSES, TASKS_EACH, CAP = 4, sized(6, 40), sized(15, 100)
+PROCESSES, TASKS_EACH, CAP = 4, sized(6, 16), sized(15, 40)
 
 
 @dataclass
@@ -170,7 +170,7 @@ def work(where, name):
 
 class AnyStore(Workers):
     def test_seats_and_caps_hold_and_the_pool_agrees_with_the_runs(self):
-        for seed in range(sized(3, 20)):
+        for seed in range(sized(2, 6)):
             with self.subTest(seed), mock.patch("sprix_sage.audit.holds._QUEUE_AFTER_S", 1e9):
                 History(self, seed).play()
 

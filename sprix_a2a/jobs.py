@@ -56,7 +56,8 @@ async def find(journal: Journal, task: Task, request: str) -> Json | None:
 
 def is_closed(saved: Mapping[str, Any]) -> bool:
     """Whether its run is finished, with no record left to write and no cancel left to send."""
-    return saved["status"] in FINISHED and not (saved.get("is_midway") or saved.get("exchanges"))
+    is_finished = saved["run"]["status"] in FINISHED
+    return is_finished and not (saved.get("is_midway") or saved.get("exchanges"))
 
 
 def digest_of(prompt: Any) -> str:

@@ -117,6 +117,12 @@ class Answers(unittest.TestCase):
             (failed,) = exchange_of().feed({"error": {"code": code, "message": "No."}})
             self.assertEqual(failed.cause, cause, code)
 
+    def test_a_number_too_large_to_print_is_unknown_or_refused_by_name(self):
+        (progress,) = exchange_of().feed(status("WORKING", report={"cost": 10**5000}))
+        self.assertIsNone(progress.cost)
+        with self.assertRaisesRegex(InputError, "error.code"):
+            exchange_of().feed({"error": {"code": 10**5000}})
+
     def test_a_saved_stream_of_text_stays_one_part(self):
         exchange = exchange_of()
         feed_all(exchange, [chunk("x")] * 500)

@@ -110,7 +110,10 @@ def read_response(response: object) -> Response:
 
 
 def _read_error(error: Mapping[str, Any]) -> Response:
-    code, text = error.get("code"), f"error {error.get('code')}: {error.get('message')}"
+    code, message = (
+        checks.json_value(error.get(key), f"error.{key}") for key in ("code", "message")
+    )
+    text = f"error {code}: {message}"
     if details := checks.json_value(error.get("data"), "error.data"):
         text += " " + text_of([{"data": details}])
     return Response("error", error=text, code=code if isinstance(code, int) else 0)

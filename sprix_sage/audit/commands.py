@@ -118,7 +118,9 @@ def _import(options: Namespace, meter: Meter) -> Answer:
 def run_report(options: Namespace, meter: Meter) -> Answer:
     _check_output(options.html, options.journal, "the journal")
     with _opened(options) as journal:
-        found = report(journal, options.since, options.by, options.baseline, meter)
+        found = report(
+            journal, options.since, options.by, options.baseline, meter, bool(options.html)
+        )
     if options.html:
         options.html.write_bytes(fleet_page(found).encode())
     return Answer(found, report_lines(found))

@@ -76,10 +76,6 @@ class RecordTable:
                 yield from found.values()
                 last = tasks[-1]
 
-    def of_no_task(self) -> Iterator[Entry]:
-        for page in self.pages("id, written_ms, body", "task IS NULL AND body IS NOT NULL"):
-            yield from _entries(page)
-
     def evidence_of(self, task_ids: Sequence[str]) -> Iterator[Update]:
         """Each task's, oldest first."""
         entries = self._of_tasks(list(map(task_column, task_ids)), "position IS NOT NULL")

@@ -2,12 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from statistics import fmean
+from collections.abc import Mapping
 from typing import Any
 
 from ..learning.predictor import summaries
-from ..learning.update import Example, Update
+from ..learning.update import Example
 from ..model.errors import InputError
 from ..model.state import Mode
 from ..model.text import some
@@ -15,10 +14,11 @@ from .figures import with_range
 from .journal import Journal, tables_of
 from .progress import Meter
 from .savings.accounts import Account
-from .savings.baseline import MOST_STEPS, baseline
+from .savings.baseline import Baseline
+from .savings.dropping import Dropping
+from .savings.forecasts import Forecasts
 from .savings.judge import Audit
 from .savings.reading import accounts_in
-from .savings.steps import Step, StepSample
 from .savings.totals import AgentTotals, OverTime, Totals
 
 Json = dict[str, Any]
@@ -63,6 +63,7 @@ def report(
     label: str | None = None,
     baseline_id: str | None = None,
     meter: Meter | None = None,
+    weighs_agents: bool = False,
 ) -> Json:
     """Agents are as learned from all evidence. The rest covers the records not yet pruned.
 
@@ -70,14 +71,16 @@ def report(
     """
     tables, start_ms = tables_of(journal), since_ms or 0
     books, decisions = _Books(label, start_ms), Counter[str]()
-    accounts, history = [], StepSample(MOST_STEPS)
-    tasks = tables.records.by_task(start_ms, is_gist_enough=True)
+    learner, is_weighed = tables.evidence.learned(), weighs_agents or label == AGENT
+    forecasts = Forecasts(learner) if is_weighed or baseline_id is not None else None
+    baseline = Baseline(baseline_id, forecasts) if forecasts and baseline_id is not None else None
+    dropping = Dropping(forecasts) if forecasts and is_weighed else None
+    readers = [each.add for each in (books, baseline, dropping) if each]
+    tasks = tables.records.by_task(start_ms, is_gist_enough=not dropping)
     for entries in meter.watch("Tasks read", tasks) if meter else tasks:
         for account in accounts_in(entries, decisions, start_ms):
-            if account.last_ms >= start_ms:
-                books.add(account)
-                if baseline_id is not None:
-                    accounts.append(account)
+            for read in readers if account.last_ms >= start_ms else ():
+                read(account)
     whole = books.over_time.whole()
     found = {
         "since_ms": since_ms,
@@ -85,7 +88,7 @@ def report(
         "judge": _judge(whole),
         "over_time": list(books.over_time.figures(whole.audit)),
         "by_agent": _groups(books.by_agent, whole.audit),
-        "agents": list(summaries(tables.evidence.learned())),
+        "agents": list(summaries(learner)),
         **_calibration(books.bins),
         "modes": {mode.value: decisions[mode.value] for mode in Mode},
         "switches": decisions["switches"],
@@ -99,12 +102,11 @@ def report(
             hint = f"they have {used}" if used else "give them some with Task(labels=...)"
             raise InputError(f"no task has the label {label!r}; {hint}, or pass --by {AGENT}")
         found["by"] = {"label": label, "groups": _groups(books.by_label, whole.audit)}
-    if baseline_id is not None:
-        for entry in tables.records.of_no_task():
-            if isinstance(update := entry.change(), Update):
-                for lesson in update.lessons:
-                    history.add(lesson, update)
-        found["baseline"] = _comparison(baseline_id, accounts, list(history))
+    if baseline:
+        found["baseline"] = baseline.figures(whole.audit)
+    if dropping:
+        found["if_dropped"] = list(dropping.figures(whole.audit))
+        found["idle_agents"] = dropping.idle
     return found
 
 
@@ -126,23 +128,6 @@ def _judge(whole: Totals) -> Json:
         "uncorrected": whole.scores / whole.scored if whole.scored else None,
         "corrected": corrected,
     }
-
-
-def _comparison(agent_id: str, accounts: Collection[Account], others: Sequence[Step]) -> Json:
-    """Over the tasks that ended with a score, and of those the priced ones if there are any."""
-    ended = [each for each in accounts if each.score is not None and each.steps]
-    priced = [each for each in ended if each.spend is not None]
-    compared = priced or ended
-    found = baseline(agent_id, [list(each.steps.values()) for each in compared], others)
-    score = fmean(each.score or 0.0 for each in compared) if compared else None
-    spend = fmean(each.spend or 0.0 for each in priced) if priced else None
-    saved = None
-    if found["spend"] and spend is not None:
-        saved = {name: (each - spend) * len(priced) for name, each in found["spend"].items()}
-    if compared and len(compared) < len(accounts):
-        left_out = len(accounts) - len(compared)
-        found["caveats"].append(f"Tasks left out for lack of a score or a cost: {left_out:,}.")
-    return found | {"routed": {"score": score, "spend": spend}, "saved": saved}
 
 
 def _calibration(bins: Mapping[int, Counter[str]]) -> Json:

@@ -37,7 +37,7 @@ def accounts(found: Json) -> Iterator[Section]:
     if found["by_agent"]:
         yield _agents(found["by_agent"])
     if found.get("if_dropped"):
-        yield _dropping(found["if_dropped"])
+        yield _dropping(found["if_dropped"], found["idle_agents"])
 
 
 def period(found: Json) -> str:
@@ -153,30 +153,31 @@ def _verdict(compared: Json) -> Iterator[str]:
             yield f"Success was about {points:.1f} points {side}."
 
 
-def _dropping(dropped: Sequence[Json]) -> Section:
+def _dropping(dropped: Sequence[Json], idle: Sequence[str]) -> Section:
     rows = [
         [
             row["agent_id"],
             f"{row['steps']:,}",
-            _range(row["success"], lambda change: f"{100 * change:+.1f}"),
+            _range(row["success"], lambda change: f"{round(100 * change, 1) or 0:+.1f}"),
             _range(row["spend"], lambda change: "+" * (change > 0) + amount(change)),
             row["substitute"] or UNKNOWN,
         ]
         for row in dropped
     ]
     free = [row["agent_id"] for row in dropped if row["is_dispensable"]]
-    finding = "No agent is shown to be one that you could drop at no loss."
+    finding = "No agent that was given work can be shown to go at no loss."
     if free:
         finding = f"You could drop {'any one of ' * (len(free) > 1)}{some(free)} at no loss."
+    findings = [finding, f"Never given work: {some(idle)}."] if idle else [finding]
     notes = ["These are estimates with 90% ranges, for one agent at a time. Seats are not counted."]
     notes += (
-        f"No other agent that was allowed them has a record for {row['stranded']:,} of "
-        f"{row['agent_id']}'s steps, so they count as failures."
+        f"For {row['stranded']:,} of the steps that {row['agent_id']} completed, no other agent "
+        "was left that was allowed them and has a record. They count as failures."
         for row in dropped
         if row["stranded"]
     )
     header = ["without", "steps", "success, in points", "spend, in all", "mostly to"]
-    return Section("What dropping each agent would have cost", header, rows, [finding], notes)
+    return Section("What dropping each agent would have cost", header, rows, findings, notes)
 
 
 def _range(figure: Json | None, show: Callable[[float], str]) -> str:

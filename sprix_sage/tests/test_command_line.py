@@ -194,7 +194,7 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
         with patch("time.time", return_value=began):
             first = self.routing.route(task)
         with patch("time.time", return_value=began + 90):
-            second = self.routing.route(replace(task, value=2))
+            second = self.routing.route(replace(task, budget=1e6))
             self.routing.record_outcome(first, 0.25)
         self.assertEqual(first.agents, second.agents)
         shown = [(e["elapsed_ms"], e["details"].get("outcome")) for e in self.decisions("bare")]

@@ -1,7 +1,6 @@
-"""`sprix-sage report`: the accounts, the baseline and the page."""
+"""`sprix-sage report`: the accounts, the judge and the page."""
 
 import json
-import math
 import time
 import unittest
 from dataclasses import replace
@@ -23,11 +22,10 @@ from sprix_sage import (
     Task,
     TaskRun,
 )
-from sprix_sage.audit.savings import baseline, totals
+from sprix_sage.audit.savings import totals
 from sprix_sage.audit.savings.accounts import Account
 from sprix_sage.audit.savings.attempts import Attempt
 from sprix_sage.audit.savings.judge import Audit
-from sprix_sage.audit.savings.steps import Step, Try
 
 from .cases import one_step
 from .stores import OnSQLite
@@ -212,7 +210,7 @@ class Accounts(OnSQLite, unittest.TestCase):
 
     def test_no_figure_is_given_without_evidence(self):
         self.play("hard", 0, 1)
-        for agent_id, cause in (("dear", "fewer than 3 tries"), ("daer", "have: cheap, dear")):
+        for agent_id, cause in (("dear", "too few tries"), ("daer", "have: cheap, dear")):
             compared = self.report("--baseline", agent_id)["baseline"]
             self.assert_has(compared, score=None, spend=None, saved=None)
             self.assertIn(cause, compared["caveats"][0])
@@ -257,68 +255,3 @@ class Sums(unittest.TestCase):
         self.assertAlmostEqual(whole["time_ms"] / median(times), 1, delta=0.005)
         for row in sums.figures(Audit()):
             self.assertEqual(row["tasks"], sum(row["from_ms"] <= t < row["to_ms"] for t in times))
-
-
-def escalated(seed, graded, tasks=200):
-    """The dear agent gets what the cheap one fails. Also returns its true score and spend."""
-    random, routed, truths = Random(seed), [], []
-    for _ in range(tasks):
-        ease, tries = random.gauss(0, 1), []
-        for agent_id, ability in (("cheap", 0.5), ("dear", 1.2)):
-            merit = ability + ease + random.gauss(0, 0.9)
-            score = 1 / (1 + math.exp(-merit)) if graded else float(merit > 0)
-            cost = COSTS[agent_id] * math.exp(random.gauss(-0.3 * ease, 0.4))
-            tries.append(Try(agent_id, score, cost))
-        truths.append(tries[1])
-        routed.append([Step("code", tries=tries[: 1 if tries[0].score >= 0.5 else 2])])
-    return routed, fmean(each.score for each in truths), fmean(each.cost for each in truths)
-
-
-class Estimate(unittest.TestCase):
-    def assert_covers(self, interval, truth):
-        self.assertTrue(interval["low"] <= truth <= interval["high"], (interval, truth))
-
-    def test_an_agent_that_only_gets_the_failures_is_not_marked_down(self):
-        for graded in (False, True):
-            routed, score, spend = escalated(1, graded)
-            found = baseline.baseline("dear", routed, [])
-            plain = fmean(step.tries[1].score for (step,) in routed if step.tries[1:])
-            self.assertLess(abs(found["score"]["estimate"] - score), abs(plain - score) / 2)
-            self.assert_covers(found["score"], score)
-            self.assert_covers(found["spend"], spend)
-            self.assertIn("only ran what others had failed", found["caveats"][0])
-
-    def test_an_agent_that_ran_everything_is_known_exactly(self):
-        routed, _, _ = escalated(2, False, 20)
-        score = fmean(step.tries[0].score for (step,) in routed)
-        found = baseline.baseline("cheap", routed, [])
-        for figure in found["score"].values():
-            self.assertAlmostEqual(figure, score)
-
-    def test_propensities_correct_for_what_the_journal_does_not_show(self):
-        """The agent fails one kind of task that bears no tag, and was seldom drawn for it."""
-
-        def tasks(count, agent_id, score, propensity):
-            return [
-                [Step("code", tries=[Try(agent_id, score, 1, propensity)])] for _ in range(count)
-            ]
-
-        easy = tasks(90, "dear", 1, 0.9) + tasks(10, "cheap", 1, 0.1)
-        hard = tasks(10, "dear", 0, 0.1) + tasks(90, "cheap", 1, 0.9)
-        found = baseline.baseline("dear", easy + hard, [])
-        self.assertAlmostEqual(found["score"]["estimate"], 0.5, delta=0.1)
-
-    def test_sizes_and_tags_tell_kinds_of_work_apart(self):
-        for small, large in (({"size": 1}, {"size": 100}), ({}, {"tags": frozenset(["long"])})):
-            own = [Step("ocr", **small, tries=[Try("dear", 1, 1)]) for _ in range(40)]
-            own += [Step("ocr", **large, tries=[Try("dear", 1, 100)]) for _ in range(20)]
-            routed = [[Step("ocr", **large, tries=[Try("cheap", 1, 10)])] for _ in range(20)]
-            found = baseline.baseline("dear", routed, own)
-            self.assertAlmostEqual(found["spend"]["estimate"], 100, delta=10)
-
-    def test_a_sample_of_many_tasks_carries_its_own_error(self):
-        routed, _, _ = escalated(3, False, 400)
-        with patch.object(baseline, "MOST_STEPS", 80):
-            found = baseline.baseline("cheap", routed, [])
-        self.assertEqual(found["tasks"], 400)
-        self.assert_covers(found["score"], fmean(step.tries[0].score for (step,) in routed))

@@ -32,7 +32,7 @@ Json = dict[str, Any]
 Watch = Callable[[str, Collection[Case]], Iterable[Case]]  # shows progress through the tasks
 Plays = list[tuple[Case, Earned]]
 
-COLD, FITTED = "Router, with no history", "Best fixed list, fitted on the known"
+COLD, FITTED = "Router, with no history", "Best fixed list on the known tasks"
 # Shuffles reuse the same tasks, so more add little. A long history needs fewer.
 _MOST_SHUFFLES = 3
 # Unless told, a solved task is worth this many tries by the most successful agent.

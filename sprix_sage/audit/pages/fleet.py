@@ -9,7 +9,7 @@ from .markup import Content, Markup, element, lines, page
 
 _STYLE = """
 .lead { font-size: 1.1rem; }
-.cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(8.5rem, 1fr)); gap: .75rem;
+.cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(9.5rem, 1fr)); gap: .75rem;
   margin-top: 1.2rem; }
 .cards div { border: 1px solid var(--line); border-radius: 8px; padding: .6rem .9rem; }
 .cards b { display: block; font-size: 1.6rem; }
@@ -18,7 +18,7 @@ table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nu
   overflow-wrap: normal; }
 th, td { padding: .35rem .5rem; border-bottom: 1px solid var(--line); text-align: right; }
 td { white-space: nowrap; } th:first-child { text-align: left; padding-left: 0; }
-tbody th { font-weight: normal; }
+tbody th { font-weight: normal; overflow-wrap: anywhere; min-width: 6.5em; }
 .columns { display: flex; align-items: end; justify-content: center; gap: 2px; height: 10rem;
   border-top: 1px dashed var(--line); border-bottom: 1px solid #888; }
 .columns > div { flex: 1; max-width: 6rem; }

@@ -22,7 +22,8 @@ _GAP = 8
 _LETTER_WIDTH, _LETTER_HEIGHT = 6.2, 12
 # A longer name would cover its neighbours. Each point's tooltip has all of it.
 _LONGEST_LABEL = 28
-_KEY_WIDTH, _LONGEST_KEY = 215, 34  # of one entry, in pixels and in letters
+_LEGEND_WIDTH = 215  # of one entry
+_KEY_COLUMNS, _LONGEST_KEY = 2, 44
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,13 @@ class Frontier:
             marks.append(_dot(*place(point), colour, tip))
             marks += _label(letters.get(name, name), *place(point), taken)
         for number, (name, (_, colour)) in enumerate(kinds.items()):
-            x, y = _LEFT + number * _KEY_WIDTH, HEADER_HEIGHT + _GAP
+            x, y = _LEFT + number * _LEGEND_WIDTH, HEADER_HEIGHT + _GAP
             marks += [_dot(x, y, colour), svg.text(name, x + _GAP, y)]
         for number, (name, letter) in enumerate(letters.items()):
-            row, column = divmod(number, len(kinds))
-            x, y = _LEFT + column * _KEY_WIDTH, _KEY_TOP + row * 2 * _GAP
+            row, column = divmod(number, _KEY_COLUMNS)
+            x, y = _LEFT + column * (_RIGHT - _LEFT) // _KEY_COLUMNS, _KEY_TOP + row * 2 * _GAP
             marks.append(svg.text(f"{letter}: {name[:_LONGEST_KEY]}", x, y, kind="small"))
-        height = _KEY_TOP + math.ceil(len(letters) / len(kinds)) * 2 * _GAP + _RADIUS
+        height = _KEY_TOP + math.ceil(len(letters) / _KEY_COLUMNS) * 2 * _GAP + _RADIUS
         return svg.document(self.title, self.subtitle, height, marks)
 
 
@@ -113,7 +114,7 @@ def _label(name: str, x: float, y: float, taken: list[_Box]) -> Iterator[str]:
     wide, high = len(name) * _LETTER_WIDTH / 2, _LETTER_HEIGHT / 2
     aside, above = wide + _GAP, high + _GAP
     places = [(0, -1), (1, 0), (-1, 0), (0, 1), (1, 0.6), (1, -0.6), (-1, -0.6), (-1, 0.6)]
-    for right, down in places:
+    for right, down in (*places, (0, -2), (0, 2)):
         middle = x + right * aside, y + down * above
         box = _around(*middle, wide, high)
         if box[0] >= _LEFT and box[2] <= WIDTH and not any(_overlap(box, b) for b in taken):

@@ -7,7 +7,7 @@ from ..timeline import Event, Span, Timeline
 from .markup import Markup, element, page
 
 _STYLE = """
-.lane, .axis { display: grid; grid-template-columns: 9rem 1fr; gap: 1rem; padding: .4rem 0; }
+.lane, .axis { display: grid; grid-template-columns: 13rem 1fr; gap: 1rem; padding: .4rem 0; }
 .lane { border-top: 1px solid var(--line); }
 .axis div { display: flex; justify-content: space-between; }
 .bar { height: .6rem; min-width: 3px; border-radius: 3px; margin-bottom: .3rem; background: #888; }

@@ -59,6 +59,7 @@ class Account:
                 continue
             attempt = self._attempt_in(lesson, name, update.attempt_id)
             attempt.add_lesson(lesson)
+            attempt.weight = update.step_weight or attempt.weight
             attempt.turn = step.add(lesson, update, attempt.turn)
             self._is_rescored |= lesson.score is not None and update.attempt_id is not None
         if example := update.example:
@@ -181,5 +182,13 @@ class Account:
 
     def kept(self) -> Iterator[tuple[Attempt, float]]:
         """The attempts whose work was kept, each with its step's share of the task."""
-        whole = sum(turns[-1].weight for turns in self.turns)
-        return ((last, last.weight / whole) for *_, last in self.turns if last.is_kept)
+        return ((last, self._shares[last.step]) for *_, last in self.turns if last.is_kept)
+
+    def share_of(self, step: object) -> float:
+        """The first release's log and evidence name a step differently, so there all are alike."""
+        return self._shares.get(step) or 1 / len(self.steps)
+
+    @cached_property
+    def _shares(self) -> dict[object, float]:
+        whole = sum(last.weight for *_, last in self.turns)
+        return {last.step: last.weight / whole for *_, last in self.turns}

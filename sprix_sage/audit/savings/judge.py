@@ -87,9 +87,9 @@ class Audit:
 
     def correction(self, whole: "Audit") -> float:
         """To the sum of scores of a part of the `whole`, whose own verdicts count first."""
-        rates = whole.rates()
+        rates, is_whole = whole.rates(), self.judged == whole.judged
         return sum(
-            sums.unaudited * (rates[kind] if self is whole else sums.rate(rates[kind]))
+            sums.unaudited * (rates[kind] if is_whole else sums.rate(rates[kind]))
             for kind, sums in self._sums.items()
             if kind in rates
         )

@@ -1,9 +1,6 @@
 """Evidence regrouped as steps, each with the tries that agents made at it."""
 
-import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
 from typing import NamedTuple
 
 from ...learning.update import Lesson, Update
@@ -16,7 +13,6 @@ class Try(NamedTuple):
     agent_id: str
     score: float | None
     cost: float | None
-    propensity: float | None = None
 
 
 @dataclass(slots=True)
@@ -36,7 +32,7 @@ class Step:
         score = lesson.score if lesson.weight == 1 or update.example else None
         if turn is None:
             turn = len(self.tries)
-            self.tries.append(Try(lesson.agent_id, None, None, update.propensity))
+            self.tries.append(Try(lesson.agent_id, None, None))
         was = self.tries[turn]
         score = was.score if score is None else score
         cost = None if score is None else spent_on(lesson)
@@ -46,27 +42,3 @@ class Step:
             cost = was.cost
         self.tries[turn] = was._replace(score=score, cost=cost)
         return turn
-
-
-class StepSample:
-    """A fair sample of a history's steps, each with all its tries, in bounded memory."""
-
-    def __init__(self, most: int) -> None:
-        self._most, self._below = most, 2**32
-        self._steps: dict[str, Step] = {}
-        self._unnamed = count()
-
-    def add(self, lesson: Lesson, update: Update) -> None:
-        name = repr((lesson.task_id or next(self._unnamed), lesson.step, lesson.skill))
-        if _lot(name) < self._below:
-            self._steps.setdefault(name, Step.of(lesson)).add(lesson, update)
-        if len(self._steps) > 2 * self._most:
-            self._below //= 2
-            self._steps = {n: step for n, step in self._steps.items() if _lot(n) < self._below}
-
-    def __iter__(self) -> Iterator[Step]:
-        return iter(self._steps.values())
-
-
-def _lot(name: str) -> int:
-    return zlib.crc32(name.encode())

@@ -1,0 +1,144 @@
+"""`sprix-sage report`: the baseline, and what dropping an agent would have cost."""
+
+import json
+import math
+import unittest
+from random import Random
+from statistics import fmean
+
+from sprix_sage import (
+    Agent,
+    Completed,
+    ExecutionOutcome,
+    JournaledRouter,
+    Observation,
+    Requirement,
+    RouterWeights,
+    Task,
+    TaskRun,
+)
+
+from .stores import OnSQLite
+from .test_command_line import command
+
+# Each agent's price, and its level against a task's ease and its own luck.
+FLEET = {"cheap": (1, 0.5), "dear": (10, 1.6)}
+
+
+def results(random):
+    """Every agent's score and cost at one task. Hard tasks cost more."""
+    ease, found = random.gauss(0, 1), {}
+    for agent_id, (price, level) in FLEET.items():
+        merit = level + ease + random.gauss(0, 0.8)
+        found[agent_id] = float(merit > 0), price * math.exp(random.gauss(-0.2 * ease, 0.3))
+    return found
+
+
+class Counterfactuals(OnSQLite, unittest.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.log = self.journal()
+
+    def fleet(self, *names, **fields):
+        agents = [Agent(a, {"code": 0.7}, FLEET[a][0], 1, **fields.get(a, {})) for a in names]
+        return JournaledRouter(agents, self.log, weights=RouterWeights.in_money())
+
+    def know(self, router, tasks):
+        router.observe(
+            Observation(
+                agent_id, "code", task[agent_id][0], cost=task[agent_id][1], task_id=f"h{n}"
+            )
+            for n, task in enumerate(tasks)
+            for agent_id in router.agents
+        )
+
+    def play(self, router, task, step=None, **fields):
+        step = step or Requirement("code")
+        run = TaskRun(router, Task("t", [step], 100, **fields), accept_score=0.5, max_attempts=2)
+        while starts := run.advance(0):
+            run.report(Completed(starts[0].attempt_id, *task[starts[0].agent_id]), 0)
+
+    def escalate(self, router, task):
+        """The dear agent gets only what the cheap one fails, whatever a router would have done."""
+        router.upsert_agent(Agent("dear", {"code": 0.7}, 10, 1, max_concurrent=0))
+        run = TaskRun(
+            router, Task("t", [Requirement("code")], 1e4), accept_score=0.5, max_attempts=2
+        )
+        while starts := run.advance(0):
+            router.upsert_agent(Agent("dear", {"code": 0.7}, 10, 1))
+            run.report(Completed(starts[0].attempt_id, *task[starts[0].agent_id]), 0)
+
+    def report(self, *options):
+        code, printed, complaint = command("report", self.where, "--json", *options)
+        self.assertEqual(code, 0, complaint)
+        return json.loads(printed)
+
+    def assert_covers(self, figure, truth):
+        self.assertTrue(figure["low"] - 1e-9 <= truth <= figure["high"] + 1e-9, (figure, truth))
+
+    def test_an_agent_that_only_gets_the_failures_is_not_marked_down(self):
+        random, router = Random(1), self.fleet("cheap")
+        tasks = [results(random) for _ in range(200)]
+        for task in tasks:
+            self.escalate(router, task)
+        score, spend = map(fmean, zip(*(task["dear"] for task in tasks)))
+        plain = fmean(task["dear"][0] for task in tasks if not task["cheap"][0])
+        found = self.report("--baseline", "dear")["baseline"]
+        self.assertLess(abs(found["score"]["estimate"] - score), abs(plain - score) / 2)
+        self.assert_covers(found["score"], score)
+        plain = fmean(task["dear"][1] for task in tasks if not task["cheap"][0])
+        self.assertLess(abs(found["spend"]["estimate"] - spend), abs(plain - spend))
+        self.assertIn("only ran what others had failed", found["caveats"][0])
+
+        # An agent that ran everything is known exactly.
+        found = self.report("--baseline", "cheap")["baseline"]
+        for name, truth in zip(("score", "spend"), zip(*(task["cheap"] for task in tasks))):
+            for figure in found[name].values():
+                self.assertAlmostEqual(figure, fmean(truth))
+
+    def test_sizes_and_tags_tell_kinds_of_work_apart(self):
+        for small, large in (({"size": 1}, {"size": 100}), ({}, {"tags": ["long"]})):
+            self.setUp()
+            history = [(1, small)] * 40 + [(100, large)] * 20
+            Random(0).shuffle(history)
+            seen = [Observation("dear", "code", 1, cost=cost, **kind) for cost, kind in history]
+            self.fleet("dear").observe(seen)
+            router = self.fleet("cheap")
+            for _ in range(20):
+                self.play(router, {"cheap": (1, 10)}, Requirement("code", **large))
+            spend = self.report("--baseline", "dear")["baseline"]["spend"]
+            self.assertAlmostEqual(spend["estimate"], 100, delta=15)
+
+    def test_dropping_an_agent_costs_what_the_others_would_have_done(self):
+        random, router = Random(2), self.fleet("cheap", "dear")
+        self.know(router, [results(random) for _ in range(100)])
+        tasks = [results(random) for _ in range(150)]
+        for task in tasks:
+            self.play(router, task)
+        found = self.report("--by", "agent")
+        for row in found["if_dropped"]:
+            (other,) = {"cheap", "dear"} - {row["agent_id"]}
+            scores, bills = zip(*(task[other] for task in tasks))
+            self.assert_covers(row["success"], fmean(scores) - found["success"])
+            spend = found["spend"] + row["spend"]["estimate"]
+            self.assertAlmostEqual(spend / sum(bills), 1, delta=0.15)  # it follows recent bills
+            self.assertFalse(row["is_dispensable"])
+        self.assertEqual(len(found["if_dropped"]), 2)
+
+    def test_an_agent_can_go_at_no_loss_only_if_another_is_allowed_its_work(self):
+        router = self.fleet("cheap", "dear", dear={"permissions": ["repo"]})
+        sure = {"cheap": (1, 1), "dear": (1, 10)}
+        self.know(router, [sure] * 300)
+        for _ in range(100):
+            self.play(router, sure)
+        self.assertEqual(self.report("--by", "agent")["idle_agents"], ["dear"])
+        router.record_outcome(
+            router.evaluate(Task("odd", [Requirement("code")]), {"code": "dear"}),
+            ExecutionOutcome(1, actual_cost=10),
+        )
+        self.assertIn(
+            "You could drop dear at no loss", command("report", self.where, "--by", "agent")[1]
+        )
+        self.play(router, sure, required_permissions=["repo"])
+        dear = self.report("--by", "agent")["if_dropped"][1]
+        self.assertEqual((dear["stranded"], dear["is_dispensable"]), (1, False))

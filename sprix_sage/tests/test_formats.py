@@ -9,9 +9,12 @@ from sprix_sage import (
     Agent,
     BudgetPool,
     Completed,
+    ExecutionState,
+    Failed,
     Observation,
     Quote,
     Requirement,
+    RouterWeights,
     RoutingTrace,
     SAGERouter,
     Task,
@@ -19,7 +22,7 @@ from sprix_sage import (
     replay,
 )
 
-from .cases import one_step
+from .cases import one_step, through_json
 
 FOLDER = Path(__file__).with_name("formats")
 AGENTS = [
@@ -150,6 +153,53 @@ class VersionTwo(StoredCase):
         self.assertEqual(trace.selected.fallbacks.keys(), {"draft", "edit"})
         self.assertEqual(trace.selected.steps["edit"].tags, {"scan"})
         self.assert_replays(trace)
+
+
+def seasoned():
+    """What the third snapshot was made from: two versions, a lost attempt and overturned passes."""
+    ada = replace(AGENTS[0], version="1")
+    router = SAGERouter([ada, *AGENTS[1:]], weights=RouterWeights.in_money())
+    router.observe([Observation("ada", "draft", 0, cost=2)] * 20)
+    router.upsert_agent(replace(ada, version="2"))
+    for number in range(12):
+        run = TaskRun(router, Task(f"t{number}", [Requirement("draft")], 50), accept_score=0.5)
+        (start,) = run.advance(0)
+        if number == 11:
+            run.report(Failed(start.attempt_id, "cut", cause="lost"), 500)
+        else:
+            run.report(Completed(start.attempt_id, float(number != 5), 1), 900)
+        if run.status == "done" and number < 3:
+            run.record_verdict("draft", float(number != 0))
+    return router
+
+
+def chained():
+    """What the third trace was made from: a pass mark, a chain of tries, and a pool's funds."""
+    steps = [Requirement("draft"), Requirement("edit", depends_on=["draft"])]
+    state = ExecutionState(retries_left=2, accept_score=0.8, funds=30)
+    return seasoned().route_with_trace(Task("memo", steps, 50), state=state)
+
+
+class VersionThree(StoredCase):
+    def test_a_snapshot(self):
+        for snapshot in (stored("snapshot-3.json"), through_json(seasoned().export_state())):
+            ada = replace(AGENTS[0], version="2")
+            router = SAGERouter([ada, *AGENTS[1:]])
+            router.restore_state(snapshot)
+            self.assert_keeps(router.export_state(), snapshot)
+            step = router.evaluate(one_step("draft"), {"draft": "ada"}).steps["draft"]
+            self.assertGreater(step.trust, 0.65)
+            self.assertLess(step.quality, step.trust)  # it lost its latest attempt
+            router.upsert_agent(replace(ada, version="1"))
+            self.assertLess(router.trust("ada", "draft").mean, 0.2)
+
+    def test_a_trace(self):
+        for then in (stored("trace-3.json"), through_json(chained().to_dict())):
+            trace = RoutingTrace.from_dict(then)
+            self.assert_keeps(trace.to_dict(), then)
+            self.assertEqual((trace.state.accept_score, trace.state.funds), (0.8, 30))
+            self.assertIn("edit", trace.selected.fallbacks)
+            self.assert_replays(trace)
 
 
 class RunVersionTwo(unittest.TestCase):

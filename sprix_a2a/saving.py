@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -22,6 +23,11 @@ Save = Callable[[Json], Any]
 FINISHED = "done", "canceled"
 
 _FORMAT = Format("sprix-sage-router/dispatch", {2: Upgrade()})
+
+# Between tries at a store that is down: soon enough, and no burden on one that is coming back.
+_OUTAGE_S = 0.5
+# Enough for a database to restart or fail over. After that, the caller had better be told.
+_LONGEST_OUTAGE_S = 300.0
 
 
 class Thread(NamedTuple):
@@ -102,33 +108,58 @@ class RunState:
         return cls(conversations, revision, threads, request), run
 
 
+def may_pass(error: Exception) -> bool:
+    """Whether it comes from a store that is down, and not from one that has refused the save."""
+    return bool(getattr(error, "may_pass", False))
+
+
 class Saver:
-    """Calls the user's `save`, one call at a time, and never again once it has failed."""
+    """Calls the user's `save`, one call at a time, and never again once it has failed for good."""
 
     def __init__(self, run: TaskRun, state: RunState, save: Save | None) -> None:
         self._run, self._state, self._save = run, state, save
         self._turn = asyncio.Lock()
+        self._in_doubt: Json | None = None  # it met an outage, which may have come after the commit
         self.error: Exception | None = None
 
     async def save(self) -> None:
-        if self._save:
-            # A save that is cut short may still be stored, and its revision would be used twice.
-            await asyncio.shield(self._save_in_turn(self._save))
-        if self.error:
-            raise self.error
+        # A save that is cut short may still be stored, and its revision would be used twice.
+        outage = await asyncio.shield(self._save_in_turn(self._save)) if self._save else None
+        if error := self.error or outage:
+            raise error
 
-    async def _save_in_turn(self, save: Save) -> None:
+    async def insist(self) -> None:
+        """Save, and wait out an outage to do so."""
+        gives_up_s = time.monotonic() + _LONGEST_OUTAGE_S
+        while True:
+            try:
+                return await self.save()
+            except Exception as error:
+                if self.error or time.monotonic() > gives_up_s:
+                    self.error = error
+                    raise
+            await asyncio.sleep(_OUTAGE_S)
+
+    async def _save_in_turn(self, save: Save) -> Exception | None:
         async with self._turn:
             if self.error:
-                return
+                return None
             try:
+                if self._in_doubt:  # a store takes the same save twice, but no other in its place
+                    await self._store(save, self._in_doubt)
+                is_only_read = getattr(save, "only_reads", False)
                 revision = self._state.revision + 1
-                saved = self._state.stored(self._run, revision, getattr(save, "only_reads", False))
-                is_slow = getattr(save, "blocks", False)
-                result = asyncio.to_thread(save, saved) if is_slow else save(saved)
-                if inspect.isawaitable(result):
-                    await result
+                await self._store(save, self._state.stored(self._run, revision, is_only_read))
             except Exception as error:
+                if may_pass(error):
+                    return error
                 self.error = error
-            else:  # a refused revision is never passed, so a stale worker stays stale
-                self._state.revision = max(self._state.revision, revision)
+            return None
+
+    async def _store(self, save: Save, saved: Json) -> None:
+        self._in_doubt, revision = saved, saved["revision"]
+        result = asyncio.to_thread(save, saved) if getattr(save, "blocks", False) else save(saved)
+        if inspect.isawaitable(result):
+            await result
+        # A refused revision is never passed, so a stale worker stays stale.
+        self._in_doubt, self._state.revision = None, max(self._state.revision, revision)

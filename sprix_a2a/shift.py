@@ -12,10 +12,12 @@ from .calls import Endpoints, Transport
 from .conversation import Conversation
 from .follower import Context, Follower
 from .remote import Event
-from .saving import RunState, Save, Saver
+from .saving import RunState, Save, Saver, may_pass
 
 # On the way out, for a first response or a cancel: one slow network call, and no more.
 _CLEAN_UP_S = 5.0
+# A first response waits this long for its save. Any longer, and its agent would seem to be silent.
+_SLOW_SAVE_S = 0.1
 
 
 class Shift:
@@ -31,13 +33,15 @@ class Shift:
     ) -> None:
         self._run, self._state, self._endpoints = run, state, endpoints
         self._saver = Saver(run, state, save)
-        self._context = Context(run, transport, prompt, reconnect_ms, self._save, state.unsent)
+        calling = transport, prompt, reconnect_ms
+        self._context = Context(run, *calling, self._save_first_response, state.unsent)
         self._followers: dict[str, Follower] = {}
         self._closing: dict[str, asyncio.Task[None]] = {}
+        self._first_saves: list[asyncio.Task[None]] = []
         self._has_billed = False
 
     async def work(self, judge: Any, bids: Any) -> bool:
-        """Whether there is more to do: a cancel's bill may free money after the run has blocked."""
+        """Whether there is more to do: after an outage, or if a cancel's bill has freed money."""
         self._state.is_at_work = True
         await self._saver.save()  # so that a worker with a stale run makes no call at all
         self._in_doubt = self._state.restored | self._state.conversations.keys()
@@ -55,6 +59,11 @@ class Shift:
         )
         try:
             await self._drive
+        except Exception as error:
+            if not (may_pass(error) and self._first_saves):
+                raise
+            await self._saver.insist()  # or the next worker would send those messages again
+            return True
         finally:
             await self._finish()
         return self._has_billed and self._run.status == "running"
@@ -115,10 +124,15 @@ class Shift:
     async def _save(self) -> None:
         """Save from within an attempt, where an error would pass for the agent's."""
         try:
-            await self._saver.save()
+            await self._saver.insist()
         except Exception:
             self._drive.cancel()
             await asyncio.Event().wait()
+
+    async def _save_first_response(self) -> None:
+        self._first_saves = [each for each in self._first_saves if not each.done()]
+        self._first_saves.append(saving := asyncio.create_task(self._save()))
+        await asyncio.wait([saving], timeout=_SLOW_SAVE_S)
 
     async def _finish(self) -> None:
         self._close_ended()
@@ -130,6 +144,7 @@ class Shift:
             if tasks:
                 await asyncio.wait(tasks, timeout=0 if self._saver.error else _CLEAN_UP_S)
         finally:
+            tasks += self._first_saves
             for task in tasks:
                 task.cancel()
             outcomes = await asyncio.gather(*tasks, return_exceptions=True)

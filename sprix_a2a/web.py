@@ -16,6 +16,7 @@ from sprix_sage.model import checks
 from .calls import Call, Endpoint, Fault, parsed
 from .cards.profile import AgentCardProfile, profile_from_agent_card
 from .connection import Origin, origin_of, request
+from .wire.responses import is_completed
 
 # Where protocols 0.3 and 1.0 serve a card, and where 0.2 did.
 _CARD_PATHS = "/.well-known/agent-card.json", "/.well-known/agent.json"
@@ -137,11 +138,30 @@ def _check_headers(given: Any, url: str) -> dict[str, str]:
 
 
 def _without_secrets(response: Any, headers: Mapping[str, str]) -> Any:
-    """An error is stored as the attempt's reason, and it may quote the key that it turns down."""
-    if not (isinstance(response, dict) and isinstance(error := response.get("error"), dict)):
+    """Why an agent fails or waits is stored, and it may quote the key that it turns down.
+
+    Its work is left as it is, since a header may as well hold a name that the work needs.
+    """
+    words = [w for value in headers.values() for w in value.split() if len(w) >= _SHORTEST_SECRET]
+    if not (words and isinstance(response, dict)):
         return response
-    words = [word for value in headers.values() for word in value.split()]
-    text = dumps(error)
-    if any(dumps(word)[1:-1] in text for word in words if len(word) >= _SHORTEST_SECRET):
-        return {"error": {"code": error.get("code"), "message": "withheld: it quotes a header"}}
+    if isinstance(error := response.get("error"), dict):
+        return {"error": _blanked(error, words)}
+    result = response.get("result", response)
+    for body in (result, *result.values()) if isinstance(result, dict) else ():  # 1.0 wraps it
+        status = body.get("status") if isinstance(body, dict) else None
+        if isinstance(status, dict) and not is_completed(status.get("state")):
+            status["message"] = _blanked(status.get("message"), words)
+            if "history" in body:
+                body["history"] = _blanked(body["history"], words)
     return response
+
+
+def _blanked(data: Any, words: Sequence[str]) -> Any:
+    if isinstance(data, dict):
+        return {_blanked(key, words): _blanked(item, words) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_blanked(item, words) for item in data]
+    for word in words if isinstance(data, str) else ():
+        data = data.replace(word, "[withheld]")
+    return data

@@ -156,6 +156,24 @@ class Calls(Case):
             self.assertNotIn("s3cret", json.dumps(self.log))
         self.assertEqual(unlisted.gets + unlisted.posts, [])
 
+    async def test_a_key_that_a_task_quotes_in_its_reason_is_not_stored_and_work_is_untouched(self):
+        said = {"role": "agent", "parts": [{"text": "no such key: s3cret-token"}]}
+        for state in ("FAILED", "REJECTED", "AUTH_REQUIRED", "INPUT_REQUIRED"):
+            for reply in (
+                {"result": {"task": snapshot(state, said="no such key: s3cret-token")}},
+                {"result": status(state, "no such key: s3cret-token")},
+                {"result": snapshot(state) | {"kind": "task", "history": [said]}},
+            ):
+                url = self.serve(lambda got, reply=reply: got.reply(reply)).url
+                dispatcher = Dispatcher.from_urls([url], headers={url: KEY})
+                run = await self.finish(dispatcher, max_attempts=1)
+                stored = json.dumps([self.log, dispatcher.saved(run)])
+                self.assertIn("no such key: [withheld]", stored)
+                self.assertNotIn("s3cret", stored)
+        url = self.serve(lambda got: got.reply(snapshot("COMPLETED", said="acme-corp wins"))).url
+        run = await self.finish(Dispatcher.from_urls([url], headers={url: {"Tenant": "acme-corp"}}))
+        self.assertEqual(text_of(run.outputs["draft"]), "acme-corp wins")
+
     async def test_120_streams_are_all_under_way_at_once(self):
         all_have_come = threading.Barrier(120, timeout=50)
 

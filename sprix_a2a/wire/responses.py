@@ -109,6 +109,11 @@ def read_response(response: object) -> Response:
     return _with_status(read, body)
 
 
+def is_completed(state: object) -> bool:
+    """However a version spells it."""
+    return isinstance(state, (str, int)) and _STATES.get(state) is State.COMPLETED
+
+
 def _read_error(error: Mapping[str, Any]) -> Response:
     code, message = (
         checks.json_value(error.get(key), f"error.{key}") for key in ("code", "message")

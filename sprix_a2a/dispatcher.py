@@ -13,7 +13,7 @@ from sprix_sage.model.value import nested
 
 from .calls import Endpoints, Transport
 from .cards.profile import AgentCardProfile
-from .jobs import Jobs, digest_of, find, is_closed, logging_to
+from .jobs import Jobs, digest_of, find, forgetting, is_closed, logging_to
 from .saving import RunState, Save
 from .shift import Shift
 from .web import Web
@@ -108,7 +108,8 @@ class Dispatcher:
             return run
 
         if not isinstance(router, JournaledRouter):
-            await self.drive(run := asking(TaskRun(router, task, **options)), judge)
+            with forgetting(run := asking(TaskRun(router, task, **options)), after_ms=0.0):
+                await self.drive(run, judge)
             return run
         journal = router.journal
         options["log"] = logging_to(journal, options.get("log"))
@@ -118,7 +119,8 @@ class Dispatcher:
                 run = self.restore(router, saved, **{n: options.get(n) for n in _NOT_SAVED})
             asking(run)
             if not (saved and is_closed(saved)):
-                await self.drive(run, judge, save=journal.save_run)
+                with forgetting(run, journal.lease_ms):
+                    await self.drive(run, judge, save=journal.save_run)
         return run
 
     async def drive(

@@ -4,13 +4,14 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from sprix_sage import InputError, Journal, Task
+from sprix_sage import InputError, Journal, StaleRunError, Task, TaskRun
 from sprix_sage.model import checks
+from sprix_sage.running.run import forget
 
 from .saving import FINISHED
 from .wire.parts import Json, part_of
@@ -52,6 +53,22 @@ async def find(journal: Journal, task: Task, request: str) -> Json | None:
     if saved := await asyncio.to_thread(journal.take_run, task.task_id):
         _require_same(saved, task, request)
     return saved
+
+
+@contextmanager
+def forgetting(run: TaskRun, after_ms: float) -> Iterator[None]:
+    """A job that raises gives its caller no run, so nobody else can free that run's seats.
+
+    Its agents are still at work, so it keeps them for `after_ms`, in which a retry may come.
+    """
+    try:
+        yield
+    except (Exception, asyncio.CancelledError) as error:
+        if after_ms and run.open_attempts and not isinstance(error, StaleRunError):
+            asyncio.get_running_loop().call_later(after_ms / 1000, forget, run)
+        else:
+            forget(run)
+        raise
 
 
 def is_closed(saved: Mapping[str, Any]) -> bool:

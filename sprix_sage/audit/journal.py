@@ -63,7 +63,7 @@ class Journal:
         schema: str | None = None,
     ) -> None:
         timeout_ms, create = _check_timeout(timeout_ms, "timeout_ms"), checks.flag(create, "create")
-        lease_ms = round(_check_lease(lease_ms, "lease_ms"))
+        self.lease_ms = lease_ms = round(_check_lease(lease_ms, "lease_ms"))
         schema = checks.optional(checks.identifier)(schema, "schema")
         database = Database(store, timeout_ms, create, schema)
         lease = Lease(database, lease_ms)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from ..core import Core
@@ -77,6 +77,14 @@ class Admission:
             self.must_take_over = False
             postings = [self._posting(each, each) for each in self._ledger.attempts.values()]
             self._sharing.take_over([each for each in postings if each.hold.is_shared])
+
+    def forget(self) -> None:
+        """Keep mere copies of what is held weakly. Another copy of the run may still hold it."""
+        self._seats = {attempt_id: replace(claim) for attempt_id, claim in self._seats.items()}
+        self._holds = {attempt_id: replace(hold) for attempt_id, hold in self._holds.items()}
+        self._queued.clear()
+        if self.account:
+            self.account.forget()
 
     # Before a decision
 

@@ -214,6 +214,9 @@ class Account:
                 self.post(key, self._ledger.now_ms, NO_SPEND, NO_SPEND, wanted)
             return has_room
 
+    def forget(self) -> None:
+        self._holders.clear()
+
     def post(
         self, key: str, began_ms: float, before: Spend, after: Spend, held: Reservation | None
     ) -> None:

@@ -373,5 +373,10 @@ class TaskRun:
         self._attach(router, state["_engine"], *hooks)
 
 
+def forget(run: TaskRun) -> None:
+    """As if nobody referred to it any more. A traceback may, until the collector next comes."""
+    run._engine.books.admission.forget()
+
+
 def _output_of(attempt: Attempt) -> Any:
     return checks.json_value(attempt.output, "output")

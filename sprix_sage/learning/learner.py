@@ -42,6 +42,7 @@ class Learner:
         self._departed: dict[str, None] = {}
         self._history = History()
         self.clocks: Counter[str] = Counter()  # the results on each skill
+        self.scores_seen: Counter[str] = Counter()  # those of them that have a score
         self.all_results = 0
 
     # Reading
@@ -114,6 +115,8 @@ class Learner:
         if lesson.former_score is not None and not record.scores.tally.weight:
             lesson = amended(lesson, former_score=None)  # it was taught to another router
         scored = self._scored(lesson, earlier, usual, is_judged)
+        if scored and lesson.former_score is None:
+            self.scores_seen[skill] += 1
         if scored and say != 1.0:
             scored = scored._replace(say=say)
         if scored and lesson.confidence is not None and lesson.former_score is None:
@@ -184,6 +187,7 @@ class Learner:
             {agent_id: own.record() for agent_id, own in by_name(self._evidence).items()},
             by_name(self.clocks),
             self.success_model,
+            by_name(self.scores_seen),
             self.audits,
             self._history.habit,
             tuple(self._history.open_work.values()),
@@ -193,6 +197,7 @@ class Learner:
     def restored(cls, roster: Collection[str], snapshot: Snapshot) -> "Learner":
         learner = cls(roster, snapshot.success_model)
         learner.clocks.update(snapshot.results_seen)
+        learner.scores_seen.update(snapshot.scores_seen)
         learner.all_results, learner.audits = learner.clocks.total(), snapshot.audits
         learner._history = History(snapshot.habit, snapshot.open_work)
         for agent_id, record in snapshot.records.items():

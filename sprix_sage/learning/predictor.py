@@ -22,7 +22,7 @@ from .success import OnlineSuccessModel
 _KIND_PRIOR = 4.0
 # A bid's confidence starts as if ten bids had each stood 0.2 from trust and foretold nothing.
 _FIDELITY_PRIOR = 0.4
-# An untried agent is given one standard error once others have had about 75 results on the skill,
+# An untried agent is given one standard error once others have had about 75 scores on the skill,
 # and never more than three. So trials begin when there is enough work to repay them.
 _BOLDNESS, _MOST_BOLDNESS = 0.2, 3.0
 # One bill may have been a runaway. It is set aside after this many results by others, so that the
@@ -174,11 +174,11 @@ class Predictor:
                 mean = belief.mean + (kind.scores.mean - belief.mean) * kind.scores.weight / weight
                 if abs(mean - belief.mean) > abs(quality - belief.mean):
                     quality, strength, count = mean, weight / dispersion, kind.scores.weight
-        if not now:
+        if not (scores := self._learner.scores_seen.get(work.skill)):  # a trial would show nothing
             return quality, 0.0
         level = probit(quality)
         error = math.sqrt(quality * (1.0 - quality) / strength) / density(level)
-        hope = chance_of(level + _boldness(now, count) * error)
+        hope = chance_of(level + _boldness(scores, count) * error)
         if record and prior > hope and self._has_sat_out(record, work.skill, now):
             hope = max(hope, min(prior, discounted(record.claim)))
         if record and record.scores.fall.evidence:

@@ -1,7 +1,7 @@
 """The stored form of everything learned."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import mul
 from typing import Any
 
@@ -64,7 +64,8 @@ def _with_sums(body: Body) -> Body:
         }
 
     records = {agent_id: record(each) for agent_id, each in body["records"].items()}
-    return {key: item for key, item in body.items() if key not in _GONE_IN_3} | {"records": records}
+    kept = {key: item for key, item in body.items() if key not in _GONE_IN_3}
+    return kept | {"records": records, "scores_seen": body["results_seen"]}
 
 
 _ADDED_IN_2 = "open_work version kinds amounts rate spread"
@@ -85,6 +86,7 @@ class Snapshot(Value):
     records: Mapping[str, AgentRecord]
     results_seen: Mapping[str, Count]  # by skill
     success_model: OnlineSuccessModel
+    scores_seen: Mapping[str, Count] = field(default_factory=dict)  # those that had a score
     audits: Audits = NO_AUDITS
     habit: Habit = NO_HABIT
     open_work: tuple[OpenWork, ...] = ()  # oldest first

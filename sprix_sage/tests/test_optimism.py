@@ -101,6 +101,12 @@ class Newcomers(unittest.TestCase):
             trace = market.router.route_with_trace(one_step(value=100), state=state)
             self.assertLess(max(plan.utility for plan in trace.alternatives), 100)
 
+    def test_results_that_nobody_scores_start_no_trial(self):
+        router = SAGERouter([coder("able", 0.9), coder("weak", 0.7)])
+        router.observe([Observation("able", "code", None, cost=1, latency_ms=1000)] * 1000)
+        decision = router.route(one_step())
+        self.assertEqual((decision.agents, decision.terms["optimism"]), (("able",), 0))
+
     def test_none_is_tried_against_a_permission(self):
         router = Market({"old": 0.5}, 500).router
         router.upsert_agent(coder("old", 0.5, permissions=["prod"]))

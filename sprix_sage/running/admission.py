@@ -23,6 +23,8 @@ from .watch import PATIENCE_MS, patience_ms
 
 # A waiting run looks again after this share of its expected wait, within these bounds.
 _LOOK_AFTER, _SOONEST_MS, _LATEST_MS = 0.125, 10.0, 1_000.0
+# With no forecast, or a wrong one, it is at least this share of the time that it has stood still.
+_LOOK_AFTER_STANDING = 1 / 16
 # Runs that were refused together come back spread over up to this share more, or this long.
 _JITTER, _LONGEST_JITTER_MS = 0.5, 5_000.0
 # A wait is worth a new decision each time that it has lasted this many times as long as before.
@@ -42,6 +44,8 @@ class _Wait:
     patience_ms: float = 0.0
     hold: Hold | None = None  # it has all that this worker can give, and has asked the journal
     races_lost: int = 0  # to other workers
+    forecast_ms: float = math.nan  # of the wait, which changes as the queue moves
+    moved_ms: float = 0.0
 
 
 class Admission:
@@ -345,7 +349,11 @@ class Admission:
         if (backoff := self._backoff_left(agent_id)) and self._full <= {agent_id}:
             return max(backoff, _SOONEST_MS)
         wait_ms = self._wait_for(agent_id) or (_LATEST_MS if self.account else 0.0)
-        return min(max(_LOOK_AFTER * wait_ms, _SOONEST_MS * (1 + wait.races_lost)), _LATEST_MS)
+        if wait_ms != wait.forecast_ms:
+            wait.forecast_ms, wait.moved_ms = wait_ms, self._ledger.now_ms
+        standing_ms = _LOOK_AFTER_STANDING * (self._ledger.now_ms - wait.moved_ms)
+        soonest_ms = max(_SOONEST_MS * (1 + wait.races_lost), standing_ms)
+        return min(max(_LOOK_AFTER * wait_ms, soonest_ms), _LATEST_MS)
 
     def _can_start(self, wait: _Wait) -> bool:
         claim, estimate = wait.claim, wait.estimate

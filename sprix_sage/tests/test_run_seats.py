@@ -43,6 +43,18 @@ class Seats(unittest.TestCase):
         self.assertEqual({run.status for run in runs}, {"done"})
         self.assertTrue(clock.now_ms < 16_000 and len(clock.starts) < 75, clock.times)
 
+    def test_a_wait_with_no_forecast_or_a_wrong_one_is_no_tight_loop(self):
+        for latency_ms in (None, 20):
+            router = SAGERouter([Agent("a", {"code": 0.9}, 1, latency_ms, max_concurrent=1)])
+            holder, waiter = many(router, 2)
+            (start,), looks, now_ms = holder.advance(0), 0, 0.0
+            while now_ms < 60_000:
+                self.assertEqual(waiter.advance(now_ms), ())
+                looks, now_ms = looks + 1, waiter.wake_at_ms
+            self.assertLess(looks, 200)
+            holder.report(Completed(start.attempt_id), now_ms)
+            self.assertEqual(len(waiter.advance(now_ms)), 1)
+
     def test_equal_agents_share_the_work(self):
         runs = many(SAGERouter([coder(f"a{n}", 0.8) for n in range(4)]), 40)
         shares = Counter(run.advance(0)[0].agent_id for run in runs)

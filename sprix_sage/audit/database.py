@@ -69,9 +69,9 @@ class Database:
     def journal_id(self) -> str:
         return self._marker.journal_id
 
-    def transaction(self, action: Callable[[], T]) -> T:
+    def transaction(self, action: Callable[[], T], *, is_brief: bool = False) -> T:
         """All of the action's writes or none, while nobody else adds evidence."""
-        return self._turns.take(lambda: _transaction(self._writable(), action))
+        return self._turns.take(lambda: _transaction(self._writable(), action, is_brief=is_brief))
 
     def version(self) -> int:
         """That of the tables, which another worker may have upgraded since they were opened."""
@@ -149,9 +149,9 @@ def _store_for(given: Any, patience: Patience, create: bool, schema: str | None)
     checks.refuse("store", "a path or a psycopg 3 Connection, or a function for one", type(given))
 
 
-def _transaction(store: Store, action: Callable[[], T], has_tables: bool = True) -> T:
+def _transaction(store: Store, action: Callable[[], T], **kind: bool) -> T:
     def whole() -> T:
-        store.begin(has_tables=has_tables)
+        store.begin(**kind)
         result = action()
         store.commit()
         return result

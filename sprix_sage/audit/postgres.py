@@ -36,6 +36,8 @@ _WHAT_IS_LEFT = (
     "SELECT set_config('lock_timeout', GREATEST(1, {} - 1000 * EXTRACT(EPOCH FROM"
     " clock_timestamp() - statement_timestamp()))::integer::text, true)"
 )
+# A worker that pauses for less within a transaction is only busy, and has not stopped.
+_SHORTEST_SILENCE_MS = 1_000
 # The states of a connection, as libpq numbers them.
 _IDLE, _BUSY, _IN_TRANSACTION = 0, 1, (2, 3)
 
@@ -85,8 +87,11 @@ class PostgresStore:
         filled = [_filled(statement, values) for statement, values in statements]
         return self._send([*settings, *filled])[1][len(settings) :]
 
-    def begin(self, *, has_tables: bool = True) -> None:
+    def begin(self, *, has_tables: bool = True, is_brief: bool = False) -> None:
         settings = self._settings(_TO_WRITE, _EVIDENCE_LOCK if has_tables else _SET_UP_LOCK)
+        if is_brief:
+            silence_ms = round(max(self._patience.timeout_ms, _SHORTEST_SILENCE_MS))
+            settings.append(f"SET LOCAL idle_in_transaction_session_timeout = {silence_ms}")
         self._refuse_callers_transaction()
         self._has_begun = True
         self._send(["BEGIN", *settings])

@@ -67,7 +67,7 @@ class SQLiteStore:
 
         return with_clean_up(whole, self.roll_back)
 
-    def begin(self, *, has_tables: bool = True) -> None:
+    def begin(self, *, has_tables: bool = True, is_brief: bool = False) -> None:
         self.write("BEGIN IMMEDIATE")
 
     def commit(self) -> None:

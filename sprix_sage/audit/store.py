@@ -46,8 +46,11 @@ class Store(Protocol):
     def together(self, statements: Sequence[Placed], alone: bool) -> list[int]:
         """How many rows each changed, in one transaction. `alone`, nobody else changes holds."""
 
-    def begin(self, *, has_tables: bool = True) -> None:
-        """Start a transaction in which nobody else adds evidence, or sets the tables up."""
+    def begin(self, *, has_tables: bool = True, is_brief: bool = False) -> None:
+        """Start a transaction in which nobody else adds evidence, or sets the tables up.
+
+        If it `is_brief`, a server may end it once its worker has been silent for the timeout.
+        """
 
     def commit(self) -> None: ...
 

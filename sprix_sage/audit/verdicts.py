@@ -82,7 +82,7 @@ def record_verdict(tables: Tables, task_id: str, name: str, score: float) -> boo
             tables.records.add(logged)
         return is_new
 
-    return tables.database.transaction(store)
+    return tables.database.transaction(store, is_brief=True)
 
 
 def verdicts_on(tables: Tables, run_id: str, attempt_ids: Sequence[str]) -> dict[str, float | None]:

@@ -11,7 +11,7 @@ from sprix_sage import Completed, InputError, Journal, JournalError, Requirement
 from sprix_sage.audit.entries import RecordTable
 from sprix_sage.audit.store import StoreError
 
-from .stores import OnPostgres, OnSQLite
+from .stores import OnPostgres, OnSQLite, connect
 from .workers import OPEN, SPARE, Workers, finish, router_on
 
 STEPS = [Requirement("one", 3, skill="x"), Requirement("two", skill="x", depends_on=["one"])]
@@ -104,4 +104,15 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
 
 
 class InPostgres(AnyStore, OnPostgres, unittest.TestCase):
-    pass
+    def test_a_worker_that_freezes_within_one_locks_the_others_out_only_for_its_timeout(self):
+        played(journal := self.journal(), [1, 1], log=journal.append)
+        other, stored = router_on(journal, OPEN), []
+        with Journal(lambda: connect(self.where), timeout_ms=1_000) as slow:
+            frozen = router_on(slow)
+            meanwhile = mock.patch.object(
+                RecordTable, "add", lambda *_: stored.append(other.observe([]))
+            )
+            with meanwhile, self.assertRaises(JournalError):
+                frozen.record_verdict("t", "one", 0)
+            self.assertEqual(stored, [True])
+            self.assertTrue(frozen.record_verdict("t", "one", 0))

@@ -4,7 +4,7 @@ import json
 import math
 import unittest
 from random import Random
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from sprix_sage import (
     Agent,
@@ -17,6 +17,9 @@ from sprix_sage import (
     Task,
     TaskRun,
 )
+from sprix_sage.audit.journal import tables_of
+from sprix_sage.audit.savings.forecasts import Forecasts, Sum
+from sprix_sage.audit.savings.steps import Step, Try
 
 from .stores import OnSQLite
 from .test_command_line import command
@@ -108,6 +111,28 @@ class Counterfactuals(OnSQLite, unittest.TestCase):
                 self.play(router, {"cheap": (1, 10)}, Requirement("code", **large))
             spend = self.report("--baseline", "dear")["baseline"]["spend"]
             self.assertAlmostEqual(spend["estimate"], 100, delta=15)
+
+    def forecast_total(self, bills, steps):
+        """For `dear` at steps that `cheap` billed, after a history of both agents' `bills`."""
+        self.setUp()
+        self.know(self.fleet("cheap", "dear"), [{a: (1, bill) for a in FLEET} for bill in bills])
+        forecasts, total = Forecasts(tables_of(self.log).evidence.learned()), Sum()
+        for bill in steps:
+            outlook = forecasts.at(Step("code"), "dear", [Try("cheap", None, bill)])
+            total.add(outlook.cost, "dear", "code")
+        return total.skewed_range()
+
+    def test_bills_that_vary_do_not_inflate_the_baseline(self):
+        bills = [math.exp(NormalDist().inv_cdf((n + 0.5) / 30)) for n in range(30)]
+        Random(0).shuffle(bills)
+        by_bills, blind = (self.forecast_total(bills, steps) for steps in (bills, [None] * 30))
+        self.assertAlmostEqual(by_bills["estimate"] / blind["estimate"], 1, delta=0.05)
+
+    def test_the_range_of_spend_allows_for_runaway_bills_which_the_record_cuts_down(self):
+        bills = ([1.0] * 14 + [10.0]) * 2
+        self.assert_covers(self.forecast_total(bills, [None] * 300), 10 * sum(bills))
+        wild = self.forecast_total([0.5, 0.5, 60.0, 60.0, 0.5] * 6, [None] * 300)
+        self.assertLess(wild["high"], 4 * wild["estimate"])
 
     def test_dropping_an_agent_costs_what_the_others_would_have_done(self):
         random, router = Random(2), self.fleet("cheap", "dear")

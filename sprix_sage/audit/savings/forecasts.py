@@ -23,6 +23,11 @@ from .steps import Step, Try
 _BORROWED_BILLS = 1.0
 # The deviation of log bills until bills show it, which includes the error of that guess.
 _BILL_SPREAD = 0.7
+# A few wild bills can show a deviation past this, whose lognormal tail no real bills have.
+_WIDEST_SPREAD = 1.5
+# The record cuts runaway bills down, and may have met none, so its mean can be short by this many
+# deviations of a bill. It is what the baseline study needs for the range to hold.
+_RUNAWAYS = 0.25
 # Rounds of fitting a level to each agent and each skill. It hardly moves after these.
 _ROUNDS = 10
 _KINDS_REMEMBERED = 4_096
@@ -48,7 +53,7 @@ class Sum:
     """Known figures and forecasts together, with the error of the forecasts."""
 
     def __init__(self) -> None:
-        self.known = self._forecast = self._noise = 0.0
+        self.known = self._forecast = self._noise = self._deviations = 0.0
         self._doubts: defaultdict[tuple[str, str | None], float] = defaultdict(float)
 
     def add(
@@ -58,6 +63,7 @@ class Sum:
         mean, doubt, noise, borrowed = figure
         self._forecast += weight * chance * mean
         self._noise += weight**2 * chance * (noise + (1 - chance) * mean**2)
+        self._deviations += weight * chance * math.sqrt(noise)
         self._doubts[agent_id, skill] += weight * chance * doubt * math.sqrt(1 - borrowed)
         self._doubts[agent_id, None] += weight * chance * doubt * math.sqrt(borrowed)
 
@@ -74,12 +80,19 @@ class Sum:
         factor = 1.0
         if self._forecast:
             factor = math.exp(DEVIATIONS * _log_spread(self.margin / DEVIATIONS / self._forecast))
-        factors = {"estimate": 1.0, "low": 1 / factor, "high": factor}
-        return {name: self.known + self._forecast * each for name, each in factors.items()}
+        low, high = self._forecast / factor, self._forecast * factor + _RUNAWAYS * self._deviations
+        return {"estimate": self.total, "low": self.known + low, "high": self.known + high}
 
 
 def _log_spread(variation: float) -> float:
     return math.sqrt(math.log1p(variation**2))
+
+
+def _mean_dearness(spread: float, bills: float) -> float:
+    """Over all steps. It is above 1, since doubling a bill adds more than halving it takes off."""
+    shared = CORRELATIONS.bills
+    explained = shared**2 * bills / (1 + shared * (bills - 1))
+    return math.exp(spread**2 * explained / 2)
 
 
 class _Usual(NamedTuple):
@@ -137,7 +150,7 @@ class Forecasts:
         low, mean, high = (hardness.quality(score.mean + n * score.doubt) for n in (-1, 0, 1))
         score = Figure(mean, (high - low) / 2, dispersion * mean * (1 - mean), score.borrowed)
         if cost:
-            times = hardness.dearness(spread)
+            times = hardness.dearness(spread) / _mean_dearness(spread, tries.bills)
             cost = Figure(
                 cost.mean * times, cost.doubt * times, cost.noise * times**2, cost.borrowed
             )
@@ -154,15 +167,14 @@ class Forecasts:
         own = seen * variance / (forecast.dispersion * forecast.trust * (1 - forecast.trust))
         score = Figure(forecast.quality, forecast.uncertainty, 0.0, max(1 - own, 0.0))
         mean, bills = forecast.cost.expected, forecast.cost.bills
-        spread = bills.spread if bills.weight > 1 else _BILL_SPREAD
+        spread = min(bills.spread, _WIDEST_SPREAD) if bills.weight > 1 else _BILL_SPREAD
         return _Usual(score, forecast.dispersion, self._cost(agent_id, skill, mean, bills), spread)
 
     def _cost(self, agent_id: str, skill: str, mean: float | None, bills: Bills) -> Figure | None:
         """The record has no price for a skill with no bills, and little for one with few."""
         weight, borrowed = bills.weight, 0.0
-        variance = (weight * bills.spread**2 + _BORROWED_BILLS * _BILL_SPREAD**2) / (
-            weight + _BORROWED_BILLS
-        )
+        squares = weight * min(bills.spread, _WIDEST_SPREAD) ** 2
+        variance = (squares + _BORROWED_BILLS * _BILL_SPREAD**2) / (weight + _BORROWED_BILLS)
         if agent_id in self._agent_levels and skill in self._skill_levels:
             guess = math.exp(self._agent_levels[agent_id] + self._skill_levels[skill])
             borrowed = _BORROWED_BILLS / (weight + _BORROWED_BILLS)

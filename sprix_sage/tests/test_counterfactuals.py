@@ -150,6 +150,17 @@ class Counterfactuals(OnSQLite, unittest.TestCase):
             self.assertFalse(row["is_dispensable"])
         self.assertEqual(len(found["if_dropped"]), 2)
 
+    def test_bad_work_that_the_judge_passes_gets_no_second_try(self):
+        router = self.fleet("cheap")
+        for judged, truth in [(1, 1), (0, 0), (1, 1), (1, 0), (0, 0)] * 12:
+            run = TaskRun(router, Task("t", [Requirement("code")]), max_attempts=1)
+            run.report(Completed(run.advance(0)[0].attempt_id, judged, 1), 0)
+            if judged:
+                run.record_verdict("code", truth)
+        outlook = Forecasts(tables_of(self.log).evidence.learned()).at(Step("code"), "cheap", [])
+        self.assertAlmostEqual(outlook.passing, 0.4, delta=0.05)
+        self.assertAlmostEqual(outlook.failure, 0.4, delta=0.05)
+
     def test_an_agent_can_go_at_no_loss_only_if_another_is_allowed_its_work(self):
         router = self.fleet("cheap", "dear", dear={"permissions": ["repo"]})
         sure = {"cheap": (1, 1), "dear": (1, 10)}

@@ -46,7 +46,7 @@ class Outlook(NamedTuple):
     score: Figure
     cost: Figure | None
     passing: float  # the score to expect, if one under the pass mark counts as 0
-    failure: float  # the chance of that
+    failure: float  # the chance of one that the judge catches, and so of another try
 
 
 class Sum:
@@ -154,7 +154,8 @@ class Forecasts:
             cost = Figure(
                 cost.mean * times, cost.doubt * times, cost.noise * times**2, cost.borrowed
             )
-        return Outlook(score, cost, *against(PASS_MARK, mean, dispersion))
+        passing, failure = against(PASS_MARK, mean, dispersion)
+        return Outlook(score, cost, passing, failure / (1 + self._predictor.missed_by_the_judge))
 
     def _usual_of(
         self, agent_id: str, skill: str, size: float | None, tags: frozenset[str]

@@ -15,6 +15,7 @@ from sprix_sage.audit import progress
 from sprix_sage.audit.history import overlap, rules
 from sprix_sage.audit.history.results import Case, Result
 from sprix_sage.audit.history.teaching import Teaching
+from sprix_sage.audit.pages.frontier import Frontier
 
 from .cases import one_step
 from .stores import OnPostgres, OnSQLite
@@ -152,6 +153,12 @@ class Backtest(Results, unittest.TestCase):
         for shown in ("<dear&>: 100.0% for 10", "V = 300: 100.0%", "Thompson sampling: "):
             self.assertIn(shown, words)
         self.assertIn("would overwrite the results", command("backtest", path, "--chart", path)[2])
+
+    def test_long_names_that_begin_alike_can_be_told_apart_on_the_chart(self):
+        agents = {f"https://agents.example.com/fleet/{n}": (n / 4, n) for n in (1, 2)}
+        chart = ElementTree.fromstring(Frontier("", "", {"V = 1": (1, 1)}, {}, agents).draw())
+        labels = {each.text for each in chart.iterfind(".//{*}text")}
+        self.assertEqual(sum("/fleet/" in (label or "") for label in labels), 2)
 
     def test_the_sample_says_that_it_is_made_up_and_shows_a_saving(self):
         self.assertIn("Made-up", SAMPLE.read_text("utf-8").splitlines()[0])

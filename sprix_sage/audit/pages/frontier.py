@@ -15,7 +15,7 @@ _Box = tuple[float, float, float, float]  # left, top, right and bottom, in pixe
 # The plot, with room for tick labels beside it and for a legend above it.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, WIDTH - 30, HEADER_HEIGHT + 30, 440
 _KEY_TOP = _BOTTOM + 62
-_RADIUS = 4
+_RADIUS, _RIM = 4, 2
 # Between a label and the thing that it names.
 _GAP = 8
 # A generous letter of a label, since the reader's font is unknown.
@@ -60,7 +60,8 @@ class Frontier:
         letters = dict(zip(self.rules, ascii_uppercase))
         for name, point, colour in dots:
             tip = svg.title(f"{name}: {point[0]:.1%} for {point[1]:.3g}")
-            marks.append(_dot(*place(point), colour, tip))
+            # A rule often ties with the router, whose point must still show beneath it.
+            marks.append(_dot(*place(point), colour, tip, _RADIUS + _RIM * (colour == COLOURS[0])))
             marks += _label(letters.get(name, name), *place(point), taken)
         for number, (name, (_, colour)) in enumerate(kinds.items()):
             x, y = _LEFT + number * _LEGEND_WIDTH, HEADER_HEIGHT + _GAP
@@ -68,7 +69,9 @@ class Frontier:
         for number, (name, letter) in enumerate(letters.items()):
             row, column = divmod(number, _KEY_COLUMNS)
             x, y = _LEFT + column * (_RIGHT - _LEFT) // _KEY_COLUMNS, _KEY_TOP + row * 2 * _GAP
-            marks.append(svg.text(f"{letter}: {name[:_LONGEST_KEY]}", x, y, kind="small"))
+            marks.append(
+                svg.text(f"{letter}: {_shortened(name, _LONGEST_KEY)}", x, y, kind="small")
+            )
         height = _KEY_TOP + math.ceil(len(letters) / _KEY_COLUMNS) * 2 * _GAP + _RADIUS
         return svg.document(self.title, self.subtitle, height, marks)
 
@@ -104,13 +107,13 @@ def _grid(across: Axis, up: Axis) -> Iterator[str]:
     yield svg.text("Spend a task", (_LEFT + _RIGHT) / 2, _BOTTOM + 4.5 * _GAP, "middle")
 
 
-def _dot(x: float, y: float, colour: str, tip: str = "") -> str:
-    return svg.element("circle", tip, cx=x, cy=y, r=_RADIUS, fill=colour)
+def _dot(x: float, y: float, colour: str, tip: str = "", radius: int = _RADIUS) -> str:
+    return svg.element("circle", tip, cx=x, cy=y, r=radius, fill=colour)
 
 
 def _label(name: str, x: float, y: float, taken: list[_Box]) -> Iterator[str]:
     """The name, at the first free place around its point. In a crowd there may be none."""
-    name = name[:_LONGEST_LABEL]
+    name = _shortened(name, _LONGEST_LABEL)
     wide, high = len(name) * _LETTER_WIDTH / 2, _LETTER_HEIGHT / 2
     aside, above = wide + _GAP, high + _GAP
     places = [(0, -1), (1, 0), (-1, 0), (0, 1), (1, 0.6), (1, -0.6), (-1, -0.6), (-1, 0.6)]
@@ -122,6 +125,12 @@ def _label(name: str, x: float, y: float, taken: list[_Box]) -> Iterator[str]:
             anchor = ("end", "middle", "start")[int(right) + 1]
             yield svg.text(name, x + right * _GAP, middle[1], anchor, "small")
             return
+
+
+def _shortened(name: str, longest: int) -> str:
+    """Mostly its end, since ids that are URLs or paths begin alike."""
+    start = longest // 4
+    return name if len(name) <= longest else f"{name[:start]}\u2026{name[start + 1 - longest :]}"
 
 
 def _around(x: float, y: float, wide: float, high: float) -> _Box:

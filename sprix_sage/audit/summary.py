@@ -1,5 +1,6 @@
 """A report in words and tables. The terminal and the page show the same sections."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -33,7 +34,7 @@ def accounts(found: Json) -> Iterator[Section]:
     if found["judge"]["judged"]:
         yield _judge(found["judge"])
     if "baseline" in found:
-        yield _baseline(found["baseline"])
+        yield _baseline(found["baseline"], found["judge"]["corrected"])
     if found["by_agent"]:
         yield _agents(found["by_agent"])
     if found.get("if_dropped"):
@@ -115,7 +116,7 @@ def _judge(judge: Json) -> Section:
     return Section(title, findings=findings, notes=[note])
 
 
-def _baseline(compared: Json) -> Section:
+def _baseline(compared: Json, corrected: Json | None) -> Section:
     def row(name: str, figure: str, show: Callable[[float | None], str]) -> list[str]:
         alone = compared[figure]
         limits = f"{show(alone['low'])} to {show(alone['high'])}" if alone else UNKNOWN
@@ -127,12 +128,12 @@ def _baseline(compared: Json) -> Section:
         f"Savings, against one try by {compared['agent_id']} at the same tasks",
         header,
         rows if compared["tasks"] else [],
-        list(_verdict(compared)),
+        list(_verdict(compared, corrected)),
         compared["caveats"],
     )
 
 
-def _verdict(compared: Json) -> Iterator[str]:
+def _verdict(compared: Json, corrected: Json | None) -> Iterator[str]:
     """A gain or a loss is claimed only if the whole range shows it."""
     if saved := compared["saved"]:
         low, middle, high = (amount(abs(saved[name])) for name in ("low", "estimate", "high"))
@@ -144,23 +145,27 @@ def _verdict(compared: Json) -> Iterator[str]:
         else:
             yield f"No saving is shown: routing cost between {high} less and {low} more."
     if alone := compared["score"]:
-        routed = compared["routed"]["score"]
-        if alone["low"] <= routed <= alone["high"]:
+        lead = compared["routed"]["score"] - alone["estimate"]
+        # Once corrected for the judge, the routed success has a range of its own.
+        facing = (
+            (alone, "high" if lead > 0 else "low"),
+            (corrected, "low" if lead > 0 else "high"),
+        )
+        if abs(lead) <= math.hypot(*(each[end] - each["estimate"] for each, end in facing if each)):
             yield "No difference in success is shown."
         else:
-            points = 100 * abs(routed - alone["estimate"])
-            side = "higher" if routed > alone["high"] else "lower"
-            yield f"Success was about {points:.1f} points {side}."
+            side = "higher" if lead > 0 else "lower"
+            yield f"Success was about {100 * abs(lead):.1f} points {side}."
 
 
 def _dropping(dropped: Sequence[Json], idle: Sequence[str]) -> Section:
     rows = [
         [
             row["agent_id"],
+            row["substitute"] or UNKNOWN,
             f"{row['steps']:,}",
             _range(row["success"], lambda change: f"{round(100 * change, 1) or 0:+.1f}"),
             _range(row["spend"], lambda change: "+" * (change > 0) + amount(change)),
-            row["substitute"] or UNKNOWN,
         ]
         for row in dropped
     ]
@@ -169,15 +174,19 @@ def _dropping(dropped: Sequence[Json], idle: Sequence[str]) -> Section:
     if free:
         finding = f"You could drop {'any one of ' * (len(free) > 1)}{some(free)} at no loss."
     findings = [finding, f"Never given work: {some(idle)}."] if idle else [finding]
-    notes = ["These are estimates with 90% ranges, for one agent at a time. Seats are not counted."]
+    notes = [
+        "These are changes, with 90% ranges, for one agent at a time and with room at the others.",
+        "No loss means at worst one point less success, and 1% more spend.",
+    ]
     notes += (
         f"For {row['stranded']:,} of the steps that {row['agent_id']} completed, no other agent "
         "was left that was allowed them and has a record. They count as failures."
         for row in dropped
         if row["stranded"]
     )
-    header = ["without", "steps", "success, in points", "spend, in all", "mostly to"]
-    return Section("What dropping each agent would have cost", header, rows, findings, notes)
+    header = ["without", "its work goes mostly to", "steps", "success, in points", "spend, in all"]
+    title = "What dropping each agent would have cost"
+    return Section(title, header, rows, findings, notes, names=2)
 
 
 def _range(figure: Json | None, show: Callable[[float], str]) -> str:
@@ -198,8 +207,12 @@ def _trust(found: Json) -> Section:
         for row in found["agents"]
     ]
     header = ["agent", "skill", "evidence", "claim", "trust", "+/-", "cost", "time"]
-    title = "Claims against trust, and recent bills as multiples of the quote"
-    return Section(title, header, rows, names=2)
+    notes = [
+        "Claim is the score that an agent says it gets, and trust the one that the router expects.",
+        "Evidence counts its results. Cost and time are its recent bills, over its quotes.",
+    ]
+    title = "What the router has learned, in all periods"
+    return Section(title, header, rows, notes=notes if rows else [], names=2)
 
 
 def calibration(found: Json) -> Section:
@@ -208,7 +221,13 @@ def calibration(found: Json) -> Section:
         + [f"{row[name]:.0%}" for name in ("forecast", "outcome")]
         for row in found["calibration"]
     ]
-    notes = [f"Brier score {found['brier_score']:.3f}"] if rows else []
+    notes = []
+    if rows:
+        notes.append(
+            f"Brier score {found['brier_score']:.3f}: the mean squared error, so 0 is best."
+        )
+    if rows and found["judge"]["corrected"] and found["judge"]["overturned"]:
+        notes.append("Outcomes with no later verdict are the judge's word here, uncorrected.")
     header = ["range", "tasks", "forecast", "outcome"]
     return Section("Forecasts of success against outcomes", header, rows, notes=notes)
 
@@ -219,4 +238,8 @@ def _decisions(found: Json) -> Section:
     counts |= {"changed hands": found["switches"], "infeasible": found["infeasible"]}
     rows = [[name, f"{count:,}", f"{count / total:.0%}"] for name, count in counts.items() if total]
     title = "The router's decisions, whether or not they were acted on"
-    return Section(title, ["", "count", "share"], rows)
+    notes = [
+        "SELF: the owner does it all. COLLABORATE: peers take steps. HANDOFF: a peer takes over.",
+        "An infeasible decision is expected to break a limit, such as a budget or a deadline.",
+    ]
+    return Section(title, ["", "count", "share"], rows, notes=notes if rows else [])

@@ -115,7 +115,7 @@ class Counterfactuals(OnSQLite, unittest.TestCase):
     def forecast_total(self, bills, steps):
         """For `dear` at steps that `cheap` billed, after a history of both agents' `bills`."""
         self.setUp()
-        self.know(self.fleet("cheap", "dear"), [{a: (1, bill) for a in FLEET} for bill in bills])
+        self.know(self.fleet("cheap", "dear"), [dict.fromkeys(FLEET, (1, bill)) for bill in bills])
         forecasts, total = Forecasts(tables_of(self.log).evidence.learned()), Sum()
         for bill in steps:
             outlook = forecasts.at(Step("code"), "dear", [Try("cheap", None, bill)])

@@ -208,6 +208,14 @@ class Accounts(OnSQLite, unittest.TestCase):
         self.assertIn("Routing saved about", command("report", self.where, "--baseline", "dear")[1])
         self.assertIn("Routing cost about", command("report", self.where, "--baseline", "cheap")[1])
 
+    def test_a_difference_in_success_must_pass_the_doubt_about_the_judge_too(self):
+        self.routing.observe([Observation("dear", "code", 1, cost=10)] * 300)
+        runs = [self.play(f"t{n}", 1) for n in range(20)]
+        for audited, words in ((runs[:4], "No difference in success"), (runs[4:], "points lower")):
+            for n, run in enumerate(audited):
+                run.record_verdict("code", n % 4 > 0)
+            self.assertIn(words, command("report", self.where, "--baseline", "dear")[1])
+
     def test_no_figure_is_given_without_evidence(self):
         self.play("hard", 0, 1)
         for agent_id, cause in (("dear", "too few tries"), ("daer", "have: cheap, dear")):

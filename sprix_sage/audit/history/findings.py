@@ -71,6 +71,8 @@ def _replay_lines(found: Json) -> Iterator[str]:
         for name, figures in (*found["policies"].items(), *agents.items())
     ]
     yield from table(["", "solved", "spend", "net value"], rows)
+    if is_priced(found):
+        yield f"  Spend is for one task. Net value is solved, less spend / {found['value']:g}."
     yield ""
     if found["agents"]:
         name, best = next(iter(found["agents"].items()))
@@ -78,7 +80,7 @@ def _replay_lines(found: Json) -> Iterator[str]:
         yield printable(f"The most successful agent, {name}, solves {_at(best)}.")
     solved = found["policies"][ROUTER]["solved"]
     luck = 2 * math.sqrt(max(solved * (1 - solved), 1 / found["replayed"]) / found["replayed"])
-    yield f"On other tasks like these, the share solved could differ by about {luck:.0%}."
+    yield f"On other such tasks, the share solved could differ by about {100 * luck:.0f} points."
     if found["tries"] > 1:
         yield "A second try assumes a judge that is free and exact. --tries 1 assumes none."
     yield "\nThe best fixed list, fitted on all these tasks:"

@@ -17,8 +17,9 @@ _STYLE = """
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums;
   overflow-wrap: normal; }
 th, td { padding: .35rem .5rem; border-bottom: 1px solid var(--line); text-align: right; }
-td { white-space: nowrap; } th:first-child { text-align: left; padding-left: 0; }
+td { white-space: nowrap; } th:first-child { padding-left: 0; }
 tbody th { font-weight: normal; overflow-wrap: anywhere; min-width: 6.5em; }
+.name { text-align: left; }
 .columns { display: flex; align-items: end; justify-content: center; gap: 2px; height: 10rem;
   border-top: 1px dashed var(--line); border-bottom: 1px solid #888; }
 .columns > div { flex: 1; max-width: 6rem; }
@@ -66,7 +67,7 @@ def _section(section: Section) -> Iterator[Markup]:
     if section.findings:
         yield element("p", " ".join(section.findings), class_="lead")
     if section.rows:
-        yield _table(section.header, section.rows)
+        yield _table(section.header, section.rows, section.names)
     elif not (section.findings or section.notes):
         yield element("p", "None recorded.")
     yield from map(_note, section.notes)
@@ -141,6 +142,7 @@ def _calibration(found: Json) -> Iterator[Markup]:
         for row in found["calibration"]
     )
     yield _table([*section.header, ""], [[*row, bar] for row, bar in zip(section.rows, bars)])
+    yield from map(_note, section.notes)
 
 
 def _bar(colour: str, part: float) -> Markup:
@@ -155,10 +157,12 @@ def _note(words: str) -> Markup:
     return element("p", words, class_="quiet")
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Markup:
-    head = element("thead", element("tr", (element("th", name) for name in header)))
-    body = lines(
-        element("tr", element("th", name), (element("td", cell) for cell in cells))
-        for name, *cells in rows
-    )
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]], names: int = 1) -> Markup:
+    """The first `names` columns are text, which may wrap, and the rest are figures."""
+
+    def row(cells: Sequence[str], tag: str) -> Markup:
+        named = (element("th", name, class_="name") for name in cells[:names])
+        return element("tr", named, (element(tag, cell) for cell in cells[names:]))
+
+    head, body = element("thead", row(header, "th")), lines(row(cells, "td") for cells in rows)
     return element("div", element("table", head, element("tbody", body)), class_="scroll")

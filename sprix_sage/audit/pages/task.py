@@ -7,14 +7,14 @@ from ..timeline import Event, Span, Timeline
 from .markup import Markup, element, page
 
 _STYLE = """
-.lane, .axis { display: grid; grid-template-columns: 13rem 1fr; gap: 1rem; padding: .4rem 0; }
+.lane, .axis { display: grid; grid-template-columns: 15rem 1fr; gap: 1rem; padding: .4rem 0; }
 .lane { border-top: 1px solid var(--line); }
 .axis div { display: flex; justify-content: space-between; }
 .bar { height: .6rem; min-width: 3px; border-radius: 3px; margin-bottom: .3rem; background: #888; }
 .label { font-size: 13px; }
 .completed { background: #1b9e77; } .failed { background: #d7301f; }
 .canceled { background: #e6a100; } .planned { background: #4a7fc1; }
-.entry { display: grid; grid-template-columns: 6rem 6rem 1fr; gap: 1rem; padding: .35rem 0;
+.entry { display: grid; grid-template-columns: 7.5rem 6.5rem 1fr; gap: 1rem; padding: .35rem 0;
   border-top: 1px solid var(--line); }
 .entry > :first-child { text-align: right; font-variant-numeric: tabular-nums; }
 .routine, dt, .axis { opacity: .7; }

@@ -110,7 +110,7 @@ def _import(options: Namespace, meter: Meter) -> Answer:
     }
     lines = [f"Imported {new:,} of {rows:,} rows."]
     lines += (f"{why}: {count:,}" for why, count in rest.items() if count)
-    lines += _unused(sheet, ("task_id", "score", "cost", "timestamp"))
+    lines += _unused(sheet, ("task_id", "score", "cost", "timestamp"), is_stored=True)
     found = {"rows": rows, "imported": new, "known": known, "empty": empty}
     return Answer(found | {"ignored_columns": sheet.ignored}, lines)
 
@@ -180,13 +180,17 @@ def _sheet(options: Namespace, needs_skill: bool = False) -> Spreadsheet:
     return Spreadsheet(options.results, layout, needs_skill)
 
 
-def _unused(sheet: Spreadsheet, wanted: Iterable[str]) -> Iterator[str]:
+def _unused(sheet: Spreadsheet, wanted: Iterable[str], is_stored: bool = False) -> Iterator[str]:
     """A column that was meant to be read may be among those that were not."""
     if sheet.ignored:
         yield printable(f"Columns ignored: {some(sheet.ignored)}.")
         if lacking := [column for column in wanted if column not in sheet.columns]:
             example = f"--column {lacking[0]}=HEADING"
             yield f"No column was read as {' or '.join(lacking)}. If one is, say so: {example}"
+            if is_stored and "task_id" in lacking:
+                yield "Then import into a new journal, since this one could learn each row twice."
+            elif is_stored and "timestamp" in lacking:
+                yield "For timestamp, use a new journal: this one has learned in the file's order."
 
 
 def _check_output(output: Path | None, source: str | Path, what: str) -> None:
@@ -200,6 +204,8 @@ def _opened(options: Namespace, create: bool = False) -> Iterator[Journal]:
         store = where = options.journal
         if is_for_postgres(where):
             store = stack.enter_context(_connect(where))
+        elif "://" in where:  # as SQLAlchemy's, which may hold a password
+            raise InputError("JOURNAL must be a SQLite file, or a URL that begins postgresql://")
         yield stack.enter_context(Journal(store, create=create, schema=options.schema))
 
 

@@ -61,6 +61,8 @@ def _tasks(found: Json) -> Section:
     notes = [f"{meaning}: {found[name]:,}" for name, meaning in meanings.items() if found[name]]
     if found["estimated"]:
         notes += [f"Spend that is estimated, since no bill has come: {amount(found['estimated'])}"]
+    if not found["tasks"] and found["agents"] and found["since_ms"] is None:
+        notes += ["None. Results that were imported or observed are no tasks."]
     return Section(f"Tasks {period(found)}", header, rows, notes=notes)
 
 

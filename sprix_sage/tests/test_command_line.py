@@ -122,6 +122,8 @@ class InPostgres(AnyStore, OnPostgres, unittest.TestCase):
     def test_a_bad_url_is_named_without_its_password(self):
         code, _, complaint = command("report", "postgresql://me:hunter2@[bad")
         self.assertEqual((code, complaint), (2, "sprix-sage: the PostgreSQL URL is malformed\n"))
+        complaint = command("report", "postgresql+psycopg://me:hunter2@[bad")[2]
+        self.assertTrue(complaint.endswith("begins postgresql://\n") and "hunter2" not in complaint)
 
 
 class InSQLite(AnyStore, OnSQLite, unittest.TestCase):

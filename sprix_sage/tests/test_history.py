@@ -67,7 +67,7 @@ class Backtest(Results, unittest.TestCase):
         printed = command("backtest", path, "--rule", "cheap, dear", "--rule", "dear")[1]
         self.assertIn("Your list cheap, dear does as well as the router", printed)
         self.assertIn("The router beats your list dear", printed)
-        self.assertIn("A fitted list does as well as the router", printed)
+        self.assertIn("A list fitted on the known tasks does as well as the router", printed)
         found = self.backtest(fleet(40), "--rule", "dear,cheap")
         self.assertEqual(found["policies"]["dear,cheap"], found["agents"]["dear"])
         for options, cause in (
@@ -220,6 +220,12 @@ class Import(Results):
             self.assertEqual(self.imported(path, "--skill", "sql")["imported"], new)
         self.assertEqual(len({each["task_id"] for each in self.lessons()}), 6)
         self.assertIn("--skill NAME", command("import", self.where, path)[2])
+
+    def test_advice_to_name_a_column_warns_where_a_second_import_would_go_wrong(self):
+        for header, warning in (("trace", "each row twice"), ("task_id", "the file's order")):
+            path = self.write([("t", "sql", "a", 1, "x")], f"{header},skill,agent_id,score,when")
+            self.assertIn(warning, command("import", self.where, path)[1])
+        self.assertIn("imported or observed are no tasks", command("report", self.where)[1])
 
     def test_rows_that_another_import_adds_meanwhile_are_learned_once(self):
         bundles, others = Teaching.bundles, [self.write(fleet(3))]

@@ -58,7 +58,7 @@ def backtest_lines(found: Json) -> Iterator[str]:
     yield f"{replayed}; {rest}." if rest else f"{replayed}."
     if not found["replayed"]:
         yield "Nothing can be concluded about routing. For that, score two agents or more on the"
-        yield "same tasks, picked at random. `sprix-sage import` can learn from this file as it is."
+        yield "same tasks, picked at random. `sprix-sage import` can still learn from this file."
 
 
 def _replay_lines(found: Json) -> Iterator[str]:
@@ -88,7 +88,9 @@ def _replay_lines(found: Json) -> Iterator[str]:
         yield printable(f"  {skill}: {', then '.join(lineup)}")
     yield ""
     for name, lead in found["lead"].items():
-        yield printable(_verdict("a fitted list" if name == FITTED else f"your list {name}", lead))
+        # The list above has seen the answers, so the fair rival is fitted on the known tasks.
+        rival = "a list fitted on the known tasks" if name == FITTED else f"your list {name}"
+        yield printable(_verdict(rival, lead))
     yield ""
 
 

@@ -117,7 +117,8 @@ class Estimator:
             hope, _ = against(self._mark, hope, forecast.dispersion)
         if not (step.is_in_flight and step.holder == agent.agent_id):
             delivers = forecast.delivers
-            may_deliver = delivers if condition.load else forecast.hope  # one probe at a time
+            # One probe at a time, and none in place of another agent's work.
+            may_deliver = delivers if condition.load or step.is_in_flight else forecast.hope
             quality *= delivers * condition.health
             hope *= may_deliver * condition.health
             wait_ms = condition.wait_ms * (_LASTING_WAIT if step.after else 1.0)

@@ -28,7 +28,7 @@ def forecast(decision: RouteDecision) -> Details:
 def reasoning(trace: RoutingTrace, counts: Mapping[str, Any]) -> Details:
     selected = trace.selected
     barred = [
-        f"{agent} from {step} ({', '.join(reasons)})"
+        f"{agent} from {step}" + ("" if reasons == ("barred",) else f" ({', '.join(reasons)})")
         for agent, steps in trace.barred_steps.items()
         for step, reasons in steps.items()
     ]

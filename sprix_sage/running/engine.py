@@ -122,7 +122,7 @@ class Engine:
     def wake_at_ms(self) -> float | None:
         ledger, times = self.ledger, [self._admission.wake_ms]
         for attempt in ledger.live.values():
-            times += watch.stalls_at(attempt, self.options), watch.overdue_at(attempt)
+            times += watch.stalls_at(attempt, self.options), self._lookout.overdue_at(attempt)
         is_at_work = any(a.phase is Phase.WORKING for a in ledger.live.values())
         is_bound = self.options.stop_at_limits and (ledger.live or self.pending)
         if (

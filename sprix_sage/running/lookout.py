@@ -1,5 +1,7 @@
 """What comes with no event: stalls, overruns, limits that are reached, and changes of roster."""
 
+import math
+
 from ..core import Core
 from ..model.value import amended
 from . import watch
@@ -44,9 +46,14 @@ class Lookout:
                 continue
             elif watch.stalls_at(attempt, books.options) <= ledger.now_ms:
                 books.end(amended(attempt, has_stalled=True), Ending.LOST, "stalled")
-            elif watch.is_overrunning(attempt, ledger.now_ms):
+            elif self.overdue_at(attempt) <= ledger.now_ms or watch.is_off_pace(attempt):
                 ledger.store(watch.reviewed(attempt, ledger.now_ms))
                 books.news.hear()
+
+    def overdue_at(self, attempt: Attempt) -> float:
+        """Where time has no price and no limit, a delay is no reason to weigh paid work again."""
+        is_hurried = self._core.settings.weights.latency or self._ledger.task.deadline_ms < math.inf
+        return watch.overdue_at(attempt) if is_hurried else math.inf
 
     def hard_limit(self, for_starts: bool) -> str | None:
         is_hard = self._books.options.stop_at_limits

@@ -70,9 +70,9 @@ def overdue_at(attempt: Attempt) -> float:
     return attempt.started_ms + due_ms if is_watched else math.inf
 
 
-def is_overrunning(attempt: Attempt, now_ms: float) -> bool:
-    """Whether it is further past its forecast, or heading further, than the plan knows."""
-    return now_ms >= overdue_at(attempt) or _heading_for(attempt) > _OVERRUN * attempt.reviewed_pace
+def is_off_pace(attempt: Attempt) -> bool:
+    """Whether it is heading further past its forecast than the plan knows."""
+    return _heading_for(attempt) > _OVERRUN * attempt.reviewed_pace
 
 
 def reviewed(attempt: Attempt, now_ms: float) -> Attempt:

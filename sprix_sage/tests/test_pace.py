@@ -4,7 +4,15 @@ import itertools
 import random
 import unittest
 
-from sprix_sage import ExecutionState, Observation, SAGERouter, StepProgress, TaskRun
+from sprix_sage import (
+    ExecutionState,
+    Failed,
+    Observation,
+    RouterWeights,
+    SAGERouter,
+    StepProgress,
+    TaskRun,
+)
 
 from .cases import coder, one_step
 
@@ -52,6 +60,25 @@ class Forecast(unittest.TestCase):
 
     def test_an_overdue_attempt_is_not_presumed_nearly_done(self):
         self.assertGreater(staying(pair(0.7), None, elapsed_ms=3000).latency_ms, 1000)
+
+    def test_a_delay_moves_work_only_where_time_counts(self):
+        for per_hour, limits, moves in ((0, {}, 0), (9, {}, 1), (0, {"deadline_ms": 9000}, 1)):
+            agents = [coder("a", 0.8), coder("b", 0.7)]
+            router = SAGERouter(agents, weights=RouterWeights.in_money(per_hour))
+            run = TaskRun(router, one_step(value=50, **limits))
+            self.assertEqual(run.advance(0)[0].agent_id, "a")
+            router.observe([Observation("b", "code", 1, cost=1, latency_ms=1000)] * 50)
+            self.assertEqual(len(run.advance(2000)), 2 * moves)
+
+    def test_no_probe_of_a_crashing_agent_breaks_off_sound_work(self):
+        router = SAGERouter([coder("crashing", 0.99, 0.1)], weights=RouterWeights.in_money())
+        for _ in range(3):
+            run = TaskRun(router, one_step(value=50))
+            run.report(Failed(run.advance(0)[0].attempt_id, "boom", cause="lost"), 10)
+        router.upsert_agent(coder("a", 0.8))
+        router.observe([Observation("a", "code", score) for score in (1, 0) * 20])
+        self.assertEqual(router.route(one_step(value=50)).agents, ("crashing",))  # a probe is due
+        self.assertEqual(router.route(one_step(value=50), state=under_way(None)).agents, ("a",))
 
     def test_a_runs_state_can_be_read_however_overdue_its_attempt(self):
         for quoted_ms, now_ms in itertools.product((0, 1e-300, 1, 1e30), (0, 1, 1e30)):

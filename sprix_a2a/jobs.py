@@ -11,7 +11,6 @@ from typing import Any
 
 from sprix_sage import InputError, Journal, StaleRunError, Task, TaskRun
 from sprix_sage.model import checks
-from sprix_sage.running.run import forget
 
 from .saving import FINISHED
 from .wire.parts import Json, part_of
@@ -65,9 +64,9 @@ def forgetting(run: TaskRun, after_ms: float) -> Iterator[None]:
         yield
     except (Exception, asyncio.CancelledError) as error:
         if after_ms and run.open_attempts and not isinstance(error, StaleRunError):
-            asyncio.get_running_loop().call_later(after_ms / 1000, forget, run)
+            asyncio.get_running_loop().call_later(after_ms / 1000, run.forget)
         else:
-            forget(run)
+            run.forget()
         raise
 
 

@@ -233,6 +233,10 @@ class TaskRun:
             self._engine.books.record_resend(attempt)
             self._changed()
 
+    def forget(self) -> None:
+        """Free its seats and charge its reservations, as if nobody referred to it any more."""
+        self._engine.books.admission.forget()
+
     def abandon(self, attempt_id: str) -> None:
         """End an attempt that the caller cannot follow any more. It uses up no attempt."""
         attempt = self._engine.ledger.find(attempt_id)
@@ -371,11 +375,6 @@ class TaskRun:
         vars(self).update(state)
         router, *hooks = state["_given"]
         self._attach(router, state["_engine"], *hooks)
-
-
-def forget(run: TaskRun) -> None:
-    """As if nobody referred to it any more. A traceback may, until the collector next comes."""
-    run._engine.books.admission.forget()
 
 
 def _output_of(attempt: Attempt) -> Any:

@@ -24,6 +24,7 @@ from benchmarks.worlds.luck import Luck
 from benchmarks.worlds.workers import Worker, as_roster
 from benchmarks.worlds.workshop import Workshop
 from sprix_sage import Agent, Requirement
+from sprix_sage.tests.tiers import second_tier
 
 BOTCH, CRASH = Luck(botch_at=0.1, botch_keeps=0.1), Luck(crash_at=0.1)
 DOWN = {"ada": [Spell(0, math.inf, math.inf)]}
@@ -102,6 +103,7 @@ class RivalTest(unittest.TestCase):
             who, _ = takers(Rules(learns=learns), BOTCH, arrivals=(0, 1000))
             self.assertEqual(who, ["ada", second])
 
+    @second_tier
     def test_tuning_keeps_only_gains(self):
         scenes = [draw_scene("outages", 0, 6)]
         earned = [value for _, value in tuning.tune(Rules(cooldown_ms=0.0), scenes)]
@@ -129,6 +131,7 @@ class LoadTest(unittest.TestCase):
         first, quiet, _ = (figures["Decisions"] for figures in load.polling(0).values())
         self.assertEqual((first, quiet), (1, 0))
 
+    @second_tier
     def test_a_wave_finishes_and_gives_its_memory_back(self):
         *_, last = load.waves(0, 60).values()
         self.assertEqual(last["Runs done"], 60)
@@ -137,6 +140,7 @@ class LoadTest(unittest.TestCase):
 
 
 class StudyTest(unittest.TestCase):
+    @second_tier
     def test_the_tables_agree_and_a_world_is_the_same_alone(self):
         *worlds, overall, leads = tables(end_to_end.main, "--seeds", 1, "--tasks", 3)
         earned = [means(rows, "Net value") for rows in worlds]

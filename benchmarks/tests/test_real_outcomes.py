@@ -9,6 +9,7 @@ from benchmarks import baseline, openhands, real_outcomes
 from benchmarks.scenes.stage import SCENES, Stage
 from sprix_sage import InputError
 from sprix_sage.audit.history.rules import Setting
+from sprix_sage.tests.tiers import second_tier
 
 from .test_studies import means, printed, tables
 
@@ -35,6 +36,7 @@ class StudyTest(FolderTest):
     def played(self, path, *options):
         return tables(real_outcomes.main, path, "--seeds", 1, *options)
 
+    @second_tier
     def test_only_a_history_tells_who_passes(self):
         net, leads, _ = self.played(self.write(30, bad=(0, 1), good=(1, 1)))
         best = 1 - (1 / 2 + 1 / 10) / 2

@@ -23,6 +23,7 @@ from benchmarks import (
     search,
     trust,
 )
+from sprix_sage.tests.tiers import second_tier
 
 # Enumerating the real shapes takes seconds a case.
 SMALL_SEARCH = {"_DEEP": (3, 3), "_WIDE": (4, 2), "_TIGHT": (3, 2), "_NARROW": (14, 2)}
@@ -79,6 +80,7 @@ class SimulatedStudyTest(unittest.TestCase):
         for liar in ("Over-claimer", "Under-quoter"):
             self.assertLess(means(wins, "Router")[liar], means(wins, "Best claims")[liar])
 
+    @second_tier
     def test_scaling_stops_at_the_size_asked_for(self):
         by_agents, by_steps = tables(command(scaling), "--seeds", 1, "--agents", 300)
         self.assertEqual(list(by_agents), ["5", "20", "100", "300"])
@@ -105,6 +107,7 @@ class SimulatedStudyTest(unittest.TestCase):
         self.assertNotEqual(first, second)
         self.assertEqual(second, means(last, "Utility")["Progress-aware"])
 
+    @second_tier
     def test_the_journal_is_timed_beside_bare_inserts_on_each_store_that_is_given(self):
         url = os.environ.get("SPRIX_TEST_POSTGRES_DSN")
         server = ["--postgres", url] if url else []
@@ -140,6 +143,7 @@ class EveryStudyTest(unittest.TestCase):
         self.path = Path(__file__).parents[2] / "examples" / "made_up_runs.csv"
 
     @patch.multiple(search, **SMALL_SEARCH)
+    @second_tier
     def test_one_command_runs_every_study_and_draws_every_chart(self):
         options = ["--seeds", 1, "--shrink", 20_000, "--charts", self.folder]
         text = printed(everything.main, *options, "--history", self.path)

@@ -21,6 +21,7 @@ from sprix_sage import (
     Task,
     TaskRun,
 )
+from sprix_sage.tests.tiers import second_tier
 
 from .scripted import ASKED, DONE, DRAFT, FOREVER, SPARE, Agents, Case, profile
 from .support import EXAMPLES, chunk, endings, snapshot, status, text_of, until
@@ -350,6 +351,7 @@ class Saving(Case):
             self.assertLessEqual(set(endings(self.log)), {"completed", "dropped"})
             self.assertIn(self.agents.verbs(), ([], ["send"] * bool(allowed)))
 
+    @second_tier
     async def test_what_is_saved_during_a_stream_grows_in_step_with_it(self):
         async def bytes_saved(count):
             def row(i):

@@ -8,6 +8,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from sprix_sage.tests.tiers import second_tier
+
 from .support import EXAMPLES, card_with
 
 DEFAULT = {"score": 0.7, "cost": 1, "latency_ms": 100}
@@ -75,6 +77,7 @@ class ExamplesTest(unittest.TestCase):
         output = self.output("route_card_folder.py", "cards", "evidence.json")
         self.assertIn("no readable card for 'gone'", output)
 
+    @second_tier
     def test_a_mistake_gets_one_line_that_names_it(self):
         singing = {"task_id": "song", "requirements": [{"name": "sing"}]}
         cases = [

@@ -27,6 +27,7 @@ from sprix_sage import (
 )
 
 from .cases import one_step, some_of, through_json
+from .tiers import second_tier
 
 EXTREMES = 0, 5e-324, 1e-300, 1e-30, 1e-9, 1, 1, 3, 1e9, 1e30
 SKILLS, TAGS, IDS = ("code", "plan"), ("scan", "legal"), "abc"
@@ -151,6 +152,7 @@ class Units(unittest.TestCase):
 
 
 class Extremes(unittest.TestCase):
+    @second_tier
     def test_every_trace_and_snapshot_is_finite_and_reads_back(self):
         for seed in range(32):
             with self.subTest(seed=seed):

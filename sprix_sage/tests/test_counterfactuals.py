@@ -23,6 +23,7 @@ from sprix_sage.audit.savings.steps import Step, Try
 
 from .stores import OnSQLite
 from .test_command_line import command
+from .tiers import second_tier
 
 # Each agent's price, and its level against a task's ease and its own luck.
 FLEET = {"cheap": (1, 0.5), "dear": (10, 1.6)}
@@ -79,6 +80,7 @@ class Counterfactuals(OnSQLite, unittest.TestCase):
     def assert_covers(self, figure, truth):
         self.assertTrue(figure["low"] - 1e-9 <= truth <= figure["high"] + 1e-9, (figure, truth))
 
+    @second_tier
     def test_an_agent_that_only_gets_the_failures_is_not_marked_down(self):
         random, router = Random(1), self.fleet("cheap")
         tasks = [results(random) for _ in range(200)]
@@ -161,6 +163,7 @@ class Counterfactuals(OnSQLite, unittest.TestCase):
         self.assertAlmostEqual(outlook.passing, 0.4, delta=0.05)
         self.assertAlmostEqual(outlook.failure, 0.4, delta=0.05)
 
+    @second_tier
     def test_an_agent_can_go_at_no_loss_only_if_another_is_allowed_its_work(self):
         router = self.fleet("cheap", "dear", dear={"permissions": ["repo"]})
         sure = {"cheap": (1, 1), "dear": (1, 10)}

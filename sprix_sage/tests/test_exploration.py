@@ -4,11 +4,13 @@ from collections import Counter
 from sprix_sage import Observation, SAGERouter
 
 from .cases import coder, one_step, routable_cases
+from .tiers import second_tier
 
 
 class Exploration(unittest.TestCase):
     agents = (coder("a", 0.9), coder("b", 0.8), coder("c", 0.6), coder("dear", 0.9, cost=9))
 
+    @second_tier
     def test_a_propensity_is_how_often_that_choice_is_made(self):
         router, draws = SAGERouter(self.agents, exploration=True), 3000
         plans = router.route_with_trace(one_step(budget=2)).alternatives

@@ -18,6 +18,7 @@ from sprix_sage import (
 
 from .cases import WIDE, coder, one_step, routable_cases, through_json
 from .runs import chain
+from .tiers import second_tier
 
 RETRY = ExecutionState(retries_left=1)
 
@@ -177,6 +178,7 @@ class Judge(unittest.TestCase):
                 run.record_verdict("code", is_good)
         return router.trust("a").mean
 
+    @second_tier
     def test_a_sample_of_later_verdicts_corrects_what_it_passes(self):
         self.assertAlmostEqual(self.trust_after(lambda *_: False), 0.72, delta=0.04)
         self.assertAlmostEqual(self.trust_after(lambda rng, _: rng.random() < 0.2), 0.6, delta=0.05)

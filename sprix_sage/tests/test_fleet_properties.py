@@ -21,6 +21,7 @@ from sprix_sage import (
 
 from .cases import PERMISSIONS, SKILLS, random_agent, random_task, some_of
 from .runs import restored, step
+from .tiers import second_tier
 
 FLEETS, RUNS_EACH = 20, 8
 MOST_TURNS = 20_000  # far more than any fleet here needs, so reaching it means a loop
@@ -194,6 +195,7 @@ class Fleet:
 
 
 class SeededFleets(unittest.TestCase):
+    @second_tier
     def test_no_seat_or_limit_is_passed_no_permission_relaxed_no_output_lost_and_all_runs_end(self):
         seen = Counter()
         for seed in range(FLEETS):

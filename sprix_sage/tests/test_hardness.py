@@ -9,6 +9,7 @@ from statistics import NormalDist
 from sprix_sage import Completed, ExecutionState, Observation, RouterWeights, SAGERouter, TaskRun
 
 from .cases import coder, one_step
+from .tiers import second_tier
 
 RATES = {"cheap": 0.6, "dear": 0.8}  # on steps at large
 PRICES = {"cheap": 0.1, "dear": 2}
@@ -87,6 +88,7 @@ class Learning(unittest.TestCase):
             self.assertLess(mean_score(history, "dear"), 0.68)
             self.assertAlmostEqual(observed(history).trust("dear").mean, 0.8, delta=0.07)
 
+    @second_tier
     def test_nor_when_the_work_comes_through_runs(self):
         router, seen = fleet(), []
         for number, results in enumerate(steps(500, 0.6)):

@@ -14,6 +14,8 @@ from sprix_sage import (
     Task,
 )
 
+from .tiers import second_tier
+
 
 def work(**kind):
     return Task("t", [Requirement("code", **kind)], value=5)
@@ -34,6 +36,7 @@ def quality(router, **kind):
 
 
 class Learning(unittest.TestCase):
+    @second_tier
     def test_from_a_cold_start_each_kind_finds_its_agent_and_its_price(self):
         kinds = ({"size": 1}, {"size": 200}), ({}, {"tags": ["scan"]})
         for seed, (easy, hard) in enumerate(kinds):

@@ -15,7 +15,7 @@ from sprix_sage import (
 )
 
 from .cases import coder, one_step
-from .tiers import sized
+from .tiers import second_tier, sized
 
 
 class Market:
@@ -130,6 +130,7 @@ class Return(unittest.TestCase):
                 with self.subTest(**case):
                     self.assertLess(market.tasks_until_it_leads("best", 100), 100)
 
+    @second_tier
     def test_within_500_tasks_of_a_long_one_in_which_it_was_seldom_tried(self):
         for market, wasted, case in self.markets(700):
             with self.subTest(**case):
@@ -143,6 +144,7 @@ class Return(unittest.TestCase):
                 market.router.observe([Observation("best", "code", 0)] * spell)
                 self.assertLess(market.tasks_until_it_leads("best", 500), 500)
 
+    @second_tier
     def test_even_if_its_record_was_short_and_the_spell_too_short_to_prove_a_change(self):
         for passes, failures in itertools.product((11, 14, 30), range(4, 12)):
             with self.subTest(passes=passes, failures=failures):
@@ -155,6 +157,7 @@ class Return(unittest.TestCase):
                     market.router.observe([Observation(name, "code", score) for score in own])
                 self.assertLess(market.tasks_until_it_leads("best", 500), 150)
 
+    @second_tier
     def test_even_if_its_record_was_short_and_it_fell_only_part_of_the_way(self):
         for record, seed in itertools.product((12, 25), range(sized(2, 12))):
             with self.subTest(record=record, seed=seed):

@@ -5,6 +5,7 @@ import unittest
 from sprix_sage import Agent, Bid, ExecutionState, Observation, Requirement, SAGERouter, Task
 
 from .cases import coder, one_step, random_agent, routable_cases
+from .tiers import second_tier
 
 
 def crowd(count, claim=0.9, **fields):
@@ -82,6 +83,7 @@ class Seats(unittest.TestCase):
 
 
 class TheIndex(unittest.TestCase):
+    @second_tier
     def test_after_any_churn_it_equals_one_built_afresh(self):
         for seed, case in enumerate(routable_cases(12, agent_count=30)):
             rng, router = random.Random(seed), case.router(candidate_limit=4)
@@ -111,6 +113,7 @@ class TheIndex(unittest.TestCase):
             hidden = SAGERouter([*holders, *crowd(200, rng.random())], candidate_limit=3)
             self.assertEqual(hidden.route(task), alone)
 
+    @second_tier
     def test_a_larger_roster_takes_no_more_work_even_when_few_are_permitted(self):
         def calls(count, step):
             rare = coder("rare", 0.1, permissions=["prod"], input_modes={"code": ["image/png"]})

@@ -11,6 +11,7 @@ from sprix_sage.audit.repair import Repair, repair
 
 from .cases import one_step
 from .stores import OnPostgres, OnSQLite, result, results_in
+from .tiers import second_tier
 
 DAMAGE = ["'{'", "'[]'", "''", """'{"kind":"evidence","lessons":7}'""", "substr(body, 1, 30)"]
 FAR_FUTURE_MS = (time.time() + 1e6) * 1000
@@ -108,6 +109,7 @@ class AnyStore:
         self.assertEqual(repair(self.journal()), Repair(0, evidence=1, snapshots=0, lost=0))
         self.assert_agree(router, behind, results=1601)
 
+    @second_tier
     def test_after_any_mix_of_damage_one_repair_is_enough(self):
         rng, workers = random.Random(0), [self.router() for _ in range(3)]
         self.addCleanup(warnings.resetwarnings)

@@ -4,6 +4,7 @@ import unittest
 from sprix_sage import InputError, Journal, JournaledRouter, RouterWeights, SAGERouter, replay
 
 from .cases import coder, one_step, routable_cases, teach
+from .tiers import sized
 
 
 def reordered(data):
@@ -13,7 +14,7 @@ def reordered(data):
 
 class Replay(unittest.TestCase):
     def test_a_trace_alone_gives_the_very_same_decision(self):
-        for number, case in enumerate(routable_cases(80, agent_count=15)):
+        for number, case in enumerate(routable_cases(sized(20, 80), agent_count=15)):
             router = case.router(exploration=number % 2 == 0, candidate_limit=6)
             teach(router, case, 5)
             trace = router.route_with_trace(*case.inputs)

@@ -24,6 +24,7 @@ from sprix_sage import (
 )
 
 from .cases import coder, one_step, routable_cases, teach
+from .tiers import second_tier
 
 ROOT = Path(__file__).parents[2]
 
@@ -112,6 +113,7 @@ class Threads(unittest.TestCase):
         expected = [[router.route(self.task, bids)] * 10 for bids in self.bids]
         self.assertEqual(self.route_in_threads(router), expected)
 
+    @second_tier
     def test_while_another_learns_each_gets_what_one_gets_between_two_updates(self):
         batches = [
             [Observation(f"a{(turn + k) % 16}", "code", turn % 2, cost=1.5) for k in range(4)]

@@ -29,6 +29,7 @@ from .runs import (
     step,
     takes_a_second,
 )
+from .tiers import second_tier
 
 CLAIMS = {"a": 0.95, "b": 0.85}
 
@@ -166,6 +167,7 @@ class Backoff(unittest.TestCase):
 
 
 class Outages(unittest.TestCase):
+    @second_tier
     def test_an_hour_with_nobody_reachable_blocks_however_slowly_each_try_fails(self):
         for count, after_ms in ((1, 0), (3, 0), (1, 20_000), (2, 30_000), (3, 70_000)):
             with self.subTest(agents=count, after_ms=after_ms):
@@ -185,6 +187,7 @@ class Outages(unittest.TestCase):
         clock = Clock(refuses("unreachable", 90_000, only="a")).play(run)
         self.assertEqual((run.status, clock.agents[-1]), ("done", "b"))
 
+    @second_tier
     def test_many_runs_share_their_probes_and_all_block_in_the_end(self):
         runs = many(lone(), 6)
         clock = Clock(refuses("unreachable")).play(*runs, until_ms=DAY_MS)

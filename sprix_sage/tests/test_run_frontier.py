@@ -8,6 +8,7 @@ from sprix_sage import Agent, Bid, Completed, Failed, Quote, SAGERouter, Task, T
 
 from .cases import coder
 from .runs import Clock, agents_started, anonymous, chain, fan, lone, pair, restored, step
+from .tiers import second_tier
 
 LONG = 60
 
@@ -37,6 +38,7 @@ class Scale(unittest.TestCase):
         self.assertEqual(run.status, "done")
         return len(json.dumps(records))
 
+    @second_tier
     def test_the_log_grows_in_step_with_the_task(self):
         for shape in (chain, fan):
             self.assertLess(self.logged(shape(240)), 6 * self.logged(shape(60)))

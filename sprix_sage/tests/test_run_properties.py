@@ -13,7 +13,7 @@ from .cases import random_agent, random_task, through_json
 from .runs import anonymous
 from .tiers import sized
 
-RUNS = sized(80, 400)
+RUNS = sized(30, 400)
 MOST_TURNS = 400  # far more than any run here needs, so reaching it means a loop
 ACCEPTABLE = 0.25
 POLICIES = [None, None, lambda decision: False, lambda decision: decision.switch_recommended]

@@ -21,6 +21,7 @@ def overrun(case, decision):
 
 
 class AgainstExhaustiveSearch(unittest.TestCase):
+    @second_tier
     def test_a_wide_beam_finds_the_best_plan_and_proves_it(self):
         infeasible = 0
         for case in routable_cases(150):

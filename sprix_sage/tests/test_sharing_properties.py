@@ -30,7 +30,7 @@ from sprix_sage.audit.database import Database
 from sprix_sage.audit.store import StoreError
 
 from .stores import OnPostgres, OnSQLite, connect
-from .tiers import sized
+from .tiers import second_tier, sized
 from .workers import Workers, router_on, task
 
 SEATS = {"a": 1, "b": 2}
@@ -174,6 +174,7 @@ class AnyStore(Workers):
             with self.subTest(seed), mock.patch("sprix_sage.audit.holds._QUEUE_AFTER_S", 1e9):
                 History(self, seed).play()
 
+    @second_tier
     def test_processes_that_race_keep_to_the_seats_and_spend_the_cap_exactly(self):
         pipes, processes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE), []
         for name in range(PROCESSES):

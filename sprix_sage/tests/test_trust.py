@@ -144,6 +144,7 @@ class Change(unittest.TestCase):
         self.assertLess(play(router, rng, {"a": 0.1, "b": 0.7}, 60).count("a"), 15)
         self.assertGreater(play(router, rng, {"a": 0.98, "b": 0.7}, 500)[-100:].count("a"), 90)
 
+    @second_tier
     def test_an_agent_that_keeps_failing_waits_longer_each_time(self):
         router = SAGERouter([coder("a", 0.95), coder("b", 0.7)])
         turns = []

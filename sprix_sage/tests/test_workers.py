@@ -11,7 +11,7 @@ from pathlib import Path
 from sprix_sage import Journal, JournaledRouter, Requirement, SAGERouter, Task
 
 from .stores import AGENTS, OnPostgres, OnSQLite, connect
-from .tiers import sized
+from .tiers import second_tier, sized
 
 WORKERS, OUTCOMES_EACH, KILLS = 4, sized(400, 2_500), sized(2, 10)
 
@@ -52,6 +52,7 @@ class AnyStore:
             self.assertEqual(process.stdout.readline(), f"{number}\n")
         return process
 
+    @second_tier
     def test_every_outcome_is_there_once_and_all_reach_one_state(self):
         with ThreadPoolExecutor(WORKERS) as pool:
             processes = list(pool.map(self.finish, range(WORKERS)))

@@ -29,8 +29,9 @@ def _unavailable(agent: Agent, demands: Demands) -> Reason | None:
 
 
 def _draining(agent: Agent, demands: Demands) -> Reason | None:
-    is_new_work = demands.skill is not None and agent.agent_id != demands.at_work
-    return Reason("draining") if agent.max_concurrent == 0 and is_new_work else None
+    if agent.max_concurrent != 0 or demands.skill is None or agent.agent_id == demands.at_work:
+        return None
+    return Reason("draining")
 
 
 def missing_permissions(agent: Agent, demands: Demands) -> Reason | None:

@@ -104,8 +104,9 @@ class Merit:
         unfilled, everyone = [nobody] * len(needs), [*pool, *filter(None, [owner])]
         rows = {x.agent_id: unfilled[:] for x in everyone}
         for index, need in enumerate(needs):
-            allows = need.allows
-            able = [x for x in everyone if allows(x.agent) and need.is_met_by(x)]
+            able = [x for x in everyone if need.allows(x.agent)]
+            if need.step.requirement.minimum:
+                able = [*filter(need.is_met_by, able)]
             for x, taking in zip(able, self._takings(need, able)):
                 rows[x.agent_id][index] = taking
 

@@ -40,7 +40,7 @@ def density(level: float) -> float:
     return _PEAK * math.exp(-0.5 * level * level)
 
 
-def is_probe_due(lasted: int, waited: int, soonest: float, latest: float) -> bool:
+def is_probe_due(lasted: float, waited: int, soonest: float, latest: float) -> bool:
     """Whether to try again an agent whose trouble `lasted` so long, and which has `waited`."""
     return waited >= min(max(_PROBE_AFTER * lasted, soonest), latest)
 

@@ -23,7 +23,7 @@ _MOST_STEADINESS = 2.5
 # A change that has lasted this many results is no mere spell, and what came before is forgotten.
 _LASTING = 50.0
 # The least and the most results between probes of an agent that has fallen: it is likely to mend.
-_WAIT_AFTER_A_FALL = 20, 200
+_WAIT_AFTER_A_FALL = 20, 150
 # No rate is closer than this to 0 or 1, which keeps log odds finite.
 _SUREST = 1e-9
 
@@ -45,20 +45,24 @@ class Drift(NamedTuple):
     # Readings of the skill's clock: at the first of those scores, and the last that raised the sum.
     first: Count = 0
     last: Count = 0
+    peak: Amount = 0.0  # of the sum
 
     def add(self, log_odds: float, counted: Tally, now: int) -> "Drift":
-        evidence, scores, first, last = self
+        evidence, scores, first, last, peak = self
         if evidence + log_odds <= 0.0:
             return _NO_DRIFT
         # The sum is capped, so that a few good results can undo any number of bad ones.
-        figures = min(evidence + log_odds, BELIEVED), scores.plus(counted)
-        return quickly(Drift, (*figures, first if evidence else now, now if log_odds > 0 else last))
+        first, evidence = first if evidence else now, min(evidence + log_odds, BELIEVED)
+        if log_odds > 0.0:
+            last, peak = now, max(peak, evidence)
+        return quickly(Drift, (evidence, scores.plus(counted), first, last, peak))
 
     def undone(self, log_odds: float, change: Tally) -> "Drift":
-        evidence, scores, first, last = self
+        evidence, scores, first, last, peak = self
         if evidence <= log_odds:
             return _NO_DRIFT
-        return Drift(evidence - log_odds, scores.plus(change), first, last)
+        peak = max(peak, evidence) - log_odds
+        return Drift(evidence - log_odds, scores.plus(change), first, last, peak)
 
     @property
     def has_lasted(self) -> bool:
@@ -82,6 +86,9 @@ class Scores(NamedTuple):
         rise = rise.add(
             say * _odds_of_fall(1.0 - self._rate(rise, odds), 1.0 - given), counted, now
         )
+        if self.fall.peak > _SUSPECTED and not fall.evidence:  # it is back, so that was a spell
+            tally = tally.plus(self.fall.scores, -_belief(self.fall.peak))
+            return Scores(tally.plus(counted), seen=seen + weight)
         for drift in (fall, rise):
             if drift.has_lasted:
                 return Scores(drift.scores, seen=seen + weight)
@@ -111,7 +118,7 @@ class Scores(NamedTuple):
         drift = fall if fall.evidence > rise.evidence else rise
         if drift.evidence <= _SUSPECTED or not (drift.scores.weight and tally.weight):
             return tally
-        belief = min((drift.evidence - _SUSPECTED) / (BELIEVED - _SUSPECTED), 1.0)
+        belief = _belief(drift.evidence)
         latest, earlier = belief / drift.scores.weight, (1.0 - belief) / tally.weight
         mixed = NO_TALLY.plus(drift.scores, latest).plus(tally, earlier)
         return NO_TALLY.plus(mixed, 1.0 / (latest + earlier))
@@ -127,7 +134,7 @@ class Scores(NamedTuple):
     @property
     def former(self) -> float:
         """What the agent used to score, if it seems to have fallen. Otherwise 0."""
-        if self.fall.evidence <= _SUSPECTED:
+        if self.fall.peak <= _SUSPECTED:
             return 0.0
         earlier = self.tally.plus(self.fall.scores, -1.0)
         return earlier.mean * earlier.weight / (earlier.weight + 1.0)
@@ -135,8 +142,9 @@ class Scores(NamedTuple):
     def hope(self, now: int) -> float:
         """That former score, whenever it is time to see whether the agent is back."""
         former = self.former
-        _, _, first, last = self.fall
-        return former and former * is_probe_due(last - first, now - last, *_WAIT_AFTER_A_FALL)
+        evidence, _, first, last, _ = self.fall
+        lasted = (last - first) * _belief(evidence) ** 2  # so a hopeful probe is soon repeated
+        return former and former * is_probe_due(lasted, now - last, *_WAIT_AFTER_A_FALL)
 
     def _rate(self, drift: Drift, odds: float) -> float:
         """The chance on such a step if there has been no change."""
@@ -150,6 +158,10 @@ class Scores(NamedTuple):
 
 
 NO_SCORES = Scores()
+
+
+def _belief(evidence: float) -> float:
+    return min(max(evidence - _SUSPECTED, 0.0) / (BELIEVED - _SUSPECTED), 1.0)
 
 
 def _odds_of_fall(rate: float, score: float) -> float:

@@ -48,6 +48,7 @@ def _with_sums(body: Body) -> Body:
         tally = sums(old["tally"])
         if "former" in old and old["former"]["weight"]:
             fall, tally = {"evidence": BELIEVED, "scores": tally}, sums(old["tally"], old["former"])
+        fall |= {"peak": fall["evidence"]}
         return {"tally": tally, "fall": fall, "rise": rise, "seen": tally["weight"]}
 
     def skill(name: str, old: Body) -> Body:

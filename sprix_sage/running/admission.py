@@ -24,7 +24,8 @@ from .watch import PATIENCE_MS, patience_ms
 # A waiting run looks again after this share of its expected wait, within these bounds.
 _LOOK_AFTER, _SOONEST_MS, _LATEST_MS = 0.125, 10.0, 1_000.0
 # With no forecast, or a wrong one, it is at least this share of the time that it has stood still.
-_LOOK_AFTER_STANDING = 1 / 16
+# A larger share lets more of the later runs overtake it.
+_LOOK_AFTER_STANDING = 1 / 24
 # Runs that were refused together come back spread over up to this share more, or this long.
 _JITTER, _LONGEST_JITTER_MS = 0.5, 5_000.0
 # A wait is worth a new decision each time that it has lasted this many times as long as before.

@@ -162,9 +162,9 @@ class Return(unittest.TestCase):
         for record, seed in itertools.product((12, 25), range(sized(2, 12))):
             with self.subTest(record=record, seed=seed):
                 market = Market({"best": 0.95, "other": 0.8}, record, graded=False, seed=seed)
-                for rate, tasks in ((0.95, 10), (0.4, 700)):
-                    market.rates["best"] = rate
-                    market.wins("best", tasks)
+                market.wins("best", 10)
+                market.rates["best"] = 0.4
+                self.assertLess(market.wins("best", 700), 70)
                 market.rates["best"] = 0.95
                 self.assertLess(market.tasks_until_it_leads("best", 500), 500)
 

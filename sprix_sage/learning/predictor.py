@@ -69,8 +69,9 @@ class Predictor:
         return self._learner.success_model
 
     @property
-    def missed_by_the_judge(self) -> float:
-        return self._learner.audits.missed
+    def caught_by_the_judge(self) -> float:
+        """As a share of the work that is bad."""
+        return 1.0 / (1.0 + self._learner.audits.missed)
 
     def synergies(self, agent_id: str, among: Collection[str]) -> Mapping[str, float]:
         return self._learner.synergies(agent_id, among)

@@ -36,7 +36,7 @@ class Estimator:
     ) -> None:
         self._checkpoint, self._roster, self._predictor = checkpoint, roster, predictor
         self._peers_of, self._mark = peers_of, checkpoint.state.accept_score
-        self._caught = 1.0 / (1.0 + predictor.missed_by_the_judge)  # of the work that is bad
+        self._caught = predictor.caught_by_the_judge
         self._going_rates: dict[object, tuple[float, float]] = {}
         self._begun = {
             step.name: BegunStep(step, checkpoint, self._forecast_of)

@@ -155,7 +155,7 @@ class Forecasts:
                 cost.mean * times, cost.doubt * times, cost.noise * times**2, cost.borrowed
             )
         passing, failure = against(PASS_MARK, mean, dispersion)
-        return Outlook(score, cost, passing, failure / (1 + self._predictor.missed_by_the_judge))
+        return Outlook(score, cost, passing, failure * self._predictor.caught_by_the_judge)
 
     def _usual_of(
         self, agent_id: str, skill: str, size: float | None, tags: frozenset[str]

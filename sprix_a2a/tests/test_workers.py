@@ -85,12 +85,11 @@ class OnTemporal(Workers, OnPostgres, unittest.IsolatedAsyncioTestCase):
         server = self.stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
         self.stack.callback(server.kill)
 
-        def is_listening():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
-
-        await until(is_listening)
         self.temporal = f"127.0.0.1:{port}"
+        # Its port opens before it serves, so ask it something that only a ready server answers.
+        ask = ["temporal", "operator", "namespace", "describe", "--namespace", "default"]
+        ask += ["--address", self.temporal]
+        await until(lambda: subprocess.run(ask, capture_output=True, check=False).returncode == 0)
         self.client = await Client.connect(self.temporal)
 
     def start_worker(self):

@@ -217,9 +217,11 @@ def _with_try(earlier: Tries, lesson: Lesson, record: SkillRecord, usual: float)
 
 
 def _with_usual_bills(lesson: Lesson, record: SkillRecord, earlier: Tries) -> Lesson:
-    """Hard steps cost more, which is not held against whoever gets them."""
-    # Steps are passed on for failing, not for their bills, so only that could mislead.
-    failed = CORRELATIONS.hardness(earlier._replace(bills=0, excess=0.0))
+    """Hard steps cost more, which is not held against whoever gets them.
+
+    It takes out just what a forecast puts in, so an agent's later tries are priced as they bill.
+    """
+    hardness = CORRELATIONS.hardness(earlier)
 
     def usual_bill(bill: Bill | None, billing: Billing) -> Bill | None:
         if bill is None:
@@ -227,7 +229,7 @@ def _with_usual_bills(lesson: Lesson, record: SkillRecord, earlier: Tries) -> Le
         figure, bills = billing.compared(bill, lesson.size)
         if not bills.weight or math.isclose(figure or 0.0, bills.last):  # a flat price
             return bill
-        return bill.over(failed.dearness(bills.spread))
+        return bill.over(hardness.dearness(bills.spread))
 
     return amended(
         lesson,

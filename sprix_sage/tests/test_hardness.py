@@ -100,6 +100,15 @@ class Learning(unittest.TestCase):
         self.assertLess(mean_score(seen, "dear"), 0.7)
         self.assertAlmostEqual(router.trust("dear").mean, 0.8, delta=0.07)
 
+    def test_later_tries_are_forecast_as_they_bill_though_failures_run_up_large_bills(self):
+        history = []
+        for number in range(300):
+            passed = number % 2
+            results = [("cheap", passed, 0.05 if passed else 0.2), ("dear", 1, 1 + number % 5)]
+            for name, score, cost in results[: 2 - passed]:
+                history.append(Observation(name, "code", score, cost=cost, task_id=f"t{number}"))
+        self.assertAlmostEqual(dear_after(observed(history), 0, 0.2).cost, 3, delta=0.15)
+
     def test_tries_may_come_in_separate_calls_and_across_a_restore(self):
         history = list(steps(200, 0.6))
         first = [results["cheap"] for results in history]

@@ -97,7 +97,7 @@ def _import(options: Namespace, meter: Meter) -> Answer:
     # In this order, a bad file does not even create the journal.
     with by_task(with_figures()) as tasks, _opened(options, create=True) as journal:
         tables = tables_of(journal)
-        teaching = Teaching(tables)
+        teaching = Teaching(tables, sheet.ends)
         bundles = teaching.bundles(meter.watch("Tasks learned", tasks))
         tables.evidence.add_all(bundles, lambda done: meter.show("Rows stored", done))
     new = teaching.new
@@ -187,10 +187,8 @@ def _unused(sheet: Spreadsheet, wanted: Iterable[str], is_stored: bool = False) 
         if lacking := [column for column in wanted if column not in sheet.columns]:
             example = f"--column {lacking[0]}=HEADING"
             yield f"No column was read as {' or '.join(lacking)}. If one is, say so: {example}"
-            if is_stored and "task_id" in lacking:
-                yield "Then import into a new journal, since this one could learn each row twice."
-            elif is_stored and "timestamp" in lacking:
-                yield "For timestamp, use a new journal: this one has learned in the file's order."
+            if is_stored and (late := [c for c in ("task_id", "timestamp") if c in lacking]):
+                yield f"For {' or '.join(late)}, use a new journal: this one has learned without."
 
 
 def _check_output(output: Path | None, source: str | Path, what: str) -> None:

@@ -222,10 +222,31 @@ class Import(Results):
         self.assertIn("--skill NAME", command("import", self.where, path)[2])
 
     def test_advice_to_name_a_column_warns_where_a_second_import_would_go_wrong(self):
-        for header, warning in (("trace", "each row twice"), ("task_id", "the file's order")):
+        for header, warning in (
+            ("trace", "For task_id or timestamp"),
+            ("task_id", "For timestamp"),
+        ):
             path = self.write([("t", "sql", "a", 1, "x")], f"{header},skill,agent_id,score,when")
             self.assertIn(warning, command("import", self.where, path)[1])
         self.assertIn("imported or observed are no tasks", command("report", self.where)[1])
+
+    def test_a_file_is_not_learned_again_under_other_names(self):
+        rows = [(f"t{n}", "sql", "a", 1, 0.5, f"2026-01-0{n}") for n in range(1, 5)]
+        header, named = "trace,skill,agent_id,score,paid,when", ["--column", "task_id=trace"]
+        timed = ["--column", "timestamp=when"]
+        changes = [([], named), (named, []), ([], timed), (timed, [*timed, "--column=cost=paid"])]
+        for n, (first, second) in enumerate(changes):
+            for grown, start in ((rows, rows[:3]), (rows[::-1], rows[2::-1])):
+                with self.subTest(first=first, second=second):
+                    columns = f"{header},note{n}{grown is rows}"  # so that each is a new file
+                    own = [
+                        [(f"{r[0]}-{columns[-6:]}", *r[1:], "") for r in x] for x in (start, grown)
+                    ]
+                    self.imported(self.write(own[0], columns), *first)
+                    path, before = self.write(own[1], columns), self.lessons()
+                    self.assertIn("each twice", command("import", self.where, path, *second)[2])
+                    self.assertEqual(self.lessons(), before)
+                    self.assertEqual(self.imported(path, *first)["imported"], 1)
 
     def test_rows_that_another_import_adds_meanwhile_are_learned_once(self):
         bundles, others = Teaching.bundles, [self.write(fleet(3))]

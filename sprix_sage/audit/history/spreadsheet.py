@@ -60,6 +60,8 @@ class Spreadsheet:
         # Once its first row has been read:
         self.columns: Collection[str] = ()
         self.ignored: list[str] = []  # the headings of the others
+        # Once its last has: that row and the first, by all their cells. One stays as a file grows.
+        self.ends: dict[str, Row] = {}
 
     def __iter__(self) -> Iterator[Row]:
         encoding, usual_limit = self._layout.encoding, csv.field_size_limit(LONGEST_CELL)
@@ -100,10 +102,14 @@ class Spreadsheet:
                 except CellError as error:
                     raise _refusal(self._line, COLUMNS[index], fields[place], error) from None
             if not is_named:
-                values[0] = _digest(fields, header)
-            yield Row._make([*values, is_named])
+                values[0] = _digest(fields, header, _figures_to_come(header))
+            row = Row._make([*values, is_named])
+            if not self.ends:
+                self.ends[_digest(fields, header)] = row
+            yield row
         if not self._line:
             raise InputError("it has a header, but no rows")
+        self.ends[_digest(fields, header)] = row
 
     def _readers(self, file: TextIO, header: Header) -> dict[str, Callable[[str], object]]:
         marks = partial(marks_for, delimiter=header.delimiter)
@@ -197,10 +203,13 @@ def _refusal(line: int, column: str, field: str, reason: object) -> InputError:
     return InputError(f"line {line}: {column} is {shown!r}, {reason}")
 
 
-def _digest(fields: Sequence[str], header: Header) -> str:
-    """Names a row that has no task id. Given its time, its figures may be filled in later."""
+def _figures_to_come(header: Header) -> Collection[int]:
+    """A row that has no task id is named by its cells. Given its time, these are not among them."""
     figures = [header.places.get(column, ()) for column in NUMBERS]
-    left_out = {place for each in figures for place in each} if "timestamp" in header.places else ()
+    return {place for each in figures for place in each} if "timestamp" in header.places else ()
+
+
+def _digest(fields: Sequence[str], header: Header, left_out: Collection[int] = ()) -> str:
     cells = sorted(
         (heading, tidy(field))
         for place, (heading, field) in enumerate(zip(header.headings, fields))

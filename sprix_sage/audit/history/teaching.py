@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from itertools import islice
 
 from ...learning.bills import Bill
 from ...learning.update import Lesson, Update
+from ...model.errors import InputError
 from ...model.value import amended, builder
 from ...running.lessons import verdict_key
 from ..evidence import Bundle
@@ -34,10 +35,22 @@ class Teaching:
     A figure that it lacks leaves a key of its own, and so does that figure when it comes.
     """
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: Tables, ends: Mapping[str, Row]) -> None:
         self._records, self._is_blank = tables.records, not tables.evidence.last_position()
         self.new = 0  # rows that teach anything
         self.already_run = 0  # rows that tell of the journal's own attempts, and add nothing
+        self._marks = [key for cells, row in ends.items() for key in self._marks_of(cells, row)]
+
+    def _marks_of(self, cells: str, row: Row) -> list[str]:
+        """Keys that say under which task id these very cells were learned, if they are new."""
+        seen = json.dumps(["imported", cells, row.skill, row.agent_id])
+        keys = [seen, seen + row.task_id]
+        if len(taken := self._taken(keys)) == 1:
+            raise InputError(
+                "the journal has this file's rows from an import with other --column options, so "
+                "it would learn each twice; give the same options, or import into a new journal"
+            )
+        return [] if taken else keys
 
     def bundles(self, tasks: Iterable[Sequence[Row]]) -> Iterator[Bundle]:
         batch: dict[str, tuple[Row, int]] = {}
@@ -75,6 +88,7 @@ class Teaching:
                 self.already_run += 1
         if rows:
             self.new += len(rows)
+            keys, self._marks = keys + self._marks, []
             yield Bundle(Update(tuple([_lesson_of(row) for row in rows])), None, keys)
 
     def _taken(self, keys: Iterable[str]) -> dict[str, Update | None]:

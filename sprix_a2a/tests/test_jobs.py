@@ -43,6 +43,14 @@ class Jobs(OnSQLite, Case):
         self.assert_done_once(first, again)
         self.assertEqual([endings(log), endings(journal.records())], [["completed"]] * 2)
 
+    async def test_a_task_that_its_pool_blocked_goes_on_once_the_cap_is_raised(self):
+        self.agents, runs = Agents(send=[[DONE]]), []
+        for cap in (0.001, 0.002, 1):
+            job = self.worker()
+            runs.append(await job(pool=job.router.journal.pool("acme", cap)))
+        self.assertEqual([run.status for run in runs], ["blocked", "blocked", "done"])
+        self.assert_done_once(runs[-1])
+
     async def test_other_work_under_a_used_id_is_refused_and_disturbs_nobody(self):
         gate = asyncio.Event()
         self.agents = Agents(send=[[status("WORKING"), gate, DONE]])

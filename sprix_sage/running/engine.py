@@ -30,7 +30,7 @@ from .sharing import Sharing
 
 RunStatus = Literal["running", "waiting", "blocked", "done", "canceled"]
 
-_UNTIL_RENEWED = " until its next period"
+_UNPAID, _UNTIL_RENEWED = "the pool cannot pay for the step", " until its next period"
 
 
 class Engine:
@@ -139,6 +139,8 @@ class Engine:
     def advance(self, now_ms: float) -> tuple[Action, ...]:
         ledger, outbox = self.ledger, self.outbox
         self.books.changes += not self.books.is_over or bool(outbox.actions)
+        if self._admission.must_take_over and (self.blocked_reason or "").startswith(_UNPAID):
+            self._news.hear()  # a restored run's pool may have another limit
         self._admission.act()
         if not self.books.is_over:
             self.books.tick(now_ms)
@@ -258,7 +260,7 @@ class Engine:
     def _unpaid(self, name: str, decision: RouteDecision) -> str:
         account = self._admission.account
         will_renew = account and account.renews_for(decision.steps[name].cost)
-        return f"the pool cannot pay for the step {name!r}{_UNTIL_RENEWED if will_renew else ''}"
+        return f"{_UNPAID} {name!r}{_UNTIL_RENEWED if will_renew else ''}"
 
     def _reviewed(self) -> tuple[Proposal, Status]:
         approval, planner = self.approval, self.planner

@@ -85,6 +85,11 @@ class Bills(Value):
         mean = self.mean + (self.mean - min(figure, _WILD * self.mean)) * weight / left
         return amended(self, weight=left, mean=max(mean, 0.0))
 
+    @property
+    def is_wild(self) -> bool:
+        """Whether these ratios are further from 1 than luck could make them."""
+        return not 1.0 / _WILD < self.mean < _WILD
+
     def toward(self, prior: float, weight: float = QUOTE_WEIGHT) -> float:
         return (weight * prior + self.weight * self.mean) / (weight + self.weight)
 

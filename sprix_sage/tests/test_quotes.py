@@ -64,6 +64,12 @@ class Bills(unittest.TestCase):
         self.assertAlmostEqual(forecasts[0], 2.3 / 1.3)
         self.assertAlmostEqual(forecasts[1], 5.3 / 4.3)
 
+    def test_a_bill_moves_the_price_of_other_skills_a_little_unless_it_is_wild(self):
+        for bill, forecast in ((3, 6 / 4), (0.5, 3.5 / 4), (10, 10.3 / 1.3)):
+            router = SAGERouter([Agent("a", ["code", "test"], 1)])
+            router.observe([Observation("a", "test", None, cost=bill)])
+            self.assertAlmostEqual(router.route(one_step()).cost, forecast)
+
     def test_an_under_quoter_is_caught_by_its_first_bill(self):
         router = SAGERouter([coder("sly", 0.9, cost=0.5), coder("honest", 0.8)])
         decision = router.route(task := one_step(budget=1.5))

@@ -139,6 +139,11 @@ class Core:
                 return None
             return self.predictor.forecasts(agent, [work])[0]
 
+    def has_delivered(self, agent_id: str) -> bool:
+        with self.lock:
+            agent = self.roster.agents.get(agent_id)
+            return agent is not None and self.predictor.has_delivered(agent)
+
     def trace(self, checkpoint: Checkpoint, examine_all: bool) -> RoutingTrace:
         try:
             trace, unexamined = self._traced(checkpoint, examine_all)

@@ -11,8 +11,8 @@ from .beliefs import is_probe_due
 _OUTAGES = 0.01
 # Any agent may lose one attempt in ten by mere luck. So two in a row make an outage an even bet.
 _BAD_LUCK = 0.1
-# An agent starts as if it had delivered this often, and is steady once it really has.
-_STEADY = 4.0
+# An agent starts as if it had delivered this often.
+_HEAD_START = 4.0
 # The share that is lost follows about this many attempts.
 _MEMORY = 200.0
 # Results by others before an outage is probed: so many for each further loss, and this at most.
@@ -41,22 +41,17 @@ class Delivery(Value):
     def chance(self) -> float:
         return (1.0 - self._outage) * (1.0 - self._share_lost)
 
-    @property
-    def is_steady(self) -> bool:
-        """Whether a loss that it has just had is likely to be mere luck."""
-        return self.delivered >= _STEADY and self.streak <= 1
-
     def hope(self, now: int, boldness: float) -> float:
         """What its chance may well be, given `boldness` standard errors and any probe due."""
         lasted, soonest = self.last_loss - self.first_loss, _WAIT_PER_LOSS * (self.streak - 1)
         if self.streak and not is_probe_due(lasted, now - self.last_loss, soonest, _LONGEST_WAIT):
             return self.chance
-        doubt = math.sqrt(self.lost) / (self.delivered + self.lost + _STEADY)
+        doubt = math.sqrt(self.lost) / (self.delivered + self.lost + _HEAD_START)
         return min(1.0 - self._share_lost + boldness * doubt, 1.0)
 
     @property
     def _share_lost(self) -> float:
-        return self.lost / (self.delivered + self.lost + _STEADY)
+        return self.lost / (self.delivered + self.lost + _HEAD_START)
 
     @property
     def _outage(self) -> float:

@@ -10,7 +10,6 @@ from ..model.frozen import EMPTY
 from ..model.work import rates_of
 from . import kinds
 from .beliefs import BetaBelief, beta_deviation, chance_of, density, is_probe_due, probit
-from .delivery import NO_DELIVERY, Delivery
 from .evidence import Evidence
 from .fleet import Belief, discounted, own_scores
 from .learner import Learner
@@ -45,8 +44,7 @@ class Forecast:
     dispersion: float  # near 0 if its scores are steady, and 1 if they are pass or fail
     cost: Price
     latency: Price
-    delivery: Delivery
-    delivers: float  # the chance of that
+    delivers: float  # the chance that it does not lose the work
     hope: float  # what that chance may well be
 
 
@@ -91,19 +89,17 @@ class Predictor:
         ):
             now, record = clocks.get(work.skill, 0), own.skills.get(work.skill)
             quality, optimism = self._outlook(belief, record, work, now)
-            delivery, chance, hope, confidence = NO_DELIVERY, 1.0, 1.0, None
+            chance, hope, confidence = 1.0, 1.0, None
             if record and ((delivery := record.delivery).lost or delivery.streak):
-                chance, hope = (
-                    delivery.chance,
-                    delivery.hope(now, _boldness(now, delivery.delivered)),
-                )
+                chance = delivery.chance
+                hope = delivery.hope(now, _boldness(now, delivery.delivered))
             if bids and (bid := bid_for(work, bids)):
                 confidence = bid.confidence
                 quality += own.fidelity.estimate(0.0, _FIDELITY_PRIOR) * (confidence - quality)
             trust, strength, dispersion, _ = belief
             known = trust, beta_deviation(trust, strength), confidence
             forecasts.append(
-                Forecast(*known, quality, optimism, dispersion, price, time, delivery, chance, hope)
+                Forecast(*known, quality, optimism, dispersion, price, time, chance, hope)
             )
         return forecasts
 
@@ -128,6 +124,10 @@ class Predictor:
         mean = sum(mean * strength for mean, strength, _, _ in beliefs) / total
         strength = seen + (total - seen) / len(beliefs)  # one prior, however many skills
         return BetaBelief(mean * strength, (1.0 - mean) * strength)
+
+    def has_delivered(self, agent: Agent) -> bool:
+        records = self._learner.evidence(agent).skills.values()
+        return any(record.delivery.delivered or record.scores.seen for record in records)
 
     def standing(self, agent: Agent) -> Standing:
         own = self._learner.evidence(agent)

@@ -232,8 +232,8 @@ class Planner:
         if self._options.retry_in_place and rule.uses_attempt:
             return Bar.NONE
         if attempt.ending is Ending.LOST and sum(a.ending is Ending.LOST for a in at_its_step) == 1:
-            usual = self._core.forecast(attempt.requirement, attempt.estimate)
-            return Bar.NONE if usual and usual.delivery.is_steady else rule.bar
+            # The offer prices a loss, unless the agent may never have worked at all.
+            return Bar.NONE if self._core.has_delivered(attempt.agent_id) else rule.bar
         return rule.bar
 
     def _if_allowed(

@@ -253,8 +253,8 @@ class Health(unittest.TestCase):
         choices = [first_choice(router, 0)[0] for _ in range(51)]
         self.assertEqual(choices, ["b"] * 50 + ["a"])
 
-    def test_a_steady_agent_may_have_a_step_again_after_losing_it_once(self):
-        for deliveries, agents in ((3, ["a", "b"]), (4, ["a", "a", "b"])):
+    def test_an_agent_that_has_ever_delivered_may_have_a_step_again_after_losing_it_once(self):
+        for deliveries, agents in ((0, ["a", "b"]), (1, ["a", "a", "b"])):
             router = pair(second=0.3)
             for run in many(router, deliveries, "earlier"):
                 Clock().play(run)

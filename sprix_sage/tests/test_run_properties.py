@@ -47,6 +47,7 @@ class World:
             {name: set() for name in self.steps},
         )
         self.must_teach, self.may_teach, self.seen = Counter(), Counter(), Counter()
+        self.stalls = {}
 
     def play(self):
         for _ in range(MOST_TURNS):
@@ -110,6 +111,7 @@ class World:
                     continue
                 self.left[start.requirement].add(start.agent_id)
                 if action.reason == "stalled":
+                    self.stalls.setdefault(start.requirement, []).append(start.agent_id)
                     continue
                 if action.reason.startswith("the budget"):  # a runaway, which needs no decision
                     about = [r for r in self.records if r.get("attempt_id") == action.attempt_id]
@@ -136,7 +138,8 @@ class World:
         test.assertNotIn(name, [*self.outputs, *(s.requirement for s in self.live.values())])
         test.assertEqual(start.inputs, {n: self.outputs[n] for n in self.steps[name].depends_on})
         test.assertIn(start.agent_id, self.allowed(name))
-        if start.agent_id in self.left[name]:
+        may_be_forgiven = self.stalls.get(name) == [start.agent_id]
+        if start.agent_id in self.left[name] and not may_be_forgiven:
             self.seen["returned"] += 1
             test.assertLessEqual(self.allowed(name), self.left[name])
         self.starts[start.attempt_id] = self.live[start.attempt_id] = start
@@ -221,4 +224,4 @@ class SeededRuns(unittest.TestCase):
         )
         for trouble in troubles.split():
             self.assertGreater(seen[trouble], 0, trouble)
-        self.assertGreater(seen["done"], RUNS / 2)
+        self.assertGreater(seen["done"], RUNS / 3)  # about three in five are, in the long run

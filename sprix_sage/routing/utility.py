@@ -247,10 +247,8 @@ class Objective:
         """Under these log odds of success, no plan with such totals or worse beats the rival."""
         if breach(rival) != (0.0, 0.0):
             return -math.inf
-        lost, won = (
-            disutility(self.rank(odds, 0.0, 0.0, gain, cost, makespan, edges, 0.0))
-            for odds in (-math.inf, math.inf)
-        )
+        _, _, lost = self.rank(-math.inf, 0.0, 0.0, gain, cost, makespan, edges, 0.0)
+        _, _, won = self.rank(math.inf, 0.0, 0.0, gain, cost, makespan, edges, 0.0)
         chance = (lost - disutility(rival) - self._slack) / (lost - won) if won < lost else 0.0
         return math.log(chance / (1.0 - chance)) if 0.0 < chance < 1.0 else -math.inf
 

@@ -198,7 +198,9 @@ class Conversations(Case):
         talk = DONE | {"contextId": "talk"}
         self.prepare(Agents(send=[[talk], [500]]), profile(), SPARE, steps=[DRAFT, EDIT])
         await self.drive()
-        self.assertEqual(self.contexts(), [None, "talk", None])
+        self.assertEqual(self.contexts(), [None, "talk", "talk", None])
+        is_spare = [call.agent_id == "spare" for _, call in self.agents.calls]
+        self.assertEqual(is_spare, [False, False, False, True])
         steps = [DRAFT, EDIT, Requirement("sign", depends_on=["edit"], skill="write")]
         self.prepare(Agents(send=[[talk], [DONE]]), steps=steps)
         await self.drive()

@@ -13,9 +13,9 @@ from .evidence import Evidence
 
 # Bills are noisy, so until a skill has this many, the agent's other skills make up the number.
 _ENOUGH_BILLS = 6.0
-# Against those, a quote that no bills belie has this many votes. So one unlucky bill does not
-# price an agent out of all its other skills.
-_CREDIBLE_QUOTE = 3.0
+# A skill has its full say about the agent's other quotes after this many bills, or a wild one. So
+# one unlucky bill does not price an agent out of all its other skills.
+_FULL_SAY = 10.0
 
 
 @dataclass(slots=True)
@@ -77,27 +77,19 @@ class PriceList:
             }
         if agent.quotes:
             self._billings = {s: self._as_quoted(b, s) for s, b in self._billings.items()}
-        # Each skill has a say about the agent's other quotes, of at most one bill.
+        # Each skill has a say about the agent's other quotes, of at most one vote.
         self._says: dict[str, tuple[float, float]] = {}
-        self._votes, self._voted, self._quote_votes = 0.0, 0.0, _CREDIBLE_QUOTE
+        self._votes = self._voted = QUOTE_WEIGHT
         for skill, billing in self._billings.items():
             ratios = billing.ratios_under(self._rate(skill), None)
-            if ratios.is_wild:
-                self._quote_votes = QUOTE_WEIGHT
-            vote = ratios.weight if ratios.weight < 1.0 else 1.0
+            vote = min(ratios.weight / (1.0 if ratios.is_wild else _FULL_SAY), 1.0)
             self._says[skill] = vote, vote * ratios.mean
             self._votes, self._voted = self._votes + vote, self._voted + vote * ratios.mean
-        self._ratio = self._ratio_without(0.0, 0.0)
-
-    def _ratio_without(self, vote: float, voted: float) -> float:
-        """Of the agent's bills to its quotes, leaving out one skill's say."""
-        votes = self._quote_votes
-        return (votes + max(self._voted - voted, 0.0)) / (votes + self._votes - vote)
 
     def prices(self, works: Iterable[Work], bids: Mapping[str | None, Bid]) -> list[Price]:
         """A bid replaces the agent's standing quote, for its step or else for the whole task."""
         own_quotes, billings, stretch = self._agent.quotes, self._billings, self._stretch
-        whole, ratio, prices = self._whole and self._whole.fixed, self._ratio, []
+        whole, ratio, prices = self._whole and self._whole.fixed, self._voted / self._votes, []
         for work in works:
             rate, quoted, is_share, has_bills = self._whole, whole, True, work.skill in billings
             if work.skill in own_quotes and (rate := self._rate(work.skill)):
@@ -134,15 +126,15 @@ class PriceList:
     def _borrowed(self, skill: str) -> tuple[float, float]:
         """The ratio on the agent's other skills, and its weight beside this skill's own bills."""
         (vote, voted), own = self._says[skill], self._billings[skill].ratios.weight
-        weight = min(QUOTE_WEIGHT + self._votes - vote, max(_ENOUGH_BILLS - own, QUOTE_WEIGHT))
-        return self._ratio_without(vote, voted), weight
+        elsewhere = max(self._voted - voted, 0.0) / (self._votes - vote)
+        return elsewhere, min(self._votes - vote, max(_ENOUGH_BILLS - own, QUOTE_WEIGHT))
 
     def tariff(self) -> Tariff:
         self._tariff = self._tariff or self._new_tariff()
         return self._tariff
 
     def _new_tariff(self) -> Tariff:
-        by_step, wholes, ratio = {}, {}, self._ratio
+        by_step, wholes, ratio = {}, {}, self._voted / self._votes
         for skill in (*self._agent.quotes, *self._billings):
             billing, rate = self._billings.get(skill, NO_BILLING), self._rate(skill)
             if billing.amounts.weight and not (rate and any(rate) and billing.ratios.weight):

@@ -96,7 +96,7 @@ class VersionOne(StoredCase):
         # The first release's figures, which had other priors and a margin of up to 10% on quotes.
         for agent_id, skill, trust, cost, latency_ms in (
             ("ada", "draft", 0.80, 1.16, 1225),
-            ("ada", "edit", 0.64, 1.02, 975),  # with no bills, a quarter as far off as at drafts
+            ("ada", "edit", 0.64, 1.02, 975),  # it has no bills, and those for drafts are few
             ("bo", "edit", 0.68, 1.95, 860),
         ):
             step = router.evaluate(one_step(skill), {skill: agent_id}).steps[skill]

@@ -58,7 +58,7 @@ class Bills(unittest.TestCase):
         skills, forecasts = ["code", "test", "docs", "lint"], []
         for others in ([], skills[1:]):
             router = SAGERouter([Agent("a", dict.fromkeys(skills, 0.5), 1, 1000)])
-            router.observe([Observation("a", skill, None, cost=1) for skill in others * 3])
+            router.observe([Observation("a", skill, None, cost=1) for skill in others * 12])
             router.observe([Observation("a", "code", None, cost=2)])
             forecasts.append(router.route(one_step()).cost)
         self.assertAlmostEqual(forecasts[0], 2.3 / 1.3)
@@ -69,6 +69,11 @@ class Bills(unittest.TestCase):
             router = SAGERouter([Agent("a", ["code", "test"], 1)])
             router.observe([Observation("a", "test", None, cost=bill)])
             self.assertAlmostEqual(router.route(one_step()).cost, forecast)
+
+    def test_many_bills_move_the_price_of_other_skills_most_of_the_way(self):
+        router = SAGERouter([Agent("a", ["code", "test"], 1)])
+        router.observe([Observation("a", "test", None, cost=3)] * 20)
+        self.assertAlmostEqual(router.route(one_step()).cost, 3.3 / 1.3)
 
     def test_an_under_quoter_is_caught_by_its_first_bill(self):
         router = SAGERouter([coder("sly", 0.9, cost=0.5), coder("honest", 0.8)])

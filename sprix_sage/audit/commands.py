@@ -97,7 +97,7 @@ def _import(options: Namespace, meter: Meter) -> Answer:
     # In this order, a bad file does not even create the journal.
     with by_task(with_figures()) as tasks, _opened(options, create=True) as journal:
         tables = tables_of(journal)
-        teaching = Teaching(tables, sheet.ends)
+        teaching = Teaching(tables, sheet.naming)
         bundles = teaching.bundles(meter.watch("Tasks learned", tasks))
         tables.evidence.add_all(bundles, lambda done: meter.show("Rows stored", done))
     new = teaching.new
@@ -187,7 +187,9 @@ def _unused(sheet: Spreadsheet, wanted: Iterable[str], is_stored: bool = False) 
         if lacking := [column for column in wanted if column not in sheet.columns]:
             example = f"--column {lacking[0]}=HEADING"
             yield f"No column was read as {' or '.join(lacking)}. If one is, say so: {example}"
-            if is_stored and (late := [c for c in ("task_id", "timestamp") if c in lacking]):
+            is_named_by_figures = "task_id" in lacking and "timestamp" not in lacking
+            late = [c for c in lacking if is_named_by_figures or c in ("task_id", "timestamp")]
+            if is_stored and late:
                 yield f"For {' or '.join(late)}, use a new journal: this one has learned without."
 
 

@@ -228,6 +228,8 @@ class Import(Results):
         ):
             path = self.write([("t", "sql", "a", 1, "x")], f"{header},skill,agent_id,score,when")
             self.assertIn(warning, command("import", self.where, path)[1])
+        path = self.write([("sql", "a", 1, 2, "2026-01-01")], "skill,agent_id,score,paid,timestamp")
+        self.assertIn("For task_id or cost, use", command("import", self.where, path)[1])
         self.assertIn("imported or observed are no tasks", command("report", self.where)[1])
 
     def test_a_file_is_not_learned_again_under_other_names(self):
@@ -236,17 +238,22 @@ class Import(Results):
         timed = ["--column", "timestamp=when"]
         changes = [([], named), (named, []), ([], timed), (timed, [*timed, "--column=cost=paid"])]
         for n, (first, second) in enumerate(changes):
-            for grown, start in ((rows, rows[:3]), (rows[::-1], rows[2::-1])):
-                with self.subTest(first=first, second=second):
-                    columns = f"{header},note{n}{grown is rows}"  # so that each is a new file
-                    own = [
-                        [(f"{r[0]}-{columns[-6:]}", *r[1:], "") for r in x] for x in (start, grown)
-                    ]
-                    self.imported(self.write(own[0], columns), *first)
-                    path, before = self.write(own[1], columns), self.lessons()
-                    self.assertIn("each twice", command("import", self.where, path, *second)[2])
-                    self.assertEqual(self.lessons(), before)
-                    self.assertEqual(self.imported(path, *first)["imported"], 1)
+            with self.subTest(first=first, second=second):
+                columns = f"{header},note{n}"  # so that each is a new kind of file
+                own = [(f"{row[0]}-{n}", *row[1:], "") for row in rows]
+                self.imported(self.write(own[:3], columns), *first)
+                before = self.lessons()
+                for later in (own, own[::-1], [own[3], own[1]]):
+                    path = self.write(later, columns)
+                    self.assertIn("a row twice", command("import", self.where, path, *second)[2])
+                self.assertEqual(self.lessons(), before)
+                self.assertEqual(self.imported(path, *first)["imported"], 1)
+
+    def test_options_that_leave_each_row_its_name_may_change(self):
+        rows = [("t", "sql", "a", "b", 1, 0.5)]
+        path = self.write(rows, "task_id,skill,agent_id,rival,score,paid")
+        for options in ([], ["--column=cost=paid"], ["--column=agent_id=rival"]):
+            self.assertEqual(self.imported(path, *options)["imported"], 1)
 
     def test_rows_that_another_import_adds_meanwhile_are_learned_once(self):
         bundles, others = Teaching.bundles, [self.write(fleet(3))]

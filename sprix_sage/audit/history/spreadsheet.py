@@ -7,7 +7,7 @@ import json
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -48,6 +48,13 @@ class Layout(NamedTuple):
     mark: str | None = None
 
 
+class Naming(NamedTuple):
+    """Files with the same headings may hold the same rows, which another rule would name anew."""
+
+    source: str
+    rule: str
+
+
 class Spreadsheet:
     """Iterating it yields the rows, or raises `InputError` with the line of a bad one."""
 
@@ -60,8 +67,7 @@ class Spreadsheet:
         # Once its first row has been read:
         self.columns: Collection[str] = ()
         self.ignored: list[str] = []  # the headings of the others
-        # Once its last has: that row and the first, by all their cells. One stays as a file grows.
-        self.ends: dict[str, Row] = {}
+        self.naming = Naming("", "")
 
     def __iter__(self) -> Iterator[Row]:
         encoding, usual_limit = self._layout.encoding, csv.field_size_limit(LONGEST_CELL)
@@ -87,6 +93,7 @@ class Spreadsheet:
         top = [line.lstrip("\ufeff") for line in islice(file, _MOST_TITLE_LINES)]
         header = find_header(top, chosen, self._needs_skill)
         self.columns, self.ignored = header.places.keys(), header.ignored
+        self.naming, left_out = _naming(header, layout.skill), _figures_to_come(header)
         readers = self._readers(file, header)
         used = [
             (COLUMNS.index(column), place, lru_cache(_REMEMBERED)(partial(_read, readers[column])))
@@ -102,14 +109,10 @@ class Spreadsheet:
                 except CellError as error:
                     raise _refusal(self._line, COLUMNS[index], fields[place], error) from None
             if not is_named:
-                values[0] = _digest(fields, header, _figures_to_come(header))
-            row = Row._make([*values, is_named])
-            if not self.ends:
-                self.ends[_digest(fields, header)] = row
-            yield row
+                values[0] = _digest(fields, header, left_out)
+            yield Row._make([*values, is_named])
         if not self._line:
             raise InputError("it has a header, but no rows")
-        self.ends[_digest(fields, header)] = row
 
     def _readers(self, file: TextIO, header: Header) -> dict[str, Callable[[str], object]]:
         marks = partial(marks_for, delimiter=header.delimiter)
@@ -209,13 +212,27 @@ def _figures_to_come(header: Header) -> Collection[int]:
     return {place for each in figures for place in each} if "timestamp" in header.places else ()
 
 
-def _digest(fields: Sequence[str], header: Header, left_out: Collection[int] = ()) -> str:
+def _naming(header: Header, skill: str | None) -> Naming:
+    def headings(places: Iterable[int]) -> list[str]:
+        return sorted(header.headings[place] for place in places)
+
+    task, agent, skills = [header.places.get(c, ()) for c in ("task_id", "agent_id", "skill")]
+    source = sorted(filter(None, header.headings)), headings(agent), headings(skills), skill
+    rule = headings(task), [] if task else headings(_figures_to_come(header))
+    return Naming(_hashed(source), _hashed(rule))
+
+
+def _digest(fields: Sequence[str], header: Header, left_out: Collection[int]) -> str:
     cells = sorted(
         (heading, tidy(field))
         for place, (heading, field) in enumerate(zip(header.headings, fields))
         if heading and place not in left_out
     )
-    return hashlib.blake2b(json.dumps(cells).encode(), digest_size=10).hexdigest()
+    return _hashed(cells)
+
+
+def _hashed(value: object) -> str:
+    return hashlib.blake2b(json.dumps(value).encode(), digest_size=10).hexdigest()
 
 
 def _name(text: str) -> str:

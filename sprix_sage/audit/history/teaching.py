@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from itertools import islice
 
@@ -14,6 +14,7 @@ from ...running.lessons import verdict_key
 from ..evidence import Bundle
 from ..journal import Tables
 from .results import Row
+from .spreadsheet import Naming
 
 _Work = tuple[str, str, str]  # a task, a skill and an agent
 
@@ -35,20 +36,19 @@ class Teaching:
     A figure that it lacks leaves a key of its own, and so does that figure when it comes.
     """
 
-    def __init__(self, tables: Tables, ends: Mapping[str, Row]) -> None:
+    def __init__(self, tables: Tables, naming: Naming) -> None:
         self._records, self._is_blank = tables.records, not tables.evidence.last_position()
         self.new = 0  # rows that teach anything
         self.already_run = 0  # rows that tell of the journal's own attempts, and add nothing
-        self._marks = [key for cells, row in ends.items() for key in self._marks_of(cells, row)]
+        self._marks = self._marks_of(naming)
 
-    def _marks_of(self, cells: str, row: Row) -> list[str]:
-        """Keys that say under which task id these very cells were learned, if they are new."""
-        seen = json.dumps(["imported", cells, row.skill, row.agent_id])
-        keys = [seen, seen + row.task_id]
+    def _marks_of(self, naming: Naming) -> list[str]:
+        """Keys that say by which rule such a file's rows are named, unless the journal has them."""
+        keys = [json.dumps(["imported", naming.source]), json.dumps(["imported", *naming])]
         if len(taken := self._taken(keys)) == 1:
             raise InputError(
-                "the journal has this file's rows from an import with other --column options, so "
-                "it would learn each twice; give the same options, or import into a new journal"
+                "the journal has learned a file with these headings under other --column options, "
+                "so it could learn a row twice; give the same options, or import into a new journal"
             )
         return [] if taken else keys
 

@@ -65,6 +65,7 @@ class Engine:
         self.planner.bids, self._obstacle, self._halt = saved.bids, saved.obstacle, saved.halt
         self._awaits_records = False  # the unsent starts do, and no error has held them back
         self._has_looked = False  # at other workers' holds, since an `advance` last got to its end
+        self._has_new_pool = True  # a restored run's may have another limit
 
     def saved(self) -> SavedRun:
         ledger = self.ledger
@@ -139,8 +140,9 @@ class Engine:
     def advance(self, now_ms: float) -> tuple[Action, ...]:
         ledger, outbox = self.ledger, self.outbox
         self.books.changes += not self.books.is_over or bool(outbox.actions)
-        if self._admission.must_take_over and (self.blocked_reason or "").startswith(_UNPAID):
-            self._news.hear()  # a restored run's pool may have another limit
+        if self._has_new_pool and (self.blocked_reason or "").startswith(_UNPAID):
+            self._news.hear()
+        self._has_new_pool = False
         self._admission.act()
         if not self.books.is_over:
             self.books.tick(now_ms)

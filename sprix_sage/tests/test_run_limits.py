@@ -15,7 +15,9 @@ from sprix_sage import (
     Failed,
     InputError,
     Progress,
+    Requirement,
     SAGERouter,
+    Task,
     TaskRun,
     Waiting,
 )
@@ -159,6 +161,16 @@ class Pools(unittest.TestCase):
             self.assertEqual(statuses.keys() | {"blocked"}, {"done", "blocked"})
             self.assertTrue(statuses["done"] >= done and pool.spent <= 3 and not pool.reserved)
             self.assertEqual(clock.times.count(0), 3)
+
+    def test_a_run_that_its_pool_blocked_goes_on_with_a_larger_one_whatever_it_hears_first(self):
+        steps = [Requirement("x", skill="code"), Requirement("y", skill="code", depends_on=["x"])]
+        run = TaskRun(router := lone(), Task("t", steps), pool=BudgetPool(1.5))
+        Clock(bills(1)).play(run)
+        self.assertIn("pool", run.blocked_reason)
+        for limit, starts in ((1.5, 0), (100, 1)):
+            again = TaskRun.from_dict(router, run.to_dict(), pool=BudgetPool(limit, spent=1))
+            again.record_verdict("x", 1)
+            self.assertEqual(len(again.advance(10_000)), starts)
 
     def test_no_approval_gets_past_a_pool(self):
         run = TaskRun(lone(), one_step(), pool=BudgetPool(0.5), needs_approval=lambda d: True)

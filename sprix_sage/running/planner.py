@@ -232,8 +232,9 @@ class Planner:
         if self._options.retry_in_place and rule.uses_attempt:
             return Bar.NONE
         if attempt.ending is Ending.LOST and sum(a.ending is Ending.LOST for a in at_its_step) == 1:
-            # The offer prices a loss, unless the agent may never have worked at all.
-            return Bar.NONE if self._core.has_delivered(attempt.agent_id) else rule.bar
+            # The offer prices a loss. But the agent may be dead, so it does not get the last try.
+            left = self._options.max_attempts - self._ledger.used.get(attempt.requirement, 0)
+            return Bar.NONE if left > 1 and self._core.has_delivered(attempt.agent_id) else rule.bar
         return rule.bar
 
     def _if_allowed(

@@ -261,6 +261,14 @@ class Health(unittest.TestCase):
             clock = Clock(refuses("lost", only="a")).play(TaskRun(router, one_step()))
             self.assertEqual(clock.agents, agents)
 
+    def test_an_agent_that_has_just_lost_a_step_does_not_get_its_last_try(self):
+        router = pair(second=0.3)
+        for run in many(router, 20, "earlier"):
+            Clock().play(run)
+        run = TaskRun(router, one_step(), max_attempts=2)
+        clock = Clock(refuses("lost", only="a")).play(run)
+        self.assertEqual((clock.agents, run.status), (["a", "b"], "done"))
+
     def test_a_stall_counts_only_if_the_agent_was_given_a_fair_time(self):
         self.assertEqual(first_choice(self.after_losses(5, stall_after_ms=10), 10), ["a"])
         self.assertEqual(first_choice(self.after_losses(3, stall_after_ms=2000), 2000), ["b"])

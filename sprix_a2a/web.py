@@ -16,7 +16,7 @@ from sprix_sage.model import checks
 from .calls import Call, Endpoint, Fault, parsed
 from .cards.profile import AgentCardProfile, profile_from_agent_card
 from .connection import Origin, origin_of, request
-from .wire.responses import is_completed
+from .secrets import without_secrets
 
 # Where protocols 0.3 and 1.0 serve a card, and where 0.2 did.
 _CARD_PATHS = "/.well-known/agent-card.json", "/.well-known/agent.json"
@@ -28,8 +28,6 @@ _LARGEST_REPLY = 32 * 2**20
 _QUIET_S = 30.0
 # Well under the 256 open files that some systems allow a process.
 _CARDS_AT_ONCE = 64
-# A shorter word of a header, such as "Bearer", is no secret.
-_SHORTEST_SECRET = 8
 # RFC 9110, sections 5.1 and 5.5.
 _NAME, _VALUE = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+"), re.compile(r"[\t -~]*")
 
@@ -65,7 +63,7 @@ class Web:
             async for response in call.read(
                 reply.status, reply.headers, reply.read(_LARGEST_REPLY)
             ):
-                yield _without_secrets(response, own)
+                yield without_secrets(response, own)
 
     def profiles(self) -> dict[str, AgentCardProfile | str]:
         """For each URL its profile, or why it has none. The caller may be inside an event loop."""
@@ -135,33 +133,3 @@ def _check_headers(given: Any, url: str) -> dict[str, str]:
                 f"the header {name!r} of {url!r} must be a string of ASCII, with no line break"
             )
     return dict(given)
-
-
-def _without_secrets(response: Any, headers: Mapping[str, str]) -> Any:
-    """Why an agent fails or waits is stored, and it may quote the key that it turns down.
-
-    Its work is left as it is, since a header may as well hold a name that the work needs.
-    """
-    words = [w for value in headers.values() for w in value.split() if len(w) >= _SHORTEST_SECRET]
-    if not (words and isinstance(response, dict)):
-        return response
-    if isinstance(error := response.get("error"), dict):
-        return {"error": _blanked(error, words)}
-    result = response.get("result", response)
-    for body in (result, *result.values()) if isinstance(result, dict) else ():  # 1.0 wraps it
-        status = body.get("status") if isinstance(body, dict) else None
-        if isinstance(status, dict) and not is_completed(status.get("state")):
-            status["message"] = _blanked(status.get("message"), words)
-            if "history" in body:
-                body["history"] = _blanked(body["history"], words)
-    return response
-
-
-def _blanked(data: Any, words: Sequence[str]) -> Any:
-    if isinstance(data, dict):
-        return {_blanked(key, words): _blanked(item, words) for key, item in data.items()}
-    if isinstance(data, list):
-        return [_blanked(item, words) for item in data]
-    for word in words if isinstance(data, str) else ():
-        data = data.replace(word, "[withheld]")
-    return data

@@ -174,6 +174,19 @@ class Calls(Case):
         run = await self.finish(Dispatcher.from_urls([url], headers={url: {"Tenant": "acme-corp"}}))
         self.assertEqual(text_of(run.outputs["draft"]), "acme-corp wins")
 
+    async def test_a_credential_is_withheld_from_the_work_too_however_its_header_wraps_it(self):
+        said = "Negotiate an access_token with s3cret-token"
+        url = self.serve(lambda got: got.reply(snapshot("COMPLETED", said=said))).url
+        for name, value in (
+            ("Authorization", "Negotiate s3cret-token"),
+            ("Authorization", 'Token token="s3cret-token"'),
+            ("Cookie", "access_token=s3cret-token; theme=dark"),
+            ("X-Api-Key", "s3cret-token"),
+        ):
+            run = await self.finish(Dispatcher.from_urls([url], headers={url: {name: value}}))
+            kept = text_of(run.outputs["draft"])
+            self.assertEqual(kept, "Negotiate an access_token with [withheld]")
+
     async def test_120_streams_are_all_under_way_at_once(self):
         all_have_come = threading.Barrier(120, timeout=50)
 

@@ -58,14 +58,15 @@ class Bills(Value):
     mean: Ratio = 1.0
     last: Ratio = 1.0
     spread: Annotated[float, checks.number(_LEAST_SPREAD, _WILD, "a deviation")] = UNPROVEN_SPREAD
+    revised: Amount = 0.0  # the weight of revisions, less that of the new bills since
 
-    def add(self, figure: float, weight: float, plausible: float) -> "Bills":
+    def add(self, figure: float, weight: float, plausible: float, is_revised: bool) -> "Bills":
         """No figure up to `plausible` is wild, whatever the others were."""
         mean, believed, variance = self.mean, figure, self.spread**2
         total = min(self.weight + weight, _MEMORY)
         if self.weight:
-            believed = min(figure, _WILD * max(mean, self.last, plausible))
-            if self.weight <= 1.0:  # a lone first bill may itself have been the wild one
+            believed = min(figure, _WILD * max(mean, self.last, plausible) or figure)
+            if self.weight <= 1.0 and figure:  # a lone first bill may itself have been the wild one
                 mean = min(mean, _WILD * max(figure, plausible))
             low, high = sorted((believed, mean))
             error = math.log(max(low / high, _WILD**-2)) if high else 0.0
@@ -74,11 +75,15 @@ class Bills(Value):
         else:
             mean = figure
         spread = max(math.sqrt(variance), _LEAST_SPREAD)
-        return builder(Bills)(total, max(mean, 0.0), figure, spread)
+        revised = self.revised + weight if is_revised else max(self.revised - weight, 0.0)
+        return builder(Bills)(total, max(mean, 0.0), figure, spread, revised)
 
     def without(self, figure: float | None, weight: float) -> "Bills":
-        """These bills, less one that has been revised."""
-        if figure is None:
+        """These bills, less one that has been revised.
+
+        In a heap of revisions, as from an invoice, most are of bills that it has forgotten.
+        """
+        if figure is None or self.revised >= _MEMORY:
             return self
         if (left := self.weight - weight) < LEAST_WEIGHT:
             return NO_BILLS
@@ -114,19 +119,19 @@ class Billing(Value):
     def after(self, bill: Bill | None, size: float | None, former: Bill | None = None) -> "Billing":
         """With one more bill, if there is one, in place of any `former` one for the same try."""
         billing = self._without(former) if former else self
-        return billing._with(bill, size) if bill else billing
+        return billing._with(bill, size, former is not None) if bill else billing
 
-    def _with(self, bill: Bill, size: float | None) -> "Billing":
+    def _with(self, bill: Bill, size: float | None, is_revised: bool) -> "Billing":
         ratios, amounts, rate = self.ratios, self.amounts, self.rate
         if bill.ratio is not None:
             ratios = self.ratios_under(bill.rate, size)
             if bill.rate and not rate:  # made under who knows what quote, perhaps a wild guess
                 was_a_guess = ratios.mean > _WILD * max(bill.ratio, 1.0)
                 ratios = ratios.lightened(0.0 if was_a_guess else _KEPT_PAST_A_QUOTE)
-            ratios = ratios.add(bill.ratio, bill.weight, 1.0)
+            ratios = ratios.add(bill.ratio, bill.weight, 1.0, is_revised)
             rate = bill.rate or rate
         if bill.amount is not None:
-            amounts = amounts.add(bill.amount, bill.weight, 0.0)
+            amounts = amounts.add(bill.amount, bill.weight, 0.0, is_revised)
         return builder(Billing)(ratios, amounts, rate)
 
     def _without(self, bill: Bill) -> "Billing":

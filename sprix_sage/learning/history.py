@@ -12,6 +12,8 @@ from .update import Lesson
 
 # Tries at one task may come in separate calls, with up to this many tasks in between.
 _TASKS_KEPT = 1_000
+# More agents than a comparison runs side by side, and few enough to keep for each of those tasks.
+_AGENTS_KEPT = 32
 # The habit is read from about this many of the latest results.
 _MEMORY = 1_000.0
 # If work is passed on when it fails, a pass is followed by another try far less often than a
@@ -26,6 +28,17 @@ class OpenWork(NamedTuple):
     tries: Tries
     agent_id: Id | None = None
     score: Fraction = 0.0
+    others: tuple[Id, ...] = ()  # the agents before that one
+
+    def has_seen(self, agent_id: str) -> bool:
+        return agent_id == self.agent_id or agent_id in self.others
+
+
+def _after(last: OpenWork | None, digest: str, lesson: Lesson, tries: Tries) -> OpenWork:
+    others = last.others if last else ()
+    if last and last.agent_id and last.agent_id not in (lesson.agent_id, *others):
+        others = (last.agent_id, *others[: _AGENTS_KEPT - 1])
+    return OpenWork(digest, tries, lesson.agent_id, lesson.score or 0.0, others)
 
 
 class Habit(NamedTuple):
@@ -68,13 +81,13 @@ class History:
                 says.append(1.0)
                 continue
             earlier = self.open_work.get(digest)
-            has_had_its_say = earlier and earlier.agent_id == lesson.agent_id
+            has_had_its_say = earlier and earlier.has_seen(lesson.agent_id)
             says.append(0.0 if has_had_its_say else 1.0 / trials[digest, lesson.agent_id])
             if last := latest.get(digest, earlier):
                 passed_then_tried += last.score
                 failed_then_tried += 1.0 - last.score
             passed, failed = passed + lesson.score, failed + (1.0 - lesson.score)
-            latest[digest] = OpenWork(digest, NO_TRIES, lesson.agent_id, lesson.score)
+            latest[digest] = _after(last, digest, lesson, NO_TRIES)
         news = passed, failed, passed_then_tried, failed_then_tried
         kept = _MEMORY / (_MEMORY + passed + failed)
         self.habit = Habit(*[kept * old + new for old, new in zip(self.habit, news)])
@@ -90,7 +103,7 @@ class History:
         return work.tries if work and work.agent_id != agent_id else NO_TRIES
 
     def note(self, digest: str, lesson: Lesson, tries: Tries) -> None:
-        self._keep(OpenWork(digest, tries, lesson.agent_id, lesson.score or 0.0))
+        self._keep(_after(self.open_work.get(digest), digest, lesson, tries))
 
     def forget_the_oldest(self) -> None:
         for digest in list(islice(self.open_work, max(len(self.open_work) - _TASKS_KEPT, 0))):

@@ -1,7 +1,9 @@
 """What a record says of the chance that a score meets the pass mark."""
 
 import math
+from typing import NamedTuple
 
+from ..model.fields import Amount, Count
 from .beliefs import chance_of, probit
 
 # Marks are read within this of 0 and 1, past which a record's mean and spread say nothing.
@@ -13,9 +15,55 @@ _LEAST_POOR_SCORE = 0.05
 # Cantelli's bound on a poor score's chance is exact for pass or fail. For steady scores, a normal
 # tail is about this share of it.
 _STEADY_TAIL = 0.25
+# Scores are counted by the hundredth, which is as finely as anyone sets a mark.
+_GRADES = 100
+# The counts follow about this many scores, as the mean does.
+_MEMORY = 1_000.0
+# Beside those counts, the normal curve weighs as much as this many scores.
+_CURVE_WEIGHT = 2.0
 
 
-def against(mark: float | None, mean: float, dispersion: float) -> tuple[float, float]:
+class Grade(NamedTuple):
+    hundredths: Count
+    weight: Amount
+
+
+Grades = tuple[Grade, ...]
+
+
+def graded(grades: Grades, score: float, weight: float, former: float | None) -> Grades:
+    """With one more score, in place of any `former` one. Passes and fails alone need no count."""
+    if not grades and score in (0.0, 1.0):
+        return grades
+    counts, grade = dict(grades), _grade_of(score)
+    if former is not None and (gone := _grade_of(former)) in counts:
+        counts[gone] -= weight
+    counts[grade] = max(counts.get(grade, 0.0), 0.0) + weight
+    kept = min(_MEMORY / sum(count for count in counts.values() if count > 0.0), 1.0)
+    return tuple([Grade(g, kept * count) for g, count in sorted(counts.items()) if count > 0.0])
+
+
+def _grade_of(score: float) -> int:
+    return int(round(score * _GRADES, 6))  # since 0.29 * 100 is just under 29
+
+
+def skew(mark: float | None, grades: Grades, dispersion: float) -> float:
+    """How much more often its scores have failed than a normal curve says, in probits.
+
+    A rubric's scores are few and lumpy, and many may lie on the mark itself.
+    """
+    if not (mark and grades) or dispersion >= 1.0:
+        return 0.0
+    bar, count = _grade_of(mark), sum(weight for _, weight in grades)
+    mean = sum(grade * weight for grade, weight in grades) / count / _GRADES
+    expected = chance_of(_shortfall(mark, mean, dispersion))
+    failed = sum(weight for grade, weight in grades if grade < bar)
+    return probit((failed + _CURVE_WEIGHT * expected) / (count + _CURVE_WEIGHT)) - probit(expected)
+
+
+def against(
+    mark: float | None, mean: float, dispersion: float, skewed: float = 0.0
+) -> tuple[float, float]:
     """The score to expect, counting one that fails as 0, and the chance that it fails.
 
     A zero always fails. With a `mark`, so does any score under it.
@@ -24,11 +72,15 @@ def against(mark: float | None, mean: float, dispersion: float) -> tuple[float, 
     zero = varies and varies / (varies + mean)  # Cantelli's bound, exact for pass or fail
     if not mark or dispersion >= 1.0:
         return mean, zero
+    failure = max(chance_of(_shortfall(mark, mean, dispersion) + skewed), zero)
+    return max(mean - (failure - zero) * min(mean, mark), 0.0), failure
+
+
+def _shortfall(mark: float, mean: float, dispersion: float) -> float:
     # Scores are taken as normal in probits. This width gives them their variance.
     width = math.sin(math.pi / 2.0 * dispersion)
     bar = probit(min(max(mark, _FINEST_MARK), 1.0 - _FINEST_MARK)) * math.sqrt(1.0 - width)
-    failure = max(chance_of((bar - probit(mean)) / math.sqrt(width)), zero)
-    return max(mean - (failure - zero) * min(mean, mark), 0.0), failure
+    return (bar - probit(mean)) / math.sqrt(width)
 
 
 def poor_score(mean: float, dispersion: float) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from .beliefs import BetaBelief, beta_deviation, chance_of, density, is_probe_du
 from .evidence import Evidence
 from .fleet import Belief, discounted, own_scores
 from .learner import Learner
+from .passing import Grades
 from .prices import Price, PriceList, Tariff, Work, bid_for
 from .records import SkillRecord, fixed_part, log_price
 from .success import OnlineSuccessModel
@@ -42,6 +43,7 @@ class Forecast:
     quality: float
     optimism: float  # how much better than that it may well be
     dispersion: float  # near 0 if its scores are steady, and 1 if they are pass or fail
+    grades: Grades
     cost: Price
     latency: Price
     delivers: float  # the chance that it does not lose the work
@@ -98,8 +100,9 @@ class Predictor:
                 quality += own.fidelity.estimate(0.0, _FIDELITY_PRIOR) * (confidence - quality)
             trust, strength, dispersion, _ = belief
             known = trust, beta_deviation(trust, strength), confidence
+            grades = record.grades if record else ()
             forecasts.append(
-                Forecast(*known, quality, optimism, dispersion, price, time, chance, hope)
+                Forecast(*known, quality, optimism, dispersion, grades, price, time, chance, hope)
             )
         return forecasts
 

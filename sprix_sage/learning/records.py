@@ -14,6 +14,7 @@ from .bills import NO_BILLING, Billing
 from .delivery import NO_DELIVERY, Delivery
 from .fleet import discounted
 from .kinds import Kind
+from .passing import Grades, graded
 from .scores import NO_SCORES, Scored, Scores
 from .update import Lesson
 
@@ -39,16 +40,19 @@ class SkillRecord(Value):
     delivery: Delivery = NO_DELIVERY
     last_poor: Count = 0  # the count of the skill's results when it last scored under its claim
     last_billed: Count = 0  # the count of all results at its last bill
+    grades: Grades = ()
 
     def add(self, lesson: Lesson, scored: Scored | None, now: int, overall: int) -> "SkillRecord":
         """`scored` is the lesson's score as it counts or, if it replaces one, the difference."""
-        scores, by_kind, delivery = self.scores, self.kinds, self.delivery
+        scores, by_kind, delivery, grades = self.scores, self.kinds, self.delivery, self.grades
         if scored and lesson.former_score is not None:
             scores = scores.revised(scored.counted)
         elif scored:
             scores = scores.add(scored, now)
-            if by_kind and scores.tally.weight < self.scores.tally.weight - 1.0:  # a lasting change
-                by_kind = kinds.without_scores(by_kind)
+            if scores.tally.weight < self.scores.tally.weight - 1.0:  # a lasting change
+                by_kind, grades = kinds.without_scores(by_kind), ()
+        if scored:
+            grades = graded(grades, scored.given, lesson.weight, lesson.former_score)
         if lesson.size is not None or lesson.tags:
             by_kind = kinds.learned(by_kind, lesson, scored)
         if lesson.delivered is not None:
@@ -64,6 +68,7 @@ class SkillRecord(Value):
             delivery,
             now if is_poor else self.last_poor,
             overall if lesson.cost or lesson.latency else self.last_billed,
+            grades,
         )
 
     @property
@@ -81,6 +86,7 @@ class SkillRecord(Value):
             cost=self.cost.lightened(_OLD_VERSION),
             latency=self.latency.lightened(_OLD_VERSION),
             kinds=(),
+            grades=(),
             delivery=NO_DELIVERY,
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from statistics import median
 
 from ..learning.hardness import CORRELATIONS
-from ..learning.passing import against
+from ..learning.passing import against, skew
 from ..learning.predictor import Forecast, Predictor
 from ..learning.prices import Work
 from ..model.agent import ORDINARY_CLAIM, Agent
@@ -110,11 +110,11 @@ class Estimator:
             quality, optimism, remaining = outlook.quality, outlook.optimism, outlook.remaining
             cost, latency = cost * outlook.cost, latency * outlook.latency
         hope = quality + optimism if quality + optimism < 1.0 else 1.0
-        failure = 0.0
+        failure, skewed = 0.0, skew(self._mark, forecast.grades, forecast.dispersion)
         if self._mark or step.retries_left:
-            quality, failure = against(self._mark, quality, forecast.dispersion)
+            quality, failure = against(self._mark, quality, forecast.dispersion, skewed)
         if self._mark and forecast.dispersion < 1.0:
-            hope, _ = against(self._mark, hope, forecast.dispersion)
+            hope, _ = against(self._mark, hope, forecast.dispersion, skewed)
         if not (step.is_in_flight and step.holder == agent.agent_id):
             delivers = forecast.delivers
             # One probe at a time, and none in place of another agent's work.

@@ -129,6 +129,20 @@ class Learning(unittest.TestCase):
                     real = mean_score(history, name)
                     self.assertAlmostEqual(router.trust(name).mean, real, delta=0.015)
 
+    def test_trials_teach_their_mean_when_agents_take_turns_and_each_is_observed_alone(self):
+        for seed in range(3):
+            rng, router = random.Random(seed), fleet()
+            rows = [
+                Observation(name, "code", rng.random() < chance, task_id=f"t{number}")
+                for number, chance in enumerate(rng.choices((0.1, 0.9), k=120))
+                for _ in range(6)
+                for name in RATES
+            ]
+            for row in rows:
+                router.observe(row)
+            for name in RATES:
+                self.assertAlmostEqual(router.trust(name).mean, mean_score(rows, name), delta=0.03)
+
     def test_trials_of_one_task_teach_their_mean_in_any_order_and_any_number_of_calls(self):
         for seed, odds in enumerate([(0.1, 0.9), (0.02, 0.2), (0.5, 1)]):
             rng = random.Random(seed)

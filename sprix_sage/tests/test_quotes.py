@@ -1,6 +1,7 @@
+import itertools
 import unittest
 
-from sprix_sage import Agent, Bid, ExecutionOutcome, Observation, SAGERouter
+from sprix_sage import Agent, Bid, Completed, ExecutionOutcome, Observation, SAGERouter, TaskRun
 
 from .cases import coder, one_step
 
@@ -74,6 +75,19 @@ class Bills(unittest.TestCase):
         router = SAGERouter([Agent("a", ["code", "test"], 1)])
         router.observe([Observation("a", "test", None, cost=3)] * 20)
         self.assertAlmostEqual(router.route(one_step()).cost, 3.3 / 1.3)
+
+    def test_bills_that_are_revised_teach_their_final_price_however_late(self):
+        for quote, first, lag in itertools.product((None, 1), (0, 1), (0, 5, 200)):
+            router, unbilled = SAGERouter([Agent("a", ["code"], quote)]), []
+            for n in range(100 + lag):
+                if n < 100:
+                    run = TaskRun(router, one_step())
+                    run.report(Completed(run.advance(0)[0].attempt_id, cost=first), 900)
+                    unbilled.append(run)
+                if n >= lag:
+                    unbilled[n - lag].report(Completed("t#1", cost=2), 999)
+            # The last five revisions count as if of the latest bills, up to 5 / 30 too much.
+            self.assertAlmostEqual(router.route(one_step()).cost, 2, delta=2 * 5 / 30)
 
     def test_an_under_quoter_is_caught_by_its_first_bill(self):
         router = SAGERouter([coder("sly", 0.9, cost=0.5), coder("honest", 0.8)])

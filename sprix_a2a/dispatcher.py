@@ -108,18 +108,19 @@ class Dispatcher:
             return run
 
         if not isinstance(router, JournaledRouter):
-            with forgetting(run := asking(TaskRun(router, task, **options)), after_ms=0.0):
+            with forgetting(run := asking(TaskRun(router, task, **options))):
                 await self.drive(run, judge)
             return run
         journal = router.journal
         options["log"] = logging_to(journal, options.get("log"))
         run = TaskRun(router, task, **options)  # so that a bad option is refused before any taking
         async with self._jobs.turn(journal, run.task.task_id):
-            if saved := await find(journal, run.task, request):
-                run = self.restore(router, saved, **{n: options.get(n) for n in _NOT_SAVED})
+            hooks = {name: options.get(name) for name in _NOT_SAVED}
+            if saved := await find(journal, run.task, request, hooks):
+                run = self.restore(router, saved, **hooks)
             asking(run)
             if not (saved and is_closed(saved)):
-                with forgetting(run, journal.lease_ms):
+                with forgetting(run):
                     await self.drive(run, judge, save=journal.save_run)
         return run
 

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from typing import Any, NamedTuple
 
 from sprix_sage import Completed, Failed, InputError, Progress, Start, TaskRun, Waiting
-from sprix_sage.model.secrets import withheld
+from sprix_sage.model.secrets import has_not_connected, withheld
 
 from .calls import Endpoint, Fault, Transport, Verb
 from .conversation import Conversation
@@ -257,7 +257,7 @@ class Follower:
         except Fault as fault:
             return fault
         except Exception as error:
-            cause = "unreachable" if isinstance(error, ConnectionError) else "lost"
+            cause = "unreachable" if has_not_connected(error) else "lost"
             return Fault(withheld(error, self._id), cause)
         finally:
             self._awaits_id = False

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from sprix_sage import InputError, Journal, StaleRunError, Task, TaskRun
+from sprix_sage import InputError, Journal, Task, TaskRun
 from sprix_sage.model import checks
 
 from .saving import FINISHED
@@ -39,13 +39,14 @@ class Jobs:
             del self._turns[key]
 
 
-async def find(journal: Journal, task: Task, request: str) -> Json | None:
+async def find(journal: Journal, task: Task, request: str, hooks: Mapping[str, Any]) -> Json | None:
     """The task's saved run, taken from its worker unless nothing is left to do."""
     gives_up_s = time.monotonic() + _GRACE_S
     while saved := await asyncio.to_thread(journal.saved_run, task.task_id):
         _require_same(saved, task, request)  # first, so that a mistaken call disturbs nobody
         if is_closed(saved):
             return saved
+        _require_hooks(saved, hooks)
         if not saved.get("is_midway") or time.monotonic() > gives_up_s:
             break
         await asyncio.sleep(_LOOK_EVERY_S)
@@ -55,18 +56,12 @@ async def find(journal: Journal, task: Task, request: str) -> Json | None:
 
 
 @contextmanager
-def forgetting(run: TaskRun, after_ms: float) -> Iterator[None]:
-    """A job that raises gives its caller no run, so nobody else can free that run's seats.
-
-    Its agents are still at work, so it keeps them for `after_ms`, in which a retry may come.
-    """
+def forgetting(run: TaskRun) -> Iterator[None]:
+    """A job that raises gives its caller no run, so nobody else can free that run's seats."""
     try:
         yield
-    except (Exception, asyncio.CancelledError) as error:
-        if after_ms and run.open_attempts and not isinstance(error, StaleRunError):
-            asyncio.get_running_loop().call_later(after_ms / 1000, run.forget)
-        else:
-            run.forget()
+    except (Exception, asyncio.CancelledError):
+        run.forget(time.time() * 1000)
         raise
 
 
@@ -99,6 +94,13 @@ def _require_same(saved: Mapping[str, Any], task: Task, request: str) -> None:
             f"the journal holds a run of {task.task_id!r} with another "
             f"{'prompt' if is_same_task else 'task'}; give new work an id of its own"
         )
+
+
+def _require_hooks(saved: Mapping[str, Any], hooks: Mapping[str, Any]) -> None:
+    task_id, options = saved["run"]["task"]["task_id"], saved["run"].get("options", {})
+    for hook, mark in (("pool", "has_pool"), ("needs_approval", "has_approval")):
+        if options.get(mark) and hooks[hook] is None:
+            raise InputError(f"the run of {task_id!r} was saved with {hook}, so pass {hook}= again")
 
 
 def logging_to(journal: Journal, log: Log | None) -> Log:

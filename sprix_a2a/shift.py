@@ -72,7 +72,9 @@ class Shift:
         try:
             follower = self._follower_of(start)
         except InputError as error:
-            yield Failed(start.attempt_id, str(error), cause="refused")
+            # What an earlier worker sent is at work, and this one cannot even cancel it.
+            is_sent = start.attempt_id in self._in_doubt
+            yield Failed(start.attempt_id, str(error), cause="caller" if is_sent else "refused")
             return
         remote = follower.conversation.remote
         if start.attempt_id in self._in_doubt and not (remote.task_id or remote.is_settled):

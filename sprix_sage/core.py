@@ -41,6 +41,9 @@ PLANS_RECORDED = 3
 class Recorder(Protocol):
     """Keeps a router's decisions and its evidence. It is never called under the router's lock."""
 
+    def sync(self) -> None:
+        """Have `Core.learn` whatever others have stored."""
+
     def decided(self, trace: RoutingTrace, unexamined: int) -> None: ...
 
     def refused(self, task_id: str, error: NoRouteError) -> None: ...

@@ -6,10 +6,10 @@ import time
 from dataclasses import replace
 
 from sprix_a2a import Dispatcher
-from sprix_sage import BudgetPool, JournaledRouter, SAGERouter, StaleRunError, Task
+from sprix_sage import BudgetPool, JournaledRouter, RouterWeights, SAGERouter, StaleRunError, Task
 from sprix_sage.tests.stores import OnSQLite
 
-from .scripted import DONE, DRAFT, FOREVER, Agents, Case, profile
+from .scripted import ASKED, DONE, DRAFT, FOREVER, SPARE, Agents, Case, profile
 from .support import snapshot, status, until
 
 ONE_SEAT = [replace(profile().agent, max_concurrent=1)]
@@ -53,6 +53,45 @@ class DroppedJobs(OnSQLite, Case):
         await self.finish(router, "second")
         self.assertGreater(time.monotonic() - began_s, 1)
         self.assertEqual((pool.spent, pool.reserved), (0.01, 0))
+
+    async def test_that_holds_though_its_event_loop_ends_and_its_error_is_kept(self):
+        router = JournaledRouter(ONE_SEAT, self.journal(lease_ms=300))
+        running = Dispatcher([profile()], self.agents).run(router, Task("first", [DRAFT]), "Go.")
+
+        async def give_up():
+            job = asyncio.create_task(running)
+            await until(lambda: self.agents.calls)
+            job.cancel()
+            await asyncio.wait([job])
+            return job
+
+        kept = await asyncio.to_thread(asyncio.run, give_up())
+        await self.finish(JournaledRouter(ONE_SEAT, self.journal()), "second")
+        self.assertTrue(kept.cancelled())
+
+    async def test_a_run_that_waits_for_an_answer_keeps_them_with_nothing_referring_to_it(self):
+        self.agents.scripts["send"] = [[ASKED]]
+        router = JournaledRouter(ONE_SEAT, self.journal(lease_ms=1_000))
+        self.assertEqual((await self.start(router, "first")).status, "waiting")
+        await asyncio.sleep(0)
+        gc.collect()
+        second = self.start(router, "second")
+        await asyncio.sleep(2)
+        self.assertEqual(self.agents.verbs().count("send"), 1)
+        second.cancel()
+        await asyncio.wait([second])
+
+    async def test_with_no_journal_an_agent_that_outlasts_its_callers_loses_its_place(self):
+        agents = [replace(each.agent, latency_ms=10) for each in (profile(), SPARE)]
+        router = SAGERouter(agents, weights=RouterWeights.in_money())
+        self.agents.scripts["send"] = [[status("WORKING"), FOREVER]]
+        dispatcher = Dispatcher([profile(), SPARE], self.agents)
+        for n in range(6):
+            job = asyncio.create_task(dispatcher.run(router, Task(f"t{n}", [DRAFT]), "Go."))
+            await asyncio.wait([job], timeout=0.1)
+            job.cancel()
+            await asyncio.wait([job])
+        self.assertIn("spare", [call.agent_id for _, call in self.agents.calls])
 
     async def test_a_retry_on_the_same_worker_keeps_them_beyond_that(self):
         self.agents.scripts["get"] = [[snapshot("WORKING")]]

@@ -10,7 +10,7 @@ from sprix_a2a import Dispatcher
 from sprix_sage import InputError, JournaledRouter, Requirement, StaleRunError, Task, TaskRun
 from sprix_sage.tests.stores import OnSQLite, results_in
 
-from .scripted import ASKED, DONE, DRAFT, FOREVER, Agents, Case, profile
+from .scripted import ASKED, DONE, DRAFT, FOREVER, SPARE, Agents, Case, profile
 from .support import endings, snapshot, status, text_of, until
 
 TASK = Task("t", [DRAFT], labels={"tenant": "acme"})
@@ -50,6 +50,45 @@ class Jobs(OnSQLite, Case):
             runs.append(await job(pool=job.router.journal.pool("acme", cap)))
         self.assertEqual([run.status for run in runs], ["blocked", "blocked", "done"])
         self.assert_done_once(runs[-1])
+
+    async def test_a_worker_that_has_been_idle_reserves_the_price_that_others_have_learned(self):
+        self.agents = Agents(send=[[snapshot("COMPLETED", said="42", report={"cost": 1})]])
+        idle, busy = self.worker(), self.worker()
+        for n in range(5):
+            await busy(Task(f"earlier-{n}", [DRAFT]))
+        pool = idle.router.journal.pool("acme", 2.5)
+        await asyncio.gather(*(idle(Task(f"t{n}", [DRAFT]), pool=pool) for n in range(8)))
+        self.assertEqual(pool.spent, 2)
+
+    async def test_a_call_that_lacks_the_runs_pool_or_approver_disturbs_nobody(self):
+        gate = asyncio.Event()
+        self.agents = Agents(send=[[status("WORKING"), gate, DONE]])
+        first, other = self.worker(), self.worker()
+        hooks = {"pool": first.router.journal.pool("acme", 1), "needs_approval": lambda d: False}
+        working = first(**hooks)
+        await until(lambda: self.agents.calls)
+        for name in hooks:
+            with self.assertRaisesRegex(InputError, f"pass {name}= again"):
+                await other(**hooks | {name: None})
+        gate.set()
+        self.assert_done_once(await working)
+
+    async def test_work_at_an_agent_that_the_next_worker_cannot_call_is_still_charged(self):
+        self.agents = Agents(send=[[status("WORKING"), FOREVER]])
+        first = self.worker()
+        job = first(pool=first.router.journal.pool("acme", 1))
+        await until(lambda: self.agents.calls)
+        await asyncio.sleep(0.05)
+        job.cancel()
+        await asyncio.wait([job])
+        router = JournaledRouter([profile().agent, SPARE.agent], self.journal())
+        pool, log = router.journal.pool("acme", 1), []
+        running = Dispatcher([SPARE], self.agents).run(
+            router, TASK, "Go.", pool=pool, log=log.append
+        )
+        run = await asyncio.wait_for(running, 30)
+        self.assertEqual((endings(log)[0], run.status), ("caller", "done"))
+        self.assertGreater(pool.spent, SPARE.agent.cost)
 
     async def test_other_work_under_a_used_id_is_refused_and_disturbs_nobody(self):
         gate = asyncio.Event()

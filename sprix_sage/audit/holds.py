@@ -7,6 +7,7 @@ told, and the spend of a pool's day is the sum of its charges. Writers of all th
 import time
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -18,7 +19,7 @@ from ..traffic import Occupancy
 from .database import Database, Statement
 from .lease import ALIVE, Lease
 from .rows import PAGE, key_column, name_column, name_in
-from .runs import NOT_FENCED, fence_values, taken_error
+from .runs import NOT_FENCED, RunTable, fence_values, taken_error
 from .schema import SHARING
 
 T = TypeVar("T")
@@ -131,13 +132,20 @@ def _forgetting(which: str, **values: object) -> list[Statement]:
     return [(statement, values) for statement in statements]
 
 
+@dataclass(slots=True)
+class _Held:
+    run: RunName
+    copies: WeakSet[Hold] = field(default_factory=WeakSet)  # one for each copy of the run
+    dropped_s: float | None = None  # when it was first found to have none
+
+
 class HoldTable:
     """One worker's dealings. What it remembers is changed only in the database's turn."""
 
-    def __init__(self, database: Database, lease: Lease) -> None:
-        self._database, self._lease, self._me = database, lease, lease.worker
+    def __init__(self, database: Database, lease: Lease, runs: RunTable) -> None:
+        self._database, self._lease, self._runs, self._me = database, lease, runs, lease.worker
         self.journal_id, self.has_seats = database.journal_id, False
-        self._held: dict[str, WeakSet[Hold]] = {}  # by key: those of each copy of its run
+        self._held: dict[str, _Held] = {}  # by key
         self._waits: dict[str, tuple[float, bool]] = {}  # by agent: last noted, and whether queued
         self._recent: dict[object, tuple[float, Any]] = {}
         lease.tidy = self._tidy
@@ -166,7 +174,7 @@ class HoldTable:
         hold.may_be_stored = True
         counts = self._lease.holding(*((each, values) for each in statements), alone=True)
         if counts[len(before)]:
-            self._held.setdefault(values["key"], WeakSet()).add(hold)
+            self._keep(hold)
             self._waits.pop(hold.agent_id, None)
             return True
         hold.may_be_stored = False
@@ -185,8 +193,8 @@ class HoldTable:
             keys = {"key": values["key"], "other": uuid.uuid4().hex}
             moves = [(f"UPDATE {t} SET key = :other WHERE key = :key", keys) for t in tables]
             self._database.together(moves, alone=True)
-            if copies := self._held.pop(str(keys["key"]), None):
-                self._held[str(keys["other"])] = copies
+            if held := self._held.pop(str(keys["key"]), None):
+                self._held[str(keys["other"])] = held
         return bool(is_in_the_way)
 
     def give_back(self, hold: Hold) -> None:
@@ -226,9 +234,14 @@ class HoldTable:
             self._database.together(statements, alone=True)
         for posting in postings:
             if posting.held:
-                self._held.setdefault(key_column(posting.hold.key), WeakSet()).add(posting.hold)
+                self._keep(posting.hold)
             else:
                 self._held.pop(key_column(posting.hold.key), None)
+
+    def _keep(self, hold: Hold) -> None:
+        held = self._held.setdefault(key_column(hold.key), _Held(hold.run))
+        held.copies.add(hold)
+        held.dropped_s = None
 
     def _values(self, hold: Hold, reserved: float, is_seated: bool) -> dict[str, Any]:
         has_seat = is_seated and hold.seats is not None
@@ -295,10 +308,17 @@ class HoldTable:
 
     def _in_turn(self, action: Callable[[], T]) -> T:
         def after_the_forgotten() -> T:
-            self._forget([key for key, copies in self._held.items() if not copies])
+            self._forget([key for key, held in self._held.items() if self._is_forgotten(held)])
             return action()
 
         return self._database.in_turn(after_the_forgotten)
+
+    def _is_forgotten(self, held: _Held) -> bool:
+        """A saved run may be taken up again: within a lease, or whenever a person answers it."""
+        if held.copies or (status := self._runs.status_of(held.run)) == "waiting":
+            return False
+        held.dropped_s = held.dropped_s or time.monotonic()
+        return not status or time.monotonic() - held.dropped_s >= self._lease.lease_ms / 1000
 
     def _forget(self, keys: Collection[str]) -> None:
         mine = "key = :key AND worker = :me"
@@ -309,10 +329,11 @@ class HoldTable:
 
     def _tidy(self) -> None:
         """Forget what no run here refers to, as after a `take_run` that led to nothing."""
-        old = "worker = :me AND written_ms < :now - :for_ms"
+        mine = "SELECT key, written_ms < :now - :for_ms FROM sprix_holds WHERE worker = :me"
         for_ms = max(self._lease.lease_ms, _PLACE_KEPT_MS)
-        rows = self._query(f"SELECT key FROM sprix_holds WHERE {old}", me=self._me, for_ms=for_ms)
-        self._in_turn(lambda: self._forget([key for (key,) in rows if key not in self._held]))
+        is_old = dict(self._query(mine, me=self._me, for_ms=for_ms))
+        self._held = {k: held for k, held in self._held.items() if held.copies or k in is_old}
+        self._in_turn(lambda: self._forget([k for k in is_old.keys() - self._held if is_old[k]]))
         gone = f"FROM sprix_workers WHERE expires_ms < :now - {_GONE_MS}"
         if self._query(f"SELECT 1 {gone} LIMIT 1"):
             forgetting = _forgetting(f"worker IN (SELECT worker {gone})")

@@ -63,11 +63,12 @@ class Journal:
         schema: str | None = None,
     ) -> None:
         timeout_ms, create = _check_timeout(timeout_ms, "timeout_ms"), checks.flag(create, "create")
-        self.lease_ms = lease_ms = round(_check_lease(lease_ms, "lease_ms"))
+        lease_ms = round(_check_lease(lease_ms, "lease_ms"))
         schema = checks.optional(checks.identifier)(schema, "schema")
         database = Database(store, timeout_ms, create, schema)
         lease = Lease(database, lease_ms)
-        leased = RunTable(database, lease), HoldTable(database, lease)
+        runs = RunTable(database, lease)
+        leased = runs, HoldTable(database, lease, runs)
         self._tables = Tables(database, RecordTable(database), EvidenceLog(database), *leased)
 
     def pool(self, name: str, limit: float, *, period: Period = None) -> BudgetPool:

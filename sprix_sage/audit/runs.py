@@ -98,7 +98,7 @@ class RunTable:
     def __init__(self, database: Database, lease: Lease) -> None:
         self._database, self._lease = database, lease
         self._bases: OrderedDict[RunName, _Base] = OrderedDict()
-        self._held: OrderedDict[RunName, None] = OrderedDict()
+        self._held: OrderedDict[RunName, str] = OrderedDict()  # with the status as saved
         self._found_free: OrderedDict[str, None] = OrderedDict()  # task ids, by `take`
 
     # Saving
@@ -120,7 +120,7 @@ class RunTable:
             if values["is_finished"]:
                 self._held.pop(run, None)
                 return
-            _remember(self._held, run, None, _RUNS_REMEMBERED)
+            _remember(self._held, run, status, _RUNS_REMEMBERED)
             if allowance:
                 _remember(self._bases, run, _Base(revision, saved, allowance), _BASES_KEPT)
 
@@ -183,7 +183,7 @@ class RunTable:
                 if saved := self.get(task_id):
                     run, _, status = _heading(saved)
                     if status not in _FINISHED:
-                        _remember(self._held, run, None, _RUNS_REMEMBERED)
+                        _remember(self._held, run, status, _RUNS_REMEMBERED)
                     return saved
             # So that a worker which stalls here cannot replace a run that began meanwhile.
             _remember(self._found_free, task_id, None, _RUNS_REMEMBERED)
@@ -199,6 +199,10 @@ class RunTable:
         return ALWAYS
 
     # Reading
+
+    def status_of(self, run: RunName) -> str | None:
+        """As this worker last saved or took it. None if it never did, or the run is finished."""
+        return self._held.get(run)
 
     def get(self, task_id: str) -> Record | None:
         rows = self._select("r.key = :task", task=key_column(task_id))

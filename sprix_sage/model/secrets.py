@@ -1,4 +1,4 @@
-"""An exception of the user's may hold a key or a token, so its text goes to their logging alone."""
+"""Reading a user's exception. It may hold a key, so its text goes to their logging alone."""
 
 import logging
 
@@ -15,3 +15,9 @@ def withheld(error: BaseException, attempt_id: str) -> str:
         "attempt %r met %s: %s", attempt_id, kind, printable(str(error)), exc_info=error
     )
     return kind
+
+
+def has_not_connected(error: BaseException) -> bool:
+    """A connection that was made and then broke may have carried the request."""
+    broken = ConnectionResetError, ConnectionAbortedError, BrokenPipeError
+    return isinstance(error, ConnectionError) and not isinstance(error, broken)

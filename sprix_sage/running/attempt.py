@@ -99,6 +99,11 @@ class Attempt(Value):
         return RULES[self.ending or Ending.DROPPED]
 
     @property
+    def uses_attempt(self) -> bool:
+        """An agent that turns work away is asked again and again only while that is free."""
+        return self.rule.uses_attempt or bool(self.rule.backs_off and self.cost)
+
+    @property
     def was_accepted(self) -> bool:
         """Whether its agent took the work on."""
         return self.rule.worked is not Worked.NONE

@@ -328,6 +328,12 @@ class Engine:
             self.books.changes += 1
         return found
 
+    def forget(self, now_ms: float) -> None:
+        self._admission.forget()
+        if not self._core.recorder:  # or another worker may yet see its attempts to their end
+            for attempt in self.ledger.live.values():
+                self._lessons.given_up(attempt, self.ledger.no_earlier(now_ms))
+
     def retry(self) -> None:
         self.ledger.retry()
         self.approval.forget_rejections()

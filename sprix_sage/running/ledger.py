@@ -116,7 +116,7 @@ class Ledger:
             self._note_end(attempt)
 
     def _note_end(self, attempt: Attempt) -> None:
-        name, agent_id, rule = attempt.requirement, attempt.agent_id, attempt.rule
+        name, agent_id = attempt.requirement, attempt.agent_id
         self.live.pop(name, None)
         if attempt.was_accepted:
             self.unaccepted.discard(name)
@@ -126,15 +126,16 @@ class Ledger:
         if attempt.not_before_ms is not None:
             earlier = self.not_before_ms.get(agent_id, attempt.not_before_ms)
             self.not_before_ms[agent_id] = max(earlier, attempt.not_before_ms)
-        if rule.uses_attempt:
-            self.failure_count += 1
-            self.used[name] += self.is_since_retry(attempt)
         if attempt.ending is Ending.COMPLETED:
             self.frontier.complete(name)
             self.used.pop(name, None)
 
     def _count(self, attempt: Attempt, sign: int) -> None:
         billed, estimated = self.spend_of(attempt)
+        if attempt.uses_attempt:
+            self.failure_count += sign
+            if attempt.requirement not in self.completed:
+                self.used[attempt.requirement] += sign * self.is_since_retry(attempt)
         if billed:
             self._billed += Fraction(sign * billed)
         if estimated:

@@ -18,6 +18,8 @@ _RESUMED = 0.1
 _FAIR_TRIAL = 1.5
 # An attempt that is given up at this many times its forecast was not going to deliver.
 _HOPELESS = 5.0
+# With no forecast its agent has never delivered. Only what is given up sooner than this is a whim.
+_HOPELESS_UNFORESEEN_MS = 10_000.0
 
 _VERDICT = "#verdict"
 
@@ -41,7 +43,10 @@ class Lessons:
             return
         lesson = self._lesson_in(after)
         if not before.ending:
-            lesson = amended(lesson, delivered=self._delivery_of(after))
+            delivered = self._delivery_of(after)
+            # A hang is no measure of time, and would make the next one look ordinary.
+            latency = None if delivered is False else lesson.latency
+            lesson = amended(lesson, delivered=delivered, latency=latency)
             if lesson.teaches or lesson.spent:
                 self._teach(after, "", lesson)
             return
@@ -55,6 +60,11 @@ class Lessons:
             self._teach(
                 after, news, amended(revision, score=lesson.score, former_score=taught.score)
             )
+
+    def given_up(self, attempt: Attempt, now_ms: float) -> None:
+        """Nobody will hear the end of this live attempt, so it teaches as if it were dropped."""
+        self.post(attempt, attempt.ended(Ending.DROPPED, "forgotten", now_ms))
+        self._outbox.deliver()
 
     def outcome(self, score: float | None, former: float | None = None, by: str = "") -> None:
         """How the task turned out or, if `former` was taught, what news of attempt `by` made it."""
@@ -88,9 +98,8 @@ class Lessons:
             is_lost = not attempt.has_stalled or took_ms >= _FAIR_TRIAL * forecast_ms
         else:
             was_at_work = attempt.is_timed and rule.worked is not Worked.NONE
-            is_lost = (
-                was_at_work and not attempt.has_result and took_ms > _HOPELESS * forecast_ms > 0
-            )
+            hopeless_ms = _HOPELESS * forecast_ms or _HOPELESS_UNFORESEEN_MS
+            is_lost = was_at_work and not attempt.has_result and took_ms > hopeless_ms
         earlier = self._ledger.ended_at(attempt.requirement)
         is_first = not any(a.ending is Ending.LOST and a is not attempt for a in earlier)
         return False if is_lost and is_first else None

@@ -233,9 +233,9 @@ class TaskRun:
             self._engine.books.record_resend(attempt)
             self._changed()
 
-    def forget(self) -> None:
+    def forget(self, now_ms: float) -> None:
         """Free its seats and charge its reservations, as if nobody referred to it any more."""
-        self._engine.books.admission.forget()
+        self._engine.forget(checks.signed(now_ms, "now_ms"))
 
     def abandon(self, attempt_id: str) -> None:
         """End an attempt that the caller cannot follow any more. It uses up no attempt."""

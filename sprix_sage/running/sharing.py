@@ -128,7 +128,7 @@ class Sharing:
     """With no journal it shares nothing, and only opens the run's account."""
 
     def __init__(self, core: Core, ledger: Ledger, outbox: Outbox, pool: BudgetPool | None) -> None:
-        self._traffic, self._outbox = core.traffic, outbox
+        self._traffic, self._recorder, self._outbox = core.traffic, core.recorder, outbox
         self.run = RunName(ledger.task.task_id, ledger.run_id)
         self.pool = pool if isinstance(pool, SharedPool) else None
         self._account = _SharedAccount(self.pool, ledger) if self.pool else None
@@ -144,12 +144,14 @@ class Sharing:
 
     @property
     def has_much_to_see(self) -> bool:
-        return bool(self.pool or (self._holds and self._holds.has_seats))
+        return bool(self._holds)
 
     def look(
         self, waiting_for: Collection[str], times_ms: Collection[float], is_routine: bool
     ) -> None:
-        """See the seats, and the pool in the periods of these times."""
+        """See the seats, the pool in the periods of these times, and what others have learned."""
+        if self._recorder and not is_routine:  # or a start would reserve an old price
+            self._outbox.put_off(self._recorder.sync)
         # On an event loop many runs may be waiting, and one look serves them all.
         may_be_recent = self._outbox.defers and is_routine
         self._outbox.put_off(partial(self._look, waiting_for, times_ms, may_be_recent))

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from ..model import checks
 from ..model.errors import InputError
-from ..model.secrets import withheld
+from ..model.secrets import has_not_connected, withheld
 from .actions import Start
 from .events import Event, Failed
 
@@ -28,7 +28,7 @@ class Source:
             return None
         except Exception as error:
             # A connection that breaks after the agent has answered has lost work that was begun.
-            is_refusal = isinstance(error, ConnectionError) and not self._has_answered
+            is_refusal = has_not_connected(error) and not self._has_answered
             cause = "unreachable" if is_refusal else "lost"
             return Failed(
                 self.start.attempt_id, withheld(error, self.start.attempt_id), cause=cause

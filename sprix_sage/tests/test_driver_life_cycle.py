@@ -150,18 +150,20 @@ class Steering(unittest.IsolatedAsyncioTestCase):
         await soon(asyncio.gather(*(drive(run, execute) for run in runs)))
         self.assertEqual((len(peaks), max(peaks)), (10, 2))
 
-    async def test_a_connection_error_is_a_refusal_only_before_the_first_event(self):
+    async def test_a_connection_error_is_a_refusal_only_before_the_first_event_and_unless_reset(
+        self,
+    ):
         async def execute(start):
             if start.attempt_id == "t#2":
                 yield Progress(start.attempt_id)
-            if start.attempt_id != "t#3":
-                raise ConnectionResetError
+            if start.attempt_id != "t#4":
+                raise ConnectionResetError if start.attempt_id == "t#3" else ConnectionError
             yield Completed(start.attempt_id)
 
         records = []
         await soon(drive(TaskRun(lone(), one_step(), log=records.append), execute))
         endings = [record["ending"] for record in records if "ending" in record]
-        self.assertEqual(endings, ["unreachable", "lost", "completed"])
+        self.assertEqual(endings, ["unreachable", "lost", "lost", "completed"])
 
     async def test_it_works_with_the_most_eager_tasks_that_this_python_has(self):
         asyncio.get_running_loop().set_task_factory(getattr(asyncio, "eager_task_factory", None))

@@ -1,9 +1,11 @@
 """What each way of ending teaches, costs and bars, and how a run backs off."""
 
 import unittest
-from itertools import pairwise
+from dataclasses import replace
+from itertools import pairwise, product
 
 from sprix_sage import (
+    Agent,
     Completed,
     Failed,
     InputError,
@@ -268,6 +270,32 @@ class Health(unittest.TestCase):
         run = TaskRun(router, one_step(), max_attempts=2)
         clock = Clock(refuses("lost", only="a")).play(run)
         self.assertEqual((clock.agents, run.status), (["a", "b"], "done"))
+
+    def test_a_hang_is_not_learned_as_the_agents_usual_time(self):
+        router = pair()
+        usual_ms = router.route(one_step()).latency_ms
+        run = TaskRun(router, one_step(deadline_ms=600_000), stop_at_limits=True)
+        run.advance(0)
+        run.advance(600_000)
+        self.assertEqual(router.evaluate(one_step(), {"code": "a"}).latency_ms, usual_ms)
+
+    def test_an_agent_with_no_forecast_loses_its_place_unless_it_is_given_up_at_once(self):
+        for patience_ms, first in ((1_000, "a"), (60_000, "b")):
+            router = SAGERouter([Agent("a", {"code": 0.9}, 1), Agent("b", {"code": 0.8}, 1)])
+            for run in many(router, 3):
+                run.advance(0)
+                run.cancel()
+                run.advance(patience_ms)
+            self.assertEqual(first_choice(router, 0), [first])
+
+    def test_a_refusal_that_bills_uses_an_attempt_also_if_the_bill_comes_later(self):
+        for cause, is_late in product(("busy", "unreachable"), (False, True)):
+            run = TaskRun(lone(), one_step(), max_attempts=1)
+            failure = Failed(run.advance(0)[0].attempt_id, "no", cause=cause, cost=1)
+            if is_late:
+                run.report(replace(failure, cost=None), 10)
+            run.report(failure, 20)
+            self.assertEqual((run.advance(120_000), run.status), ((), "blocked"))
 
     def test_a_stall_counts_only_if_the_agent_was_given_a_fair_time(self):
         self.assertEqual(first_choice(self.after_losses(5, stall_after_ms=10), 10), ["a"])

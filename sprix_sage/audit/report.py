@@ -67,7 +67,7 @@ def report(
 ) -> Json:
     """Agents are as learned from all evidence. The rest covers the records not yet pruned.
 
-    A task belongs to the period, whole, if its last record does.
+    A task belongs to the period, whole, if its last record does, late news aside.
     """
     tables, start_ms = tables_of(journal), since_ms or 0
     books, decisions = _Books(label, start_ms), Counter[str]()

@@ -105,8 +105,8 @@ def _judge(judge: Json) -> Section:
         return Section(title, findings=findings)
     if judge["one_sided"]:
         findings += [
-            f"Those verdicts are only ever {judge['one_sided']}, so the report cannot correct the "
-            "judge's other scores."
+            f"Nearly all of those verdicts are {judge['one_sided']}, so the report cannot correct "
+            "the judge's other scores."
         ]
         return Section(title, findings=findings, notes=["For that, check steps picked at random."])
     if corrected := judge["corrected"]:

@@ -187,6 +187,16 @@ class Accounts(OnSQLite, unittest.TestCase):
             self.assertAlmostEqual(each["success"], 0.75)
         self.assertRegex(command("report", self.where)[1], r"success is 75.0% \(\d.*% to \d.*%\)")
 
+    def test_late_news_of_an_old_task_does_not_bring_it_into_the_period(self):
+        with patch("time.time", return_value=time.time() - 10 * DAY):
+            old = [self.play(f"old {logged}", 1, logged=logged) for logged in (True, False)]
+        self.play("new", 1)
+        for run in old:
+            run.record_verdict("code", 0)
+            run.report(Completed(f"{run.task.task_id}#1", cost=2), 5000)
+        self.assert_has(self.report("--since", "7d"), tasks=1, success=1, spend=1)
+        self.assert_has(self.report(), tasks=3, spend=5)
+
     def test_verdicts_that_are_all_of_one_kind_correct_nothing(self):
         for verdict, kind, success in ((0, "complaints", 0.75), (1, "praise", 1)):
             with patch("time.time", return_value=time.time() + verdict * 10 * DAY):
@@ -195,7 +205,23 @@ class Accounts(OnSQLite, unittest.TestCase):
                 found = self.report("--since", "1d")
                 printed = command("report", self.where, "--since", "1d")[1]
             self.assertEqual((found["success"], found["judge"]["corrected"]), (success, None))
-            self.assertIn(f"only ever {kind}, so the report cannot correct", printed)
+            self.assertIn(f"are {kind}, so the report cannot correct", printed)
+
+    def test_one_word_of_praise_does_not_make_a_sample_of_complaints(self):
+        runs = [self.play(f"t{n}", 1) for n in range(40)]
+        for n, run in enumerate(runs[:9]):
+            run.record_verdict("code", n == 0)
+        found = self.report()
+        self.assertEqual((found["success"], found["judge"]["corrected"]), (0.8, None))
+
+    def test_a_tenant_that_only_complains_is_not_corrected_by_anothers_audit(self):
+        for n in range(20):
+            audited, other = self.play(f"a{n}", 1, tenant="a"), self.play(f"c{n}", 1, tenant="c")
+            audited.record_verdict("code", n % 5 > 0)
+            if n < 4:
+                other.record_verdict("code", 0)
+        groups = self.report("--by", "tenant")["by"]["groups"]
+        self.assertEqual([round(row["success"], 9) for row in groups], [0.8, 0.8])
 
     def test_the_saving_is_against_one_try_at_the_same_tasks(self):
         self.routing.observe([Observation("dear", "code", 1, cost=10)] * 30)

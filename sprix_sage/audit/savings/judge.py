@@ -17,6 +17,8 @@ Kind = tuple[str, bool]  # an agent, and whether the judge passed its work
 _BORROWED = 4.0
 # One more verdict with the widest possible variance, so that a few that agree prove nothing.
 _DOUBT = 0.25
+# No judge in use is wrong this often, so such verdicts were sent because it was.
+_PICKED = 0.8
 
 
 @dataclass(slots=True)
@@ -71,9 +73,13 @@ class Audit:
     @property
     def one_sided(self) -> str | None:
         """Verdicts that are all of one kind are no sample: nobody may be sending the other."""
-        if not self.audited or 0 < self._complaints < self.audited:
+        if not self.audited or (0 < self._complaints < self.audited and not self._is_picked):
             return None
         return "complaints" if self._complaints else "praise"
+
+    @property
+    def _is_picked(self) -> bool:
+        return self.overturned >= _PICKED * (self.audited + 1)
 
     def rates(self) -> dict[Kind, float]:
         """What to add to a score that only the judge has given."""
@@ -87,7 +93,8 @@ class Audit:
 
     def correction(self, whole: "Audit") -> float:
         """To the sum of scores of a part of the `whole`, whose own verdicts count first."""
-        rates, is_whole = whole.rates(), self.judged == whole.judged
+        rates = {} if self._is_picked else whole.rates()
+        is_whole = self.judged == whole.judged
         return sum(
             sums.unaudited * (rates[kind] if is_whole else sums.rate(rates[kind]))
             for kind, sums in self._sums.items()

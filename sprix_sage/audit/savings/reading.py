@@ -59,7 +59,7 @@ def accounts_in(
     by_run: dict[str, Account] = {}
     traces: list[tuple[int, _Glance]] = []  # they name no run, so they go to the next one heard of
 
-    def account_of(run_id: object, written_ms: int) -> Account:
+    def account_of(run_id: object, written_ms: int, is_late: bool = False) -> Account:
         first_ms = traces[0][0] if traces else written_ms
         if (run := str(run_id or "")) not in by_run:
             by_run[run] = Account(first_ms, first_ms)
@@ -68,7 +68,8 @@ def accounts_in(
             account.labels = glance.labels or account.labels
             account.terms = account.terms or glance.terms  # later ones bar those who have failed
         traces.clear()
-        account.last_ms = max(account.last_ms, written_ms)
+        if not is_late:  # or one task's spend would be in two weeks' reports
+            account.last_ms = max(account.last_ms, written_ms)
         return account
 
     for entry in entries:
@@ -81,9 +82,11 @@ def accounts_in(
                 decisions["switches"] += glance.switches
                 decisions["infeasible"] += not glance.is_feasible
         elif is_logged_by_run(record):
-            account_of(record.get("run_id"), written_ms).add_log(record)
+            is_late = record.get("kind") == "verdict" or bool(record.get("late"))
+            account_of(record.get("run_id"), written_ms, is_late).add_log(record)
         elif isinstance(update := entry.change(), Update):
-            account_of(update.run_id, written_ms).add_evidence(update, written_ms)
+            is_late = bool(update.run_id) and all(each.is_revision for each in update.lessons)
+            account_of(update.run_id, written_ms, is_late).add_evidence(update, written_ms)
     if traces:
         account_of(next(reversed(by_run), ""), traces[-1][0])
     return by_run.values()

@@ -13,9 +13,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import NoReturn
 
 from . import __version__
 from .audit import commands
+from .audit.database import PASSWORD
 from .audit.history.header import COLUMNS
 from .audit.history.numbers import DECIMAL_MARKS, LARGEST_AMOUNT, tidy
 from .audit.progress import Meter
@@ -31,13 +33,15 @@ _SECONDS = {"s": 1, "min": 60, "h": 3_600, "d": 86_400, "w": 7 * 86_400}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    has_password = any(map(PASSWORD.search, sys.argv[1:] if arguments is None else arguments))
     options, meter = _parser().parse_args(arguments), Meter()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # ids come in every script
 
     def complain(message: object, *where: object, **more: object) -> None:
         meter.clear()
-        print(printable(f"sprix-sage: {message}"), file=sys.stderr)
+        shown = _up_to_a_password(str(message)) if has_password else message
+        print(printable(f"sprix-sage: {shown}"), file=sys.stderr)
 
     try:
         with warnings.catch_warnings():
@@ -58,8 +62,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return answer.code
 
 
+def _up_to_a_password(message: str) -> str:
+    """A connection string may be given in the wrong place, or unquoted. Its end is unknown."""
+    found = PASSWORD.search(message)
+    return f"{message[: found.start()]}[withheld]" if found else message
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(_up_to_a_password(message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("sprix-sage", description=__doc__, epilog=_EXIT_CODES)
+    parser = _Parser("sprix-sage", description=__doc__, epilog=_EXIT_CODES)
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..model.errors import InputError
 from ..model.text import printable, some
-from .database import is_for_postgres
+from .database import PASSWORD, is_for_postgres
 from .decisions import plan_of
 from .evidence import KeyTakenError
 from .history.backtest import backtest
@@ -84,18 +84,18 @@ def run_import(options: Namespace, meter: Meter) -> Answer:
 
 def _import(options: Namespace, meter: Meter) -> Answer:
     sheet, rows, empty = _sheet(options, needs_skill=True), 0, 0
+    times: set[float | None] = set()  # up to two
 
-    def with_figures() -> Iterator[Row]:
+    def counted() -> Iterator[Row]:
         nonlocal rows, empty
         for row in meter.watch("Rows read", sheet):
-            rows += 1
-            if row.has_figures:
-                yield row
-            else:
-                empty += 1
+            rows, empty = rows + 1, empty + (not row.has_figures)
+            if len(times) < 2:
+                times.add(row.timestamp)
+            yield row
 
     # In this order, a bad file does not even create the journal.
-    with by_task(with_figures()) as tasks, _opened(options, create=True) as journal:
+    with by_task(counted()) as tasks, _opened(options, create=True) as journal:
         tables = tables_of(journal)
         teaching = Teaching(tables, sheet.naming)
         bundles = teaching.bundles(meter.watch("Tasks learned", tasks))
@@ -110,6 +110,8 @@ def _import(options: Namespace, meter: Meter) -> Answer:
     }
     lines = [f"Imported {new:,} of {rows:,} rows."]
     lines += (f"{why}: {count:,}" for why, count in rest.items() if count)
+    if "timestamp" in sheet.columns and len(times) == 1 < rows:
+        lines.append("All rows have one timestamp, so the first in the file counts as the oldest.")
     lines += _unused(sheet, ("task_id", "score", "cost", "timestamp"), is_stored=True)
     found = {"rows": rows, "imported": new, "known": known, "empty": empty}
     return Answer(found | {"ignored_columns": sheet.ignored}, lines)
@@ -204,7 +206,7 @@ def _opened(options: Namespace, create: bool = False) -> Iterator[Journal]:
         store = where = options.journal
         if is_for_postgres(where):
             store = stack.enter_context(_connect(where))
-        elif "://" in where:  # as SQLAlchemy's, which may hold a password
+        elif "://" in where or PASSWORD.search(where):  # as another driver's
             raise InputError("JOURNAL must be a SQLite file, or a URL that begins postgresql://")
         yield stack.enter_context(Journal(store, create=create, schema=options.schema))
 

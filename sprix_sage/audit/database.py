@@ -27,6 +27,10 @@ _STATEMENTS_REMEMBERED = 256
 _KEYWORDS = re.compile(
     r"(^|[\s;])(host|hostaddr|port|dbname|user|(ssl)?password|passfile|service)\s*=", re.IGNORECASE
 )
+# Where a password begins, in any driver's connection string or URL.
+PASSWORD = re.compile(
+    r"""(password|passwd|pwd)["']?\s*[=:]|(?<=\w:)[^\s@/\\][^\s@]*@""", re.IGNORECASE
+)
 
 
 class Condition(NamedTuple):
@@ -136,7 +140,7 @@ def is_for_postgres(store: str) -> bool:
 def _store_for(given: Any, patience: Patience, create: bool, schema: str | None) -> Store:
     if isinstance(given, (str, os.PathLike)):
         path = checks.identifier(os.fspath(given), "store")
-        if "://" in path or is_for_postgres(path):
+        if "://" in path or is_for_postgres(path) or PASSWORD.search(path):
             raise InputError(
                 "store is a URL or a connection string; "
                 "pass psycopg.connect(...) of it, or a SQLite file's path"

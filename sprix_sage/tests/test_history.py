@@ -127,6 +127,13 @@ class Backtest(Results, unittest.TestCase):
             " ".join(found["caveats"]), "prose is not replayed.*anything of rare.*1 of 21 tasks"
         )
 
+    def test_failures_that_have_no_cost_still_count_against_their_agent(self):
+        rows = [(*row[:4], row[4] if row[3] else "") for row in fleet(40)]
+        found = self.backtest([*rows, *((f"t{n}", "sql", "local", 1, "") for n in range(40))])
+        self.assertEqual(found["agents"], self.backtest(fleet(40))["agents"])
+        self.assertEqual((found["rows"]["replayed"], found["rows"]["incomplete"]), (80, 40))
+        self.assertRegex(" ".join(found["caveats"]), "10 rows .* mean cost.* local.* write 0")
+
     def test_specialists_are_compared_within_their_skill(self):
         poets = [(f"p{n}", "prose", agent, 1, 1) for n in range(12) for agent in ("ann", "dear")]
         found = self.backtest([*fleet(12), *poets])
@@ -248,6 +255,36 @@ class Import(Results):
                     self.assertIn("a row twice", command("import", self.where, path, *second)[2])
                 self.assertEqual(self.lessons(), before)
                 self.assertEqual(self.imported(path, *first)["imported"], 1)
+
+    def test_a_trial_that_is_filled_in_later_is_the_one_that_is_learned(self):
+        for first in ("", 0):
+            self.imported(self.write([("t", "sql", "a", first, ""), ("t", "sql", "a", 1, "")]))
+        self.assertEqual([lesson["score"] for lesson in self.lessons()], [1, 0])
+
+    def test_rows_with_no_task_id_are_known_however_their_cells_are_saved_again(self):
+        names = "skill,agent_id,score,cost,made"
+        once = self.write([("sql", "a", "true", "0.50", "2026-01-02T03:04:05Z")], names)
+        again = self.write([("sql", "a", "TRUE", ".5", "2026-01-02 03:04:05+00:00")], names.title())
+        self.assertEqual([self.imported(path)["imported"] for path in (once, again)], [1, 0])
+
+    def test_it_says_when_the_times_give_no_order(self):
+        rows = [(*row, "2026-01-02") for row in fleet(2)]
+        path = self.write(rows, "task_id,skill,agent_id,score,cost,timestamp")
+        self.assertIn("All rows have one timestamp", command("import", self.where, path)[1])
+
+    def test_a_password_is_neither_shown_nor_made_a_file_name_wherever_it_is_given(self):
+        path, url = self.write(fleet(2)), "postgresql://me:hunter2@[bad"
+        for arguments in (
+            ("backtest", url),
+            ("report", "host=", "password=hunter2"),
+            (url, "report"),
+            ("import", path.with_name("me:hunter2@here"), path),
+            ("import", path.with_name("Server=here;Pwd=hunter2"), path),
+            ("import", path.with_name('{"password": "hunter2"}'), path),
+        ):
+            code, printed, complaint = command(*arguments)
+            self.assertEqual((code, list(path.parent.iterdir())), (2, [path]))
+            self.assertNotIn("hunter2", printed + complaint)
 
     def test_options_that_leave_each_row_its_name_may_change(self):
         rows = [("t", "sql", "a", "b", 1, 0.5)]

@@ -37,6 +37,9 @@ SAME = {
     "other headings": "Cost ($),Note,Task ID,SKILL,agentId,Score\n"
     "0.25,,t1,sql,ann,1\n"
     '1200.5,"slow, but\nright",t1,sql,bob,0.5\n',
+    "a heading on two lines": PLAIN.replace("cost", '"Cost\n($)"'),
+    "a title with a stray quotation mark": '"Results\n' + PLAIN.replace("task_id", '"task_id"'),
+    "rounding error": PLAIN.replace("ann,1,", "ann,1.0000000000000002,"),
     "formatted": HEADER + 't1,sql,ann,TRUE,$.25\nt1,sql,bob,50%,"$1,200.50"\n',
     "exponents": HEADER + "t1,sql,ann,1.0,2.5E-01\nt1,sql,bob,5e-1,1 200.5\n",
 }
@@ -65,6 +68,10 @@ REFUSED = {
     HEADER + "t1,sql,ann,1,0,25\n": "line 2: expected 5 fields, not 6",
     HEADER + "t1,sql,ann,1\n": "line 2: expected 5 fields, not 4",
     HEADER + "t1,sql\x1b,ann,1,1\n": "line 2: skill .* holds a control character",
+    HEADER + "NULL,sql,ann,1,1\n": "line 2: task_id is 'NULL', but every result needs one",
+    '{"agent_id": "ann", "score": 1}\n': "looks like JSON",
+    '[\n{"who": "ann"}\n': "looks like JSON",
+    HEADER.replace("\n", ",note\n") + "t1,sql,ann,1,$1,200.50\n": r"cost may be '\$1,200.50'",
     HEADER + "t1,,ann,1,1\n": "line 2: skill is ''",
     HEADER + "t1,sql,ann,1,$1\nt1,sql,bob,1,€1\n": "line 3: .* use one currency",
     HEADER + 't1,sql,ann,1,"1,234"\n': "line 2: cost is '1,234', which can be read two ways",
@@ -151,6 +158,9 @@ class SpreadsheetTest(unittest.TestCase):
             "20260125T130500Z",
             "2026/1/25 13:05 UTC",
             "25.01.2026 13:05",
+            "1/25/26 13:05",
+            "2026-01-25 13:05:00 +0000 UTC",
+            "Jan 25, 2026 @ 13:05:00.000",
             "25/01/2026 13:05",
             "1/25/2026, 1:05:00 PM",
             "Sun, 25 Jan 2026 13:05:00 GMT",

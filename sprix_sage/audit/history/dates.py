@@ -13,14 +13,15 @@ _DATES = (
     r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
     r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
     r"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/](?P<year>\d{4})",
+    r"(?P<first>0?\d|1[012])/(?P<second>\d\d?)/(?P<short_year>\d\d)",  # as Excel does in the US
     r"(?P<day>\d\d?)[- ](?P<name>[a-z]{3,9})\.?[- ](?P<year>\d{4})",
     r"(?P<name>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _CLOCK = (
-    r"(?:(?:t|,? )(?P<hour>\d\d|\d(?=:)):?(?P<minute>\d\d)(?::?(?P<seconds>\d\d(?:[.,]\d+)?))?"
+    r"(?:(?:t|,? | @ )(?P<hour>\d\d|\d(?=:)):?(?P<minute>\d\d)(?::?(?P<seconds>\d\d(?:[.,]\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
-    r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?)?)?"
+    r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d?):?(?P<zone_minutes>\d\d)?(?: utc)?)?)?"
 )
 _FORMS = [re.compile(_WEEKDAY + date + _CLOCK) for date in _DATES]
 # As seconds this is the year 5138, so a larger count is of milliseconds or a finer unit.
@@ -62,6 +63,8 @@ def _seconds(parts: dict[str, str], order: str | None) -> float:
     if "first" in parts:
         names = ("day", "month") if order == DAY_FIRST else ("month", "day")
         parts.update(zip(names, (parts["first"], parts["second"])))
+    if "short_year" in parts:
+        parts["year"] = f"20{parts['short_year']}"
     month = _MONTHS.index(parts["name"][:3]) + 1 if "name" in parts else int(parts["month"])
     hour, minute = int(parts.get("hour", 0)), int(parts.get("minute", 0))
     if "half" in parts:

@@ -4,6 +4,8 @@ import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 from ...model.errors import InputError
@@ -29,11 +31,14 @@ _NAMED = {column.replace("_", ""): column for column in COLUMNS} | {
 _DELIMITERS = ",;\t|"
 # A refusal lists a whole export's headings, but not a whole line of some other kind of file.
 _LONGEST_LIST = 1_000
+# More headings than an export has.
+_REMEMBERED = 1_024
+_JSON = re.compile(r'(\[\s*)?(\{\s*"|[\[{]$)')
 _NAME = re.compile(r"[^\W\d]\S*(?: \S+){0,2}")
 
 
 class Header(NamedTuple):
-    skipped: int  # lines above it
+    skipped: int  # lines above its last
     delimiter: str
     headings: Sequence[str]
     places: Mapping[str, Sequence[int]]  # by column, the headings that could be it
@@ -48,6 +53,8 @@ def find_header(lines: Sequence[str], chosen: Mapping[str, str], needs_skill: bo
     """The first line that has the columns needed. `chosen` is as `Layout.columns`."""
     if lines and "\0" in lines[0]:
         raise InputError("it has NUL characters; if it is CSV, name its encoding with --encoding")
+    if lines and _JSON.match(lines[0]):
+        raise InputError("it looks like JSON; save it as CSV, with a row for each try")
     candidates = []
     for header in _candidates(lines, chosen):
         if not _lack(header, chosen, needs_skill):
@@ -75,30 +82,36 @@ def _likeness(header: Header) -> tuple[int, int]:
 
 
 def _candidates(lines: Sequence[str], chosen: Mapping[str, str]) -> Iterator[Header]:
-    for skipped, line in enumerate(lines):
-        for delimiter in _DELIMITERS:
+    for first, delimiter in product(range(len(lines)), _DELIMITERS):
+        # A quoted heading may hold a line break. Failing that, a stray quotation mark is text.
+        for source, is_strict in ((lines[first:], True), (lines[first : first + 1], False)):
+            reader = csv.reader(
+                source, delimiter=delimiter, skipinitialspace=True, strict=is_strict
+            )
             with suppress(csv.Error):
-                fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                if any(headings := [tidy(field) for field in fields]):
+                if any(headings := [tidy(field) for field in next(reader, [])]):
+                    skipped = first + reader.line_num - 1
                     yield Header(skipped, delimiter, headings, _places(headings, chosen))
+                break
 
 
 def _places(headings: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
-    letters = [_letters(heading) for heading in headings]
+    spelled = [letters(heading) for heading in headings]
     places = {
         column: [place for place, heading in enumerate(headings) if heading == tidy(name)]
-        or [place for place, own in enumerate(letters) if own and own == _letters(name)]
+        or [place for place, own in enumerate(spelled) if own and own == letters(name)]
         for column, name in chosen.items()
         if name
     }
     taken = {place for each in places.values() for place in each}
-    for place, own in enumerate(letters):
+    for place, own in enumerate(spelled):
         if (column := _NAMED.get(own)) and column not in chosen and place not in taken:
             places.setdefault(column, []).append(place)
     return {column: each for column, each in places.items() if each}
 
 
-def _letters(heading: str) -> str:
+@lru_cache(_REMEMBERED)
+def letters(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
 
 

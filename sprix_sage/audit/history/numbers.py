@@ -1,5 +1,6 @@
 """Scores and amounts as people and spreadsheets write them."""
 
+import math
 import re
 import unicodedata
 
@@ -41,9 +42,9 @@ def read_score(text: str, mark: str, out_of: float) -> float | None:
     score, is_share = number(text, mark), text.endswith("%")
     if score is None or CURRENCY.search(text) or (is_share and score > 100):
         raise CellError(f"but must be a score, such as 0{mark}75, 75%, pass or fail")
-    if not is_share and score > out_of:
+    if not is_share and score > out_of and not math.isclose(score, out_of):
         raise CellError(f"but must be from 0 to {out_of:g}; give the top score with --out-of")
-    return score / (100 if is_share else out_of)
+    return min(score / (100 if is_share else out_of), 1.0)
 
 
 def read_amount(text: str, mark: str) -> float | None:

@@ -29,6 +29,7 @@ class Totals:
     rows: int = 0
     scores: int = 0
     costs: int = 0
+    unpriced: int = 0  # rows with a score and no cost
     score: float = 0.0
     cost: float = 0.0
 
@@ -54,7 +55,9 @@ class Overlap:
 def overlap_of(tasks: Iterable[Sequence[Row]], is_priced: bool) -> Overlap:
     """For each skill, the largest block of agents and tasks in which every agent ran every task."""
     found = Overlap(is_priced)
-    sample = heapq.nsmallest(MOST_TASKS, _counted(tasks, found), key=_lot)
+    drawn = heapq.nsmallest(MOST_TASKS, _counted(tasks, found), key=_lot)
+    sample = [case_of([_priced(row, found) for row in rows]) for rows in drawn]
+    found.caveats += _blank_costs(found)
     if len(sample) < found.tasks:
         found.caveats.append(f"A random {len(sample):,} of the {found.tasks:,} tasks are used.")
     by_skill = defaultdict(list)
@@ -75,12 +78,14 @@ def overlap_of(tasks: Iterable[Sequence[Row]], is_priced: bool) -> Overlap:
             for case in found.cases
         ]
     found.rows["replayed"] = _rows_in(found.cases)
-    found.rows["unsampled"] += shared - found.rows["replayed"] - _rows_in(sample)
+    whole = sum(t.scores for t in found.totals.values() if t.costs or not is_priced)
+    found.rows["incomplete"] = sum(totals.rows for totals in found.totals.values()) - whole
+    found.rows["unsampled"] = whole - _rows_in(sample) + shared - found.rows["replayed"]
     found.rows["unshared"] = _rows_in(sample) - shared
     return found
 
 
-def _counted(tasks: Iterable[Sequence[Row]], found: Overlap) -> Iterator[Case]:
+def _counted(tasks: Iterable[Sequence[Row]], found: Overlap) -> Iterator[Sequence[Row]]:
     for rows in tasks:
         found.tasks += 1
         for agent_id in {row.agent_id for row in rows}:
@@ -92,18 +97,32 @@ def _counted(tasks: Iterable[Sequence[Row]], found: Overlap) -> Iterator[Case]:
             totals.costs += row.cost is not None
             totals.score += row.score or 0.0
             totals.cost += row.cost or 0.0
-        case = case_of(rows if found.is_priced else [row._replace(cost=0.0) for row in rows])
-        whole = _rows_in([case])
-        found.rows.update(incomplete=len(rows) - whole, unsampled=whole)
-        yield case
+            totals.unpriced += row.score is not None and row.cost is None
+        yield rows
+
+
+def _priced(row: Row, found: Overlap) -> Row:
+    """It is often the failed calls that have no cost, so leaving them out would flatter."""
+    if row.cost is not None:
+        return row
+    return row._replace(cost=found.totals[row.skill, row.agent_id].spend if found.is_priced else 0)
+
+
+def _blank_costs(found: Overlap) -> Iterator[str]:
+    if guessed := sum(totals.unpriced for totals in found.totals.values() if totals.costs):
+        yield f"{guessed:,} rows have a score and no cost, and count at their agent's mean cost."
+    unpriced = {agent for (_, agent), t in found.totals.items() if t.unpriced and not t.costs}
+    if unpriced and found.is_priced:
+        yield f"No cost is given for {some(sorted(unpriced))}. For an agent that is free, write 0."
 
 
 def _rows_in(cases: Iterable[Case]) -> int:
     return sum(len(case.trials_of(agent_id)) for case in cases for agent_id in case.results)
 
 
-def _lot(case: Case) -> tuple[int, str, str]:
-    return zlib.crc32(case.task_id.encode()), case.task_id, case.skill
+def _lot(rows: Sequence[Row]) -> tuple[int, str, str]:
+    task_id, skill = rows[0][:2]
+    return zlib.crc32(task_id.encode()), task_id, skill
 
 
 def _largest_block(cases: Sequence[Case]) -> list[Case]:

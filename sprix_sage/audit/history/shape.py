@@ -26,7 +26,7 @@ class Shape:
         self._least = 1 + max(place for name, place in places.items() if name not in _OPTIONAL)
         is_at_risk = header.delimiter == ","
         self._numbers = {places[name]: name for name in NUMBERS if name in places and is_at_risk}
-        self._neighbours = [place for place in self._numbers if place + 1 in self._numbers]
+        self._followed = [place for place in self._numbers if place + 1 < self._width]
         self._shortest, self._first_width = self._width, 0
         self._doubt: tuple[int, int, str] | None = None  # the longest such row: its width and line
         self._overlong: tuple[int, int] | None = None
@@ -51,9 +51,11 @@ class Shape:
         if self._overlong and width != self._first_width:
             raise self._refusal(*self._overlong)
         fields += [""] * (self._width - width)
-        for place in self._neighbours:
+        for place in self._followed:
             left, right = fields[place], fields[place + 1]
-            is_odd = _ZERO_FIRST.match(right) or (_THOUSANDS.match(right) and CURRENCY.match(left))
+            is_odd = (_THOUSANDS.match(right) and CURRENCY.match(left)) or (
+                place + 1 in self._numbers and _ZERO_FIRST.match(right)
+            )
             if is_odd and _could_be_one(self._numbers[place], left, right):
                 raise InputError(f"line {line}: {self._parted(place, fields)}")
 

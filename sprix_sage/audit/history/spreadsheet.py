@@ -8,6 +8,7 @@ import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -16,8 +17,8 @@ from typing import Any, NamedTuple, TextIO
 from ...model.errors import InputError
 from ...model.fields import MAX_TAGS
 from .dates import ADVICE, orders_for, read_time
-from .header import COLUMNS, Header, find_header
-from .numbers import CURRENCY, MISSING, CellError, marks_for, read_amount, read_score, tidy
+from .header import COLUMNS, Header, find_header, letters
+from .numbers import CURRENCY, MISSING, CellError, marks_for, number, read_amount, read_score, tidy
 from .results import Row
 from .shape import NUMBERS, Shape
 
@@ -29,6 +30,10 @@ _LONGEST_USED = 2_000
 _MOST_TITLE_LINES = 100
 # Enough of a cell to find it by.
 _QUOTED_LENGTH = 60
+# "NA" may well be a name, such as a region's.
+_NO_NAME = MISSING - {"na"}
+# Of a cell that may be a number or a time; and of a number that a float holds exactly.
+_LONGEST_TIME, _LONGEST_NUMBER = 40, 15
 # Most columns repeat a few values, and each is read once.
 _REMEMBERED = 4_096
 # What a list of tags is written with, as JSON or as PostgreSQL's array too.
@@ -214,21 +219,37 @@ def _figures_to_come(header: Header) -> Collection[int]:
 
 def _naming(header: Header, skill: str | None) -> Naming:
     def headings(places: Iterable[int]) -> list[str]:
-        return sorted(header.headings[place] for place in places)
+        return sorted(letters(header.headings[place]) for place in places)
 
     task, agent, skills = [header.places.get(c, ()) for c in ("task_id", "agent_id", "skill")]
-    source = sorted(filter(None, header.headings)), headings(agent), headings(skills), skill
+    source = (
+        sorted(map(letters, filter(None, header.headings))),
+        headings(agent),
+        headings(skills),
+        skill,
+    )
     rule = headings(task), [] if task else headings(_figures_to_come(header))
     return Naming(_hashed(source), _hashed(rule))
 
 
 def _digest(fields: Sequence[str], header: Header, left_out: Collection[int]) -> str:
     cells = sorted(
-        (heading, tidy(field))
+        (letters(heading), str(_plain(field)))
         for place, (heading, field) in enumerate(zip(header.headings, fields))
         if heading and place not in left_out
     )
     return _hashed(cells)
+
+
+def _plain(field: str) -> str | float | None:
+    """The same for a cell however a spreadsheet or a data frame has saved it again."""
+    text = tidy(field).casefold()
+    if text.lstrip(".")[:1].isdigit() and len(text) <= _LONGEST_TIME:
+        if (amount := number(text, ".")) is not None:
+            return amount if len(text) <= _LONGEST_NUMBER else text
+        with suppress(CellError):
+            return read_time(text, ".", None)
+    return None if text in MISSING else text
 
 
 def _hashed(value: object) -> str:
@@ -236,7 +257,7 @@ def _hashed(value: object) -> str:
 
 
 def _name(text: str) -> str:
-    if not text:
+    if text.casefold() in _NO_NAME:
         raise CellError("but every result needs one; fill it in, or cut the line")
     if _CONTROL.search(text):
         raise CellError("which holds a control character; remove it")

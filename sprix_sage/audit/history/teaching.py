@@ -58,7 +58,8 @@ class Teaching:
             turns: Counter[str] = Counter()
             for row in rows:
                 turn = turns[row.agent_id] = turns[row.agent_id] + 1
-                batch[json.dumps(["import", *row[:3], turn])] = row, turn
+                if row.has_figures:  # if not, it keeps its turn until they are filled in
+                    batch[json.dumps(["import", *row[:3], turn])] = row, turn
             if len(batch) >= _ROWS_TOGETHER:
                 yield from self._news_in(batch)
                 batch = {}

@@ -150,11 +150,15 @@ class Sharing:
         self, waiting_for: Collection[str], times_ms: Collection[float], is_routine: bool
     ) -> None:
         """See the seats, the pool in the periods of these times, and what others have learned."""
-        if self._recorder and not is_routine:  # or a start would reserve an old price
-            self._outbox.put_off(self._recorder.sync)
         # On an event loop many runs may be waiting, and one look serves them all.
         may_be_recent = self._outbox.defers and is_routine
-        self._outbox.put_off(partial(self._look, waiting_for, times_ms, may_be_recent))
+
+        def look() -> None:
+            if self._recorder and not is_routine:  # or a start would reserve an old price
+                self._recorder.sync()
+            self._look(waiting_for, times_ms, may_be_recent)
+
+        self._outbox.put_off(look)
 
     def ask(self, hold: Hold, now_ms: float) -> None:
         def take(holds: Holds) -> None:

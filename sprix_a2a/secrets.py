@@ -10,16 +10,17 @@ from .wire.responses import is_completed
 _SHORTEST_SECRET = 8
 _CREDENTIAL = re.compile("auth|cookie|key|token|secret|passw", re.IGNORECASE)
 # A word, less any `name=` and quotation marks. Base64 has its equals signs only at the end.
-_WORD = re.compile(r'(?:[^\s;,"=]+=(?=[^\s;,=]))?"?([^\s;,"]+)')
+_PART = re.compile(r'(?:[^\s;,"=]+=(?=[^\s;,=]))?"?([^\s;,"]+)')
+# A made-up key has a digit in it, or is longer than a word of any text.
+_KEY_LIKE = re.compile(r"\d|.{20}")
 
 
 def without_secrets(response: Any, headers: Mapping[str, str]) -> Any:
-    """A credential is blanked everywhere. Any other header may hold a name that the work needs,
-    so it is blanked only where the agent says why it fails or waits."""
-    words = {name: _words_of(name, value) for name, value in headers.items()}
-    if keys := [word for name in words if _CREDENTIAL.search(name) for word in words[name]]:
+    """A credential is blanked everywhere. Any other word of a header may be a name that the work
+    needs, so it is blanked only where the agent says why it fails or waits."""
+    if keys := _long([key for header in headers.items() for key in _keys_in(*header)]):
         response = _blanked(response, keys)
-    others = [word for each in words.values() for word in each if word not in keys]
+    others = _long([word for value in headers.values() for word in value.split()])
     if not (others and isinstance(response, dict)):
         return response
     if isinstance(error := response.get("error"), dict):
@@ -34,10 +35,16 @@ def without_secrets(response: Any, headers: Mapping[str, str]) -> Any:
     return response
 
 
-def _words_of(name: str, value: str) -> list[str]:
-    if name.lower().endswith("authorization"):
-        value = value.strip().split(" ", 1)[-1]  # less its scheme
-    return [word for word in _WORD.findall(value) if len(word) >= _SHORTEST_SECRET]
+def _keys_in(name: str, value: str) -> list[str]:
+    words = value.split() if _CREDENTIAL.search(name) else []
+    keys = [word for word in words + _PART.findall(" ".join(words)) if _KEY_LIKE.search(word)]
+    is_one_token = name.lower().endswith("authorization") and len(words) <= 2  # with its scheme
+    return keys + words[-1:] * is_one_token
+
+
+def _long(words: Sequence[str]) -> list[str]:
+    """The longest first, since one may be a part of another."""
+    return sorted((word for word in words if len(word) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
 def _blanked(data: Any, words: Sequence[str]) -> Any:

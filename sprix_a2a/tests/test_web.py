@@ -181,6 +181,7 @@ class Calls(Case):
             ("Authorization", "Negotiate s3cret-token"),
             ("Authorization", 'Token token="s3cret-token"'),
             ("Cookie", "access_token=s3cret-token; theme=dark"),
+            ("Cookie", "id=s3cret-token; verb=Negotiate"),
             ("X-Api-Key", "s3cret-token"),
         ):
             run = await self.finish(Dispatcher.from_urls([url], headers={url: {name: value}}))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..model.errors import InputError
 from ..model.text import printable, some
-from .database import PASSWORD, is_for_postgres
+from .database import is_for_another_driver, is_for_postgres
 from .decisions import plan_of
 from .evidence import KeyTakenError
 from .history.backtest import backtest
@@ -206,7 +206,7 @@ def _opened(options: Namespace, create: bool = False) -> Iterator[Journal]:
         store = where = options.journal
         if is_for_postgres(where):
             store = stack.enter_context(_connect(where))
-        elif "://" in where or PASSWORD.search(where):  # as another driver's
+        elif is_for_another_driver(where):
             raise InputError("JOURNAL must be a SQLite file, or a URL that begins postgresql://")
         yield stack.enter_context(Journal(store, create=create, schema=options.schema))
 

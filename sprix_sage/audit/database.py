@@ -29,7 +29,7 @@ _KEYWORDS = re.compile(
 )
 # Where a password begins, in any driver's connection string or URL.
 PASSWORD = re.compile(
-    r"""(password|passwd|pwd)["']?\s*[=:]|(?<=\w:)[^\s@/\\][^\s@]*@""", re.IGNORECASE
+    r"""(password|passwd|pwd)(\s*=|["']\s*:)|(?<=\w:)[^\s@/\\][^\s@]*@""", re.IGNORECASE
 )
 
 
@@ -137,10 +137,16 @@ def is_for_postgres(store: str) -> bool:
     return store.startswith(("postgresql://", "postgres://")) or bool(_KEYWORDS.search(store))
 
 
+def is_for_another_driver(store: str) -> bool:
+    """Whether it is some other URL or connection string. What begins with a folder is a path."""
+    password = PASSWORD.search(store)
+    return "://" in store or bool(password and not re.search(r"[/\\]", store[: password.start()]))
+
+
 def _store_for(given: Any, patience: Patience, create: bool, schema: str | None) -> Store:
     if isinstance(given, (str, os.PathLike)):
         path = checks.identifier(os.fspath(given), "store")
-        if "://" in path or is_for_postgres(path) or PASSWORD.search(path):
+        if is_for_postgres(path) or is_for_another_driver(path):
             raise InputError(
                 "store is a URL or a connection string; "
                 "pass psycopg.connect(...) of it, or a SQLite file's path"

@@ -105,8 +105,8 @@ def _judge(judge: Json) -> Section:
         return Section(title, findings=findings)
     if judge["one_sided"]:
         findings += [
-            f"Nearly all of those verdicts are {judge['one_sided']}, so the report cannot correct "
-            "the judge's other scores."
+            f"Those verdicts are no fair sample, being all or mostly {judge['one_sided']}, so the "
+            "report cannot correct the judge's other scores."
         ]
         return Section(title, findings=findings, notes=["For that, check steps picked at random."])
     if corrected := judge["corrected"]:

@@ -58,15 +58,17 @@ class Bills(Value):
     mean: Ratio = 1.0
     last: Ratio = 1.0
     spread: Annotated[float, checks.number(_LEAST_SPREAD, _WILD, "a deviation")] = UNPROVEN_SPREAD
-    revised: Amount = 0.0  # the weight of revisions, less that of the new bills since
+    revised: Amount = 0.0  # the weight of older bills revised, less that of new bills since
 
     def add(self, figure: float, weight: float, plausible: float, is_revised: bool) -> "Bills":
         """No figure up to `plausible` is wild, whatever the others were."""
         mean, believed, variance = self.mean, figure, self.spread**2
         total = min(self.weight + weight, _MEMORY)
         if self.weight:
-            believed = min(figure, _WILD * max(mean, self.last, plausible) or figure)
-            if self.weight <= 1.0 and figure:  # a lone first bill may itself have been the wild one
+            most = _WILD * max(mean, self.last, plausible)
+            # If revisions follow nothing but zeros, those were only holding their place.
+            believed = figure if is_revised and not most else min(figure, most)
+            if self.weight <= 1.0:  # a lone first bill may itself have been the wild one
                 mean = min(mean, _WILD * max(figure, plausible))
             low, high = sorted((believed, mean))
             error = math.log(max(low / high, _WILD**-2)) if high else 0.0
@@ -75,7 +77,7 @@ class Bills(Value):
         else:
             mean = figure
         spread = max(math.sqrt(variance), _LEAST_SPREAD)
-        revised = self.revised + weight if is_revised else max(self.revised - weight, 0.0)
+        revised = self.revised if is_revised else max(self.revised - weight, 0.0)
         return builder(Bills)(total, max(mean, 0.0), figure, spread, revised)
 
     def without(self, figure: float | None, weight: float) -> "Bills":
@@ -83,12 +85,13 @@ class Bills(Value):
 
         In a heap of revisions, as from an invoice, most are of bills that it has forgotten.
         """
-        if figure is None or self.revised >= _MEMORY:
+        revised = self.revised + weight * (figure != self.last)
+        if figure is None or revised > _MEMORY:
             return self
         if (left := self.weight - weight) < LEAST_WEIGHT:
             return NO_BILLS
         mean = self.mean + (self.mean - min(figure, _WILD * self.mean)) * weight / left
-        return amended(self, weight=left, mean=max(mean, 0.0))
+        return amended(self, weight=left, mean=max(mean, 0.0), revised=revised)
 
     @property
     def is_wild(self) -> bool:

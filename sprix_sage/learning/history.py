@@ -12,8 +12,6 @@ from .update import Lesson
 
 # Tries at one task may come in separate calls, with up to this many tasks in between.
 _TASKS_KEPT = 1_000
-# More agents than a comparison runs side by side, and few enough to keep for each of those tasks.
-_AGENTS_KEPT = 32
 # The habit is read from about this many of the latest results.
 _MEMORY = 1_000.0
 # If work is passed on when it fails, a pass is followed by another try far less often than a
@@ -28,17 +26,13 @@ class OpenWork(NamedTuple):
     tries: Tries
     agent_id: Id | None = None
     score: Fraction = 0.0
-    others: tuple[Id, ...] = ()  # the agents before that one
-
-    def has_seen(self, agent_id: str) -> bool:
-        return agent_id == self.agent_id or agent_id in self.others
 
 
-def _after(last: OpenWork | None, digest: str, lesson: Lesson, tries: Tries) -> OpenWork:
-    others = last.others if last else ()
-    if last and last.agent_id and last.agent_id not in (lesson.agent_id, *others):
-        others = (last.agent_id, *others[: _AGENTS_KEPT - 1])
-    return OpenWork(digest, tries, lesson.agent_id, lesson.score or 0.0, others)
+class LastTask(NamedTuple):
+    """Where an agent was last observed, so that its trials are known when agents take turns."""
+
+    agent_id: Id
+    digest: Id
 
 
 class Habit(NamedTuple):
@@ -65,8 +59,14 @@ _ALONE: Place = None, 1.0
 class History:
     """The latest observed tasks. A run's lessons name a step, and bring their own earlier tries."""
 
-    def __init__(self, habit: Habit = NO_HABIT, open_work: Iterable[OpenWork] = ()) -> None:
+    def __init__(
+        self,
+        habit: Habit = NO_HABIT,
+        open_work: Iterable[OpenWork] = (),
+        last_tasks: Iterable[LastTask] = (),
+    ) -> None:
         self.habit, self.open_work = habit, {work.digest: work for work in open_work}
+        self.last_tasks = {last.agent_id: last for last in last_tasks}
 
     def read(self, lessons: Sequence[Lesson]) -> list[Place]:
         """Learn the habit from a whole update at once, and place each of its lessons."""
@@ -74,20 +74,25 @@ class History:
         if not any(digests):
             return [_ALONE] * len(lessons)
         trials = Counter(zip(digests, [lesson.agent_id for lesson in lessons]))
-        says, latest = [], dict[str, OpenWork]()
+        says, latest, moves = [], dict[str, OpenWork](), dict[str, LastTask]()
         passed = failed = passed_then_tried = failed_then_tried = 0.0
         for digest, lesson in zip(digests, lessons):
             if digest is None or lesson.score is None:
                 says.append(1.0)
                 continue
-            earlier = self.open_work.get(digest)
-            has_had_its_say = earlier and earlier.has_seen(lesson.agent_id)
+            earlier, here = self.open_work.get(digest), LastTask(lesson.agent_id, digest)
+            is_still_here = self.last_tasks.get(lesson.agent_id) == here
+            has_had_its_say = is_still_here or (earlier and earlier.agent_id == lesson.agent_id)
+            moves[lesson.agent_id] = here
             says.append(0.0 if has_had_its_say else 1.0 / trials[digest, lesson.agent_id])
             if last := latest.get(digest, earlier):
                 passed_then_tried += last.score
                 failed_then_tried += 1.0 - last.score
             passed, failed = passed + lesson.score, failed + (1.0 - lesson.score)
-            latest[digest] = _after(last, digest, lesson, NO_TRIES)
+            latest[digest] = OpenWork(digest, NO_TRIES, lesson.agent_id, lesson.score)
+        for agent_id, here in moves.items():
+            self.last_tasks.pop(agent_id, None)
+            self.last_tasks[agent_id] = here
         news = passed, failed, passed_then_tried, failed_then_tried
         kept = _MEMORY / (_MEMORY + passed + failed)
         self.habit = Habit(*[kept * old + new for old, new in zip(self.habit, news)])
@@ -103,11 +108,12 @@ class History:
         return work.tries if work and work.agent_id != agent_id else NO_TRIES
 
     def note(self, digest: str, lesson: Lesson, tries: Tries) -> None:
-        self._keep(_after(self.open_work.get(digest), digest, lesson, tries))
+        self._keep(OpenWork(digest, tries, lesson.agent_id, lesson.score or 0.0))
 
     def forget_the_oldest(self) -> None:
-        for digest in list(islice(self.open_work, max(len(self.open_work) - _TASKS_KEPT, 0))):
-            del self.open_work[digest]
+        for kept in (self.open_work, self.last_tasks):
+            for key in list(islice(kept, max(len(kept) - _TASKS_KEPT, 0))):
+                del kept[key]
 
     def _keep(self, work: OpenWork) -> None:
         self.open_work.pop(work.digest, None)

@@ -191,6 +191,7 @@ class Learner:
             self.audits,
             self._history.habit,
             tuple(self._history.open_work.values()),
+            tuple(self._history.last_tasks.values()),
         )
 
     @classmethod
@@ -199,7 +200,7 @@ class Learner:
         learner.clocks.update(snapshot.results_seen)
         learner.scores_seen.update(snapshot.scores_seen)
         learner.all_results, learner.audits = learner.clocks.total(), snapshot.audits
-        learner._history = History(snapshot.habit, snapshot.open_work)
+        learner._history = History(snapshot.habit, snapshot.open_work, snapshot.last_tasks)
         for agent_id, record in snapshot.records.items():
             learner._evidence[agent_id] = Evidence.of(record)
             learner._recount(agent_id)

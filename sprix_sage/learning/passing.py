@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..model.fields import Amount, Count
+from ..model.fields import Amount, Fraction
 from .beliefs import chance_of, probit
 
 # Marks are read within this of 0 and 1, past which a record's mean and spread say nothing.
@@ -24,7 +24,7 @@ _CURVE_WEIGHT = 2.0
 
 
 class Grade(NamedTuple):
-    hundredths: Count
+    score: Fraction  # the latest of those that are counted together
     weight: Amount
 
 
@@ -35,15 +35,16 @@ def graded(grades: Grades, score: float, weight: float, former: float | None) ->
     """With one more score, in place of any `former` one. Passes and fails alone need no count."""
     if not grades and score in (0.0, 1.0):
         return grades
-    counts, grade = dict(grades), _grade_of(score)
-    if former is not None and (gone := _grade_of(former)) in counts:
-        counts[gone] -= weight
-    counts[grade] = max(counts.get(grade, 0.0), 0.0) + weight
-    kept = min(_MEMORY / sum(count for count in counts.values() if count > 0.0), 1.0)
-    return tuple([Grade(g, kept * count) for g, count in sorted(counts.items()) if count > 0.0])
+    counts = {_place(grade.score): grade for grade in grades}
+    if former is not None and (gone := counts.pop(_place(former), None)) and gone.weight > weight:
+        counts[_place(former)] = Grade(gone.score, gone.weight - weight)
+    alike = counts.get(_place(score))
+    counts[_place(score)] = Grade(score, weight + (alike.weight if alike else 0.0))
+    kept = _MEMORY / max(sum(grade.weight for grade in counts.values()), _MEMORY)
+    return tuple([Grade(each, kept * count) for each, count in sorted(counts.values())])
 
 
-def _grade_of(score: float) -> int:
+def _place(score: float) -> int:
     return int(round(score * _GRADES, 6))  # since 0.29 * 100 is just under 29
 
 
@@ -54,10 +55,10 @@ def skew(mark: float | None, grades: Grades, dispersion: float) -> float:
     """
     if not (mark and grades) or dispersion >= 1.0:
         return 0.0
-    bar, count = _grade_of(mark), sum(weight for _, weight in grades)
-    mean = sum(grade * weight for grade, weight in grades) / count / _GRADES
+    count = sum(weight for _, weight in grades)
+    mean = count and sum(score * weight for score, weight in grades) / count
     expected = chance_of(_shortfall(mark, mean, dispersion))
-    failed = sum(weight for grade, weight in grades if grade < bar)
+    failed = sum(weight for score, weight in grades if score < mark)
     return probit((failed + _CURVE_WEIGHT * expected) / (count + _CURVE_WEIGHT)) - probit(expected)
 
 

@@ -10,7 +10,7 @@ from ..model.errors import InputError
 from ..model.fields import Count, Ids
 from ..model.stored import Body, Format, Upgrade
 from ..model.value import Value
-from .history import NO_HABIT, Habit, OpenWork
+from .history import NO_HABIT, Habit, LastTask, OpenWork
 from .judge import NO_AUDITS, Audits
 from .records import AgentRecord
 from .scores import BELIEVED
@@ -70,7 +70,7 @@ def _with_sums(body: Body) -> Body:
 
 
 _ADDED_IN_2 = "open_work version kinds amounts rate spread"
-_ADDED_IN_3 = "delivery other_versions audits habit grades revised others"
+_ADDED_IN_3 = "delivery other_versions audits habit grades revised last_tasks"
 _GONE_IN_3 = {"results", "fades_at", "on_probation", "relapses", "timings", "ticks", "likeness"}
 _FORMAT = Format(
     "sprix-sage-router/snapshot",
@@ -91,6 +91,7 @@ class Snapshot(Value):
     audits: Audits = NO_AUDITS
     habit: Habit = NO_HABIT
     open_work: tuple[OpenWork, ...] = ()  # oldest first
+    last_tasks: tuple[LastTask, ...] = ()  # likewise
 
     def _reconcile(self) -> None:
         everyone = checks.distinct([*self.roster, *self.departed], "roster with departed")

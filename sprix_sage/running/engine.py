@@ -65,6 +65,7 @@ class Engine:
         self.planner.bids, self._obstacle, self._halt = saved.bids, saved.obstacle, saved.halt
         self._awaits_records = False  # the unsent starts do, and no error has held them back
         self._has_looked = False  # at other workers' holds, since an `advance` last got to its end
+        self._is_forgotten = False
         self._has_new_pool = True  # a restored run's may have another limit
 
     def saved(self) -> SavedRun:
@@ -330,7 +331,9 @@ class Engine:
 
     def forget(self, now_ms: float) -> None:
         self._admission.forget()
-        if not self._core.recorder:  # or another worker may yet see its attempts to their end
+        was_forgotten, self._is_forgotten = self._is_forgotten, True
+        # With a journal, another worker may yet see its attempts to their end.
+        if not (was_forgotten or self._core.recorder):
             for attempt in self.ledger.live.values():
                 self._lessons.given_up(attempt, self.ledger.no_earlier(now_ms))
 

@@ -143,6 +143,14 @@ class Learning(unittest.TestCase):
             for name in RATES:
                 self.assertAlmostEqual(router.trust(name).mean, mean_score(rows, name), delta=0.03)
 
+    def test_a_suite_that_is_run_again_and_again_shows_an_agent_that_has_broken(self):
+        router = fleet()
+        for number in range(330):
+            for name in RATES:
+                passes = name != "cheap" or number < 300
+                router.observe(Observation(name, "code", passes, task_id=f"t{number % 20}"))
+        self.assertLess(router.trust("cheap").mean, 0.2)
+
     def test_trials_of_one_task_teach_their_mean_in_any_order_and_any_number_of_calls(self):
         for seed, odds in enumerate([(0.1, 0.9), (0.02, 0.2), (0.5, 1)]):
             rng = random.Random(seed)

@@ -261,6 +261,13 @@ class Import(Results):
             self.imported(self.write([("t", "sql", "a", first, ""), ("t", "sql", "a", 1, "")]))
         self.assertEqual([lesson["score"] for lesson in self.lessons()], [1, 0])
 
+    def test_a_blank_trial_takes_no_turn_that_an_earlier_release_gave_to_the_next(self):
+        key = json.dumps(["import", "t", "sql", "a", 1])
+        router = JournaledRouter([Agent("a", ["sql"])], self.journal())
+        router.observe(Observation("a", "sql", 1, cost=1, task_id="t"), key=key)
+        path = self.write([("t", "sql", "a", "", ""), ("t", "sql", "a", 1, 1)])
+        self.assertEqual(self.imported(path)["imported"], 0)
+
     def test_rows_with_no_task_id_are_known_however_their_cells_are_saved_again(self):
         names = "skill,agent_id,score,cost,made"
         once = self.write([("sql", "a", "true", "0.50", "2026-01-02T03:04:05Z")], names)
@@ -278,13 +285,14 @@ class Import(Results):
             ("backtest", url),
             ("report", "host=", "password=hunter2"),
             (url, "report"),
-            ("import", path.with_name("me:hunter2@here"), path),
-            ("import", path.with_name("Server=here;Pwd=hunter2"), path),
-            ("import", path.with_name('{"password": "hunter2"}'), path),
+            ("import", "me:hunter2@here", path),
+            ("import", "Server=here;Pwd=hunter2", path),
+            ("import", '{"password": "hunter2"}', path),
         ):
             code, printed, complaint = command(*arguments)
-            self.assertEqual((code, list(path.parent.iterdir())), (2, [path]))
+            self.assertEqual((code, list(Path().glob("*hunter2*"))), (2, []))
             self.assertNotIn("hunter2", printed + complaint)
+        self.assertEqual(command("import", path.with_name("team:build@2.db"), path)[0], 0)
 
     def test_options_that_leave_each_row_its_name_may_change(self):
         rows = [("t", "sql", "a", "b", 1, 0.5)]

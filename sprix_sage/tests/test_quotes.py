@@ -89,6 +89,15 @@ class Bills(unittest.TestCase):
             # The last five revisions count as if of the latest bills, up to 5 / 30 too much.
             self.assertAlmostEqual(router.route(one_step()).cost, 2, delta=2 * 5 / 30)
 
+    def test_so_do_bills_that_are_revised_twice(self):
+        router = SAGERouter([coder("a", 0.8)])
+        for _ in range(100):
+            run = TaskRun(router, one_step())
+            run.advance(0)
+            for cost in (0, 1, 2):
+                run.report(Completed("t#1", cost=cost), 900)
+        self.assertAlmostEqual(router.route(one_step()).cost, 2, delta=0.05)
+
     def test_an_under_quoter_is_caught_by_its_first_bill(self):
         router = SAGERouter([coder("sly", 0.9, cost=0.5), coder("honest", 0.8)])
         decision = router.route(task := one_step(budget=1.5))

@@ -205,7 +205,7 @@ class Accounts(OnSQLite, unittest.TestCase):
                 found = self.report("--since", "1d")
                 printed = command("report", self.where, "--since", "1d")[1]
             self.assertEqual((found["success"], found["judge"]["corrected"]), (success, None))
-            self.assertIn(f"are {kind}, so the report cannot correct", printed)
+            self.assertIn(f"mostly {kind}, so the report cannot correct", printed)
 
     def test_one_word_of_praise_does_not_make_a_sample_of_complaints(self):
         runs = [self.play(f"t{n}", 1) for n in range(40)]

@@ -34,6 +34,8 @@ _QUOTED_LENGTH = 60
 _NO_NAME = MISSING - {"na"}
 # Of a cell that may be a number or a time; and of a number that a float holds exactly.
 _LONGEST_TIME, _LONGEST_NUMBER = 40, 15
+# How a number or a time begins. A code such as 007 is neither.
+_FIGURE = re.compile(r"(?!0\d+$)\.?\d")
 # Most columns repeat a few values, and each is read once.
 _REMEMBERED = 4_096
 # What a list of tags is written with, as JSON or as PostgreSQL's array too.
@@ -243,13 +245,16 @@ def _digest(fields: Sequence[str], header: Header, left_out: Collection[int]) ->
 
 def _plain(field: str) -> str | float | None:
     """The same for a cell however a spreadsheet or a data frame has saved it again."""
-    text = tidy(field).casefold()
-    if text.lstrip(".")[:1].isdigit() and len(text) <= _LONGEST_TIME:
+    text = tidy(field)
+    if len(text) > _LONGEST_TIME:
+        return text
+    if _FIGURE.match(text):
         if (amount := number(text, ".")) is not None:
             return amount if len(text) <= _LONGEST_NUMBER else text
         with suppress(CellError):
             return read_time(text, ".", None)
-    return None if text in MISSING else text
+    word = text.casefold()
+    return None if word in MISSING else word if word in ("true", "false") else text
 
 
 def _hashed(value: object) -> str:

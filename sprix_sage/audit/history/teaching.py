@@ -58,8 +58,11 @@ class Teaching:
             turns: Counter[str] = Counter()
             for row in rows:
                 turn = turns[row.agent_id] = turns[row.agent_id] + 1
+                key = json.dumps(["import", *row[:3], turn])
                 if row.has_figures:  # if not, it keeps its turn until they are filled in
-                    batch[json.dumps(["import", *row[:3], turn])] = row, turn
+                    batch[key] = row, turn
+                elif len(rows) > 1 and self._taken([key]):  # as version 2 of the journal did not
+                    turns[row.agent_id] -= 1
             if len(batch) >= _ROWS_TOGETHER:
                 yield from self._news_in(batch)
                 batch = {}

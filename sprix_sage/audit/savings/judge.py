@@ -75,7 +75,7 @@ class Audit:
         """Verdicts that are all of one kind are no sample: nobody may be sending the other."""
         if not self.audited or (0 < self._complaints < self.audited and not self._is_picked):
             return None
-        return "complaints" if self._complaints else "praise"
+        return "complaints" if 2 * self._complaints >= self.audited else "praise"
 
     @property
     def _is_picked(self) -> bool:

@@ -24,12 +24,14 @@ class Outages(OnSQLite, Case):
         quick.start()
         self.addCleanup(quick.stop)
         self.agents = Agents(send=[[gate := asyncio.Event(), *responses], [DONE]], get=[[DONE]])
-        self.shared = self.journal(timeout_ms=timeout_ms)
-        router = JournaledRouter([replace(profile().agent, max_concurrent=1)], self.shared)
-        self.pool, self.outage = self.shared.pool("acme", 1), ExitStack()
+        # The test reads through a journal of its own, which neither waits for the job nor hurries.
+        hasty, self.shared = self.journal(timeout_ms=timeout_ms), self.journal()
+        router = JournaledRouter([replace(profile().agent, max_concurrent=1)], hasty)
+        pool, self.pool = hasty.pool("acme", 1), self.shared.pool("acme", 1)
+        self.outage = ExitStack()
         self.addCleanup(self.outage.close)
         running = Dispatcher([profile()], self.agents).run(
-            router, Task("t", steps), "Go.", lambda start, output: 1.0, pool=self.pool, **options
+            router, Task("t", steps), "Go.", lambda start, output: 1.0, pool=pool, **options
         )
         job = asyncio.create_task(running)
         await until(lambda: self.agents.calls)

@@ -1,7 +1,8 @@
 """Keeps the headers that an agent was sent out of its replies, which are stored and passed on."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from .wire.responses import is_completed
@@ -15,12 +16,18 @@ _PART = re.compile(r'(?:[^\s;,"=]+=(?=[^\s;,=]))?"?([^\s;,"]+)')
 _KEY_LIKE = re.compile(r"\d|.{20}")
 
 
-def without_secrets(response: Any, headers: Mapping[str, str]) -> Any:
+def blanking(headers: Mapping[str, str]) -> Callable[[Any], Any]:
+    """What takes these headers out of each response to a call."""
+    keys = _long([key for header in headers.items() for key in _keys_in(*header)])
+    others = _long([word for value in headers.values() for word in value.split()])
+    return partial(_without, keys, others)
+
+
+def _without(keys: Sequence[str], others: Sequence[str], response: Any) -> Any:
     """A credential is blanked everywhere. Any other word of a header may be a name that the work
     needs, so it is blanked only where the agent says why it fails or waits."""
-    if keys := _long([key for header in headers.items() for key in _keys_in(*header)]):
+    if keys:
         response = _blanked(response, keys)
-    others = _long([word for value in headers.values() for word in value.split()])
     if not (others and isinstance(response, dict)):
         return response
     if isinstance(error := response.get("error"), dict):

@@ -16,7 +16,7 @@ from sprix_sage.model import checks
 from .calls import Call, Endpoint, Fault, parsed
 from .cards.profile import AgentCardProfile, profile_from_agent_card
 from .connection import Origin, origin_of, request
-from .secrets import without_secrets
+from .secrets import blanking
 
 # Where protocols 0.3 and 1.0 serve a card, and where 0.2 did.
 _CARD_PATHS = "/.well-known/agent-card.json", "/.well-known/agent.json"
@@ -58,12 +58,12 @@ class Web:
         own = self._headers_of(call.agent_id, origin)
         headers = {"Content-Type": "application/json", "Accept": "application/json"} | call.headers
         quiet_s = None if "message" in call.params else _QUIET_S
-        body = dumps(call.body).encode()
+        body, without_secrets = dumps(call.body).encode(), blanking(own)
         async with request(call.url, headers | own, body, self._tls, quiet_s) as reply:
             async for response in call.read(
                 reply.status, reply.headers, reply.read(_LARGEST_REPLY)
             ):
-                yield without_secrets(response, own)
+                yield without_secrets(response)
 
     def profiles(self) -> dict[str, AgentCardProfile | str]:
         """For each URL its profile, or why it has none. The caller may be inside an event loop."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ..model.fields import Amount, Fraction
 from .beliefs import chance_of, probit
+from .scores import MEMORY
 
 # Marks are read within this of 0 and 1, past which a record's mean and spread say nothing.
 _FINEST_MARK = 0.005
@@ -17,8 +18,6 @@ _LEAST_POOR_SCORE = 0.05
 _STEADY_TAIL = 0.25
 # Scores are counted by the hundredth, which is as finely as anyone sets a mark.
 _GRADES = 100
-# The counts follow about this many scores, as the mean does.
-_MEMORY = 1_000.0
 # Beside those counts, the normal curve weighs as much as this many scores.
 _CURVE_WEIGHT = 2.0
 
@@ -40,7 +39,7 @@ def graded(grades: Grades, score: float, weight: float, former: float | None) ->
         counts[_place(former)] = Grade(gone.score, gone.weight - weight)
     alike = counts.get(_place(score))
     counts[_place(score)] = Grade(score, weight + (alike.weight if alike else 0.0))
-    kept = _MEMORY / max(sum(grade.weight for grade in counts.values()), _MEMORY)
+    kept = MEMORY / max(sum(grade.weight for grade in counts.values()), MEMORY)
     return tuple([Grade(each, kept * count) for each, count in sorted(counts.values())])
 
 

@@ -8,7 +8,7 @@ from ..model.value import quickly
 from .beliefs import NO_TALLY, Tally, dispersion, is_probe_due
 
 # The mean follows about this many results: enough to tell 100% from 99%, and to see a slow drift.
-_MEMORY = 1_000.0
+MEMORY = 1_000.0
 # A change leaves this much of the success rate, or of the failure rate; less is left to the mean.
 _CHANGE_SIZE = 0.4
 _LOG_CHANGE_SIZE = math.log(_CHANGE_SIZE)
@@ -92,7 +92,7 @@ class Scores(NamedTuple):
         for drift in (fall, rise):
             if drift.has_lasted:
                 return Scores(drift.scores, seen=seen + weight)
-        return quickly(Scores, (tally.plus(counted).lightened(_MEMORY), fall, rise, seen + weight))
+        return quickly(Scores, (tally.plus(counted).lightened(MEMORY), fall, rise, seen + weight))
 
     def revised(self, change: Tally) -> "Scores":
         """With a score put in place of an earlier one, which leaves their weight as it was."""

@@ -167,7 +167,7 @@ class Engine:
         return actions
 
     def _look_abroad(self) -> None:
-        if self._has_looked or not self._sharing.has_much_to_see:
+        if self._has_looked or not self._sharing.has_journal:
             return
         is_deciding = self._news.is_fresh or self.approval.decision is not None
         if self._admission.look(is_deciding, self._lookout.overruns()):

@@ -143,7 +143,7 @@ class Sharing:
         self._holds = holds or (self.pool and self.pool.holds)
 
     @property
-    def has_much_to_see(self) -> bool:
+    def has_journal(self) -> bool:
         return bool(self._holds)
 
     def look(

@@ -33,6 +33,7 @@ _DELIMITERS = ",;\t|"
 _LONGEST_LIST = 1_000
 # More headings than an export has.
 _REMEMBERED = 1_024
+# How a file of JSON, or of JSON lines, begins.
 _JSON = re.compile(r'(\[\s*)?(\{\s*"|[\[{]$)')
 _NAME = re.compile(r"[^\W\d]\S*(?: \S+){0,2}")
 

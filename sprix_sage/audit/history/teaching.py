@@ -61,7 +61,8 @@ class Teaching:
                 key = json.dumps(["import", *row[:3], turn])
                 if row.has_figures:  # if not, it keeps its turn until they are filled in
                     batch[key] = row, turn
-                elif len(rows) > 1 and self._taken([key]):  # as version 2 of the journal did not
+                elif len(rows) > 1 and self._taken([key]):
+                    # An earlier release gave a blank row no turn, so the next row has this one.
                     turns[row.agent_id] -= 1
             if len(batch) >= _ROWS_TOGETHER:
                 yield from self._news_in(batch)

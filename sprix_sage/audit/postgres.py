@@ -27,10 +27,12 @@ _TO_WRITE = (
 )
 # Held to the commit, so positions commit in order. Readers do not wait for it.
 _EVIDENCE_LOCK = "LOCK TABLE sprix_journal IN EXCLUSIVE MODE"
-# Any number serves that others are unlikely to choose. This one is "sprix" in ASCII.
-_SET_UP_LOCK = f"SELECT pg_advisory_xact_lock({0x7370726978})"
-# Over seats and money. A table's lock would hold up its vacuum. The second number is the schema's.
-_HOLDS_LOCK = f"SELECT pg_advisory_xact_lock({0x73707278}, {{}})"
+# Its numbers are the purpose's and the schema's, so that one journal never waits for another.
+_ADVISORY_LOCK = "SELECT pg_advisory_xact_lock({}, {})"
+# Any numbers serve that others are unlikely to choose. These are "spru" and "sprx" in ASCII. The
+# first is for making the tables. The second is for seats and money, as a table's lock would hold
+# up its vacuum.
+_SET_UP, _HOLDS = 0x73707275, 0x73707278
 # The timeout is for each lock, so after one it is cut by the time that has gone.
 _WHAT_IS_LEFT = (
     "SELECT set_config('lock_timeout', GREATEST(1, {} - 1000 * EXTRACT(EPOCH FROM"
@@ -59,7 +61,9 @@ class PostgresStore:
             raise
         # Otherwise a name would be looked up along the whole path, and might be another journal's.
         self._in_schema = f"SET LOCAL search_path = {found}"
-        self._holds_lock = _HOLDS_LOCK.format(zlib.crc32(found.encode()) >> 1)
+        number = zlib.crc32(found.encode()) >> 1
+        self._set_up_lock = _ADVISORY_LOCK.format(_SET_UP, number)
+        self._holds_lock = _ADVISORY_LOCK.format(_HOLDS, number)
 
     def _find(self, schema: str | None) -> str:
         """The schema's name, quoted."""
@@ -88,7 +92,7 @@ class PostgresStore:
         return self._send([*settings, *filled])[1][len(settings) :]
 
     def begin(self, *, has_tables: bool = True, is_brief: bool = False) -> None:
-        settings = self._settings(_TO_WRITE, _EVIDENCE_LOCK if has_tables else _SET_UP_LOCK)
+        settings = self._settings(_TO_WRITE, _EVIDENCE_LOCK if has_tables else self._set_up_lock)
         if is_brief:
             silence_ms = round(max(self._patience.timeout_ms, _SHORTEST_SILENCE_MS))
             settings.append(f"SET LOCAL idle_in_transaction_session_timeout = {silence_ms}")

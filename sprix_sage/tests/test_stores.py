@@ -11,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 from sprix_sage import InputError, Journal, JournalError
+from sprix_sage.audit import schema
 from sprix_sage.audit.repair import repair
 
 from .cases import one_step
@@ -147,6 +149,20 @@ class InPostgres(OnPostgres, unittest.TestCase):
         self.assertEqual(self.contents(), {})
         self.assertEqual(command("repair", self.where, "--schema", name)[0], 0)
         self.assertEqual(self.sql(f"SELECT body FROM {quoted}.sprix_records"), [("{}",)])
+
+    def test_making_a_journal_holds_up_none_in_another_schema(self):
+        name, create = self.name(), schema.create
+        self.sql(f"CREATE SCHEMA {name}")
+        self.addCleanup(self.sql, f"DROP SCHEMA {name} CASCADE")
+
+        def meanwhile(store):
+            with mock.patch.object(schema, "create", create):
+                self.journal(schema=name, timeout_ms=2_000).append({})
+            create(store)
+
+        with mock.patch.object(schema, "create", meanwhile):
+            self.assertEqual(self.journal().records(), [])
+        self.assertEqual(self.journal(schema=name).records(), [{}])
 
     def test_given_a_function_it_connects_again_and_closes_what_it_made(self):
         made, is_up = [], True

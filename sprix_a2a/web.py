@@ -88,7 +88,7 @@ class Web:
         headers = {"Accept": "application/json"} | self._headers_of(url, self._origins[url])
         places = [url] if url.endswith(".json") else [url.rstrip("/") + p for p in _CARD_PATHS]
         for place in places:
-            async with request(place, headers, None, self._tls, _CARD_S) as reply:
+            async with request(place, headers, None, self._tls, quiet_s=None) as reply:
                 if reply.status == 200:
                     return parsed(b"".join([chunk async for chunk in reply.read(_LARGEST_CARD)]))
             if reply.status != 404:

@@ -8,6 +8,7 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 from sprix_a2a import METADATA_KEY, AgentBusy, Dispatcher
 from sprix_sage import (
@@ -54,8 +55,9 @@ class Calls(Case):
         polls = [[snapshot("WORKING", said=f"Page {n}.")] for n in range(70)]
         agents = Agents(send=[[snapshot("SUBMITTED")]], get=[*polls, [DONE]])
         steps = [replace(DRAFT, output_modes=["text/csv"])]
-        self.prepare(agents, profile(streams=False), steps=steps, stall_after_ms=400)
-        await self.drive()
+        self.prepare(agents, profile(streams=False), steps=steps, stall_after_ms=100)
+        with mock.patch("time.time", lambda: 0.02 * len(agents.calls)):  # 20 ms for each poll
+            await self.drive()
         self.assert_done()
         wanted = {"acceptedOutputModes": ["text/csv"], "returnImmediately": True}
         self.assertEqual(agents.calls[0][1].params["configuration"], wanted)

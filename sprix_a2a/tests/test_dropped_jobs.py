@@ -95,13 +95,13 @@ class DroppedJobs(OnSQLite, Case):
 
     async def test_a_retry_on_the_same_worker_keeps_them_beyond_that(self):
         self.agents.scripts["get"] = [[snapshot("WORKING")]]
-        router = JournaledRouter(ONE_SEAT, self.journal(lease_ms=300))
+        router = JournaledRouter(ONE_SEAT, self.journal(lease_ms=1_000))
         pool = router.journal.pool("acme", 1)
         await self.give_up(router, pool=pool)
         jobs = [self.start(router, "first", pool=pool)]
         await until(lambda: "get" in self.agents.verbs())
         jobs.append(self.start(router, "second"))
-        await asyncio.sleep(0.7)
+        await asyncio.sleep(2)
         self.assertEqual((self.agents.verbs().count("send"), pool.reserved), (1, 0.01))
         self.agents.scripts["get"] = [[DONE]]
         jobs[1].cancel()  # its next look may be a second away

@@ -136,6 +136,14 @@ class Counterfactuals(OnSQLite, unittest.TestCase):
         wild = self.forecast_total([0.5, 0.5, 60.0, 60.0, 0.5] * 6, [None] * 300)
         self.assertLess(wild["high"], 4 * wild["estimate"])
 
+    def test_a_substitute_whose_scores_lie_on_the_mark_is_not_expected_to_fail(self):
+        self.know(self.fleet("dear"), [{"dear": (score, 10)} for score in [0.5, 0.5, 0.5, 1] * 25])
+        router = self.fleet("cheap", "dear")
+        for _ in range(20):
+            self.play(router, {"cheap": (0.625, 1)}, budget=20)
+        (row,) = [r for r in self.report("--by", "agent")["if_dropped"] if r["agent_id"] == "cheap"]
+        self.assertAlmostEqual(row["success"]["estimate"], 0, delta=0.03)
+
     def test_dropping_an_agent_costs_what_the_others_would_have_done(self):
         random, router = Random(2), self.fleet("cheap", "dear")
         self.know(router, [results(random) for _ in range(100)])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...learning.bills import Bills
 from ...learning.hardness import CORRELATIONS, with_bill, with_score
 from ...learning.learner import Learner
-from ...learning.passing import against
+from ...learning.passing import against, skew
 from ...learning.predictor import Predictor
 from ...learning.prices import Work
 from ...model.agent import ORDINARY_CLAIM, Agent
@@ -98,6 +98,7 @@ def _mean_dearness(spread: float, bills: float) -> float:
 class _Usual(NamedTuple):
     score: Figure
     dispersion: float
+    skewed: float  # of its scores around the pass mark
     cost: Figure | None
     spread: float  # of its log bills
 
@@ -146,7 +147,8 @@ class Forecasts:
                 tries = with_score(tries, each.score, usual.score.mean)
             tries = with_bill(tries, each.cost, usual.cost and usual.cost.mean, usual.spread)
         hardness = CORRELATIONS.hardness(tries)
-        score, dispersion, cost, spread = self._usual(agent_id, step.skill, step.size, step.tags)
+        usual = self._usual(agent_id, step.skill, step.size, step.tags)
+        score, dispersion, skewed, cost, spread = usual
         low, mean, high = (hardness.quality(score.mean + n * score.doubt) for n in (-1, 0, 1))
         score = Figure(mean, (high - low) / 2, dispersion * mean * (1 - mean), score.borrowed)
         if cost:
@@ -154,7 +156,7 @@ class Forecasts:
             cost = Figure(
                 cost.mean * times, cost.doubt * times, cost.noise * times**2, cost.borrowed
             )
-        passing, failure = against(PASS_MARK, mean, dispersion)
+        passing, failure = against(PASS_MARK, mean, dispersion, skewed)
         return Outlook(score, cost, passing, failure * self._predictor.caught_by_the_judge)
 
     def _usual_of(
@@ -169,7 +171,9 @@ class Forecasts:
         score = Figure(forecast.quality, forecast.uncertainty, 0.0, max(1 - own, 0.0))
         mean, bills = forecast.cost.expected, forecast.cost.bills
         spread = min(bills.spread, _WIDEST_SPREAD) if bills.weight > 1 else _BILL_SPREAD
-        return _Usual(score, forecast.dispersion, self._cost(agent_id, skill, mean, bills), spread)
+        skewed = skew(PASS_MARK, forecast.grades, forecast.dispersion)
+        cost = self._cost(agent_id, skill, mean, bills)
+        return _Usual(score, forecast.dispersion, skewed, cost, spread)
 
     def _cost(self, agent_id: str, skill: str, mean: float | None, bills: Bills) -> Figure | None:
         """The record has no price for a skill with no bills, and little for one with few."""

@@ -16,6 +16,7 @@ from sprix_sage.audit.history.spreadsheet import Layout, Spreadsheet
 HEADER = "task_id,skill,agent_id,score,cost\n"
 SEMICOLON_HEADER = HEADER.replace(",", ";")
 TIMED, DATED = (HEADER.replace("\n", f",{name}\n") for name in ("latency_ms", "timestamp"))
+NOTED = HEADER.replace("\n", ",note\n")
 ANN, BOB = "t1,sql,ann,1,0.25\n", "t1,sql,bob,0.5,1200.5\n"
 PLAIN = HEADER + ANN + BOB
 EXPECTED = [Row("t1", "sql", "ann", 1, 0.25), Row("t1", "sql", "bob", 0.5, 1200.5)]
@@ -37,6 +38,9 @@ SAME = {
     "other headings": "Cost ($),Note,Task ID,SKILL,agentId,Score\n"
     "0.25,,t1,sql,ann,1\n"
     '1200.5,"slow, but\nright",t1,sql,bob,0.5\n',
+    "a note on two lines, among tabs": (NOTED + ANN[:-1] + ',"if x:\n,y"\n' + BOB).replace(
+        ",", "\t"
+    ),
     "a heading on two lines": PLAIN.replace("cost", '"Cost\n($)"'),
     "a title with a stray quotation mark": '"Results\n' + PLAIN.replace("task_id", '"task_id"'),
     "rounding error": PLAIN.replace("ann,1,", "ann,1.0000000000000002,"),
@@ -71,7 +75,7 @@ REFUSED = {
     HEADER + "NULL,sql,ann,1,1\n": "line 2: task_id is 'NULL', but every result needs one",
     '{"agent_id": "ann", "score": 1}\n': "looks like JSON",
     '[\n{"who": "ann"}\n': "looks like JSON",
-    HEADER.replace("\n", ",note\n") + "t1,sql,ann,1,$1,200.50\n": r"cost may be '\$1,200.50'",
+    NOTED + "t1,sql,ann,1,$1,200.50\n": r"cost may be '\$1,200.50'",
     HEADER + "t1,,ann,1,1\n": "line 2: skill is ''",
     HEADER + "t1,sql,ann,1,$1\nt1,sql,bob,1,€1\n": "line 3: .* use one currency",
     HEADER + 't1,sql,ann,1,"1,234"\n': "line 2: cost is '1,234', which can be read two ways",
@@ -79,6 +83,9 @@ REFUSED = {
     SEMICOLON_HEADER + "t1;sql;ann;1;0,5\nt1;sql;bob;1;0.5\n": "line 3: cost is '0.5'",
     HEADER: "a header, but no rows",
     HEADER + ANN + '"t2,sql,ann,1,1\n' + BOB: "line 3: .* check its quotation marks",
+    f'{NOTED}{ANN[:-1]},"Hi\n{ANN[:-1]},\n{BOB[:-1]},a 27"\n'.replace(
+        ",", "\t"
+    ): "lines 2 to 4 may",
     PLAIN + "t2,sql,ann\u200b,1,1\n": "line 4: agent_id .* but 'ann' on line 2",
     "tags," + HEADER + "|".join("abcdefghijklmnopq") + "," + ANN: "line 2: .* at most 16 tags",
     "size," + HEADER + "big," + ANN: "line 2: size is 'big', but must be an amount",

@@ -165,17 +165,29 @@ def _split(file: TextIO, header: Header) -> Iterator[tuple[int, list[str]]]:
     line = start + 1
     try:
         for fields in reader:
+            last = start + reader.line_num
+            if last > line and _may_be_rows(fields, header):
+                raise InputError(
+                    f"lines {line} to {last} may be rows of their own, or one with a quoted cell; "
+                    "remove their quotation marks, or save the file with commas"
+                )
             # Files that were joined end to end repeat their header.
             if any(map(str.strip, fields)) and not (
                 tidy(fields[0]) == first_heading and list(map(tidy, fields)) == header.headings
             ):
                 yield line, fields
-            line = start + reader.line_num + 1
+            line = last + 1
     except csv.Error as error:
         if "field limit" in str(error):
             cause = f"a cell has over {LONGEST_CELL:,} characters; shorten it, or close its quotes"
             raise InputError(f"line {line}: {cause}") from None
         raise InputError(f"line {line}: {error}; check its quotation marks") from None
+
+
+def _may_be_rows(fields: Sequence[str], header: Header) -> bool:
+    """Many writers of tabs quote nothing, so two marks in their text can enclose whole rows."""
+    lines, tabs = "\t".join(fields).split("\n"), len(header.headings) - 1
+    return header.delimiter == "\t" and all(line.count("\t") == tabs for line in lines)
 
 
 def _settled(

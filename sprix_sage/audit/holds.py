@@ -308,17 +308,23 @@ class HoldTable:
 
     def _in_turn(self, action: Callable[[], T]) -> T:
         def after_the_forgotten() -> T:
-            self._forget([key for key, held in self._held.items() if self._is_forgotten(held)])
+            self._forget(self._find_forgotten())
             return action()
 
         return self._database.in_turn(after_the_forgotten)
 
-    def _is_forgotten(self, held: _Held) -> bool:
-        """A saved run may be taken up again: within a lease, or whenever a person answers it."""
-        if held.copies or (status := self._runs.status_of(held.run)) == "waiting":
-            return False
-        held.dropped_s = held.dropped_s or time.monotonic()
-        return not status or time.monotonic() - held.dropped_s >= self._lease.lease_ms / 1000
+    def _find_forgotten(self) -> list[str]:
+        """Note when each hold was first seen with no run, and give the keys whose time is up.
+
+        A saved run may be taken up again: within a lease, or whenever a person answers it.
+        """
+        now_s, keys = time.monotonic(), []
+        for key, held in self._held.items():
+            if not held.copies and (status := self._runs.status_of(held.run)) != "waiting":
+                held.dropped_s = held.dropped_s or now_s
+                if not status or now_s - held.dropped_s >= self._lease.lease_ms / 1000:
+                    keys.append(key)
+        return keys
 
     def _forget(self, keys: Collection[str]) -> None:
         mine = "key = :key AND worker = :me"

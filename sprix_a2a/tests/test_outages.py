@@ -39,9 +39,9 @@ class Outages(OnSQLite, Case):
         gate.set()
         return job
 
-    async def outlast(self, *responses, steps=(DRAFT,), **options):
+    async def outlast(self, *responses, steps=(DRAFT,), down_s=0.7, **options):
         job = await self.begin(*responses, steps=steps, **options)
-        await asyncio.sleep(0.7)
+        await asyncio.sleep(down_s)
         self.assertEqual(self.agents.verbs().count("send"), 1)  # nothing starts meanwhile
         self.outage.close()
         run = await asyncio.wait_for(job, 30)
@@ -59,7 +59,7 @@ class Outages(OnSQLite, Case):
         await self.outlast(status("WORKING"), chunk("42"), status("COMPLETED"), steps=(DRAFT, EDIT))
 
     async def test_a_save_that_waits_for_a_lock_is_no_silence_of_the_agents(self):
-        await self.outlast(snapshot("WORKING"), timeout_ms=10_000, stall_after_ms=500)
+        await self.outlast(snapshot("WORKING"), timeout_ms=10_000, stall_after_ms=1_500, down_s=2)
 
     async def test_the_id_of_a_quiet_task_is_saved_as_soon_as_it_can_be(self):
         job = await self.begin(status("WORKING"), FOREVER)

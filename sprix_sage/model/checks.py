@@ -149,7 +149,7 @@ def each(check: Check[T], most: int | None = None) -> Check[tuple[T, ...]]:
     """Any collection, as a tuple. A set is sorted, so that the hash seed never matters."""
 
     def check_all(values: Any, field: str) -> tuple[T, ...]:
-        if type(values) is not tuple and (
+        if type(values) not in (tuple, list) and (
             isinstance(values, (str, bytes, bytearray, Mapping)) or not isinstance(values, Iterable)
         ):
             refuse(field, "a list, tuple or set", values)

@@ -43,7 +43,9 @@ class Value:
     def __post_init__(self) -> None:
         try:
             for name, check in self._checks.items():
-                _set_field(self, name, check(getattr(self, name), name))
+                given = getattr(self, name)
+                if (checked := check(given, name)) is not given:
+                    _set_field(self, name, checked)
             self._reconcile()
         except InputError as error:
             which = getattr(self, self._named_by, None)
@@ -55,7 +57,10 @@ class Value:
 
     def to_dict(self) -> dict[str, Any]:
         """This value as strict JSON data: no limit is None, and sets are sorted lists."""
-        data = {name: to_json(getattr(self, name)) for name in self._checks}
+        data = {
+            name: item if type(item := getattr(self, name)) in _PLAIN else to_json(item)
+            for name in self._checks
+        }
         for name in self._optional:
             if data[name] is None:
                 del data[name]
@@ -64,15 +69,20 @@ class Value:
     @classmethod
     def from_dict(cls: type[V], data: Mapping[str, Any]) -> V:
         """The value that `to_dict` described. A field with a default may be left out."""
-        if not isinstance(data, Mapping):
+        if not isinstance(data, (dict, Mapping)):  # a dict is told apart much sooner
             refuse(cls.__name__, "a mapping", data)
         for name in data:
             if name not in cls._checks:
                 raise InputError(f"{cls.__name__} has no field {name!r}")
-        for field in fields(cls):
-            if field.name not in data and field.default is field.default_factory is MISSING:
-                raise InputError(f"{cls.__name__} lacks the field {field.name!r}")
+        for name in _required(cls):  # type: ignore[arg-type]
+            if name not in data:
+                raise InputError(f"{cls.__name__} lacks the field {name!r}")
         return cls(**data)
+
+
+@cache
+def _required(kind: type[Value]) -> tuple[str, ...]:
+    return tuple(f.name for f in fields(kind) if f.default is f.default_factory is MISSING)
 
 
 def unchecked(kind: type[V], **values: object) -> V:
@@ -138,7 +148,7 @@ def nested(kind: type[V]) -> Check[V]:
     def check(value: Any, field: str) -> V:
         if isinstance(value, kind):
             return value
-        if isinstance(value, Mapping):
+        if isinstance(value, (dict, Mapping)):
             return kind.from_dict(value)
         refuse(field, f"of type {kind.__name__}", value)
 
@@ -174,7 +184,7 @@ def _named_tuple(kind: Any) -> Check[Any]:
     def check(value: Any, field: str) -> Any:
         if isinstance(value, kind):
             return value
-        if not (isinstance(value, Mapping) and required <= value.keys() <= each.keys()):
+        if not (isinstance(value, (dict, Mapping)) and required <= value.keys() <= each.keys()):
             refuse(field, f"a mapping of {', '.join(each)}", value)
         return kind(**{name: each[name](item, f"{field}.{name}") for name, item in value.items()})
 

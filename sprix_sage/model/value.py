@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, MISSING, fields, make_dataclass
+from dataclasses import KW_ONLY, MISSING, Field, fields, make_dataclass
 from enum import Enum
 from functools import cache
 from inspect import get_annotations
@@ -57,6 +57,7 @@ class Value:
 
     def to_dict(self) -> dict[str, Any]:
         """This value as strict JSON data: no limit is None, and sets are sorted lists."""
+        # Most fields are plain, and sparing them the call saves a fifth of the time.
         data = {
             name: item if type(item := getattr(self, name)) in _PLAIN else to_json(item)
             for name in self._checks
@@ -82,7 +83,11 @@ class Value:
 
 @cache
 def _required(kind: type[Value]) -> tuple[str, ...]:
-    return tuple(f.name for f in fields(kind) if f.default is f.default_factory is MISSING)
+    return tuple(field.name for field in fields(kind) if _lacks_default(field))
+
+
+def _lacks_default(field: Field[Any]) -> bool:
+    return field.default is field.default_factory is MISSING
 
 
 def unchecked(kind: type[V], **values: object) -> V:
@@ -114,7 +119,7 @@ def _last_defaults(kind: type[Value]) -> tuple[Any, ...]:
     """As their checks leave them, of the fields after the last that has none."""
     defaults: list[Any] = []
     for field in fields(kind):
-        if field.default is field.default_factory is MISSING:
+        if _lacks_default(field):
             defaults.clear()
         elif field.name in kind._checks:
             default = field.default if field.default_factory is MISSING else field.default_factory()

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from sprix_sage import Journal, JournaledRouter, RouterWeights
-from sprix_sage.audit.history.results import Case
-from sprix_sage.audit.history.routing import history_of, roster_of, running_on
-from sprix_sage.audit.history.rules import Earned, Setting, Trial, in_turn, play, trial_of
-from sprix_sage.audit.report import report
+from sprix_sage.history.results import Case
+from sprix_sage.history.routing import history_of, roster_of, running_on
+from sprix_sage.history.rules import Earned, Setting, Trial, in_turn, play, trial_of
+from sprix_sage.reports.report import report
 
 from .harness.progress import progress
 from .harness.study import Report, command_line, count, seeds_of, show

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sprix_sage import InputError
-from sprix_sage.audit.history.results import Row
+from sprix_sage.history.results import Row
 
 CREDIT = (
     "Results by the OpenHands team (github.com/OpenHands/openhands-index-results, MIT), on\n"

@@ -26,11 +26,11 @@ from random import Random
 from typing import NamedTuple
 
 from sprix_sage import InputError
-from sprix_sage.audit.history.grouping import by_task
-from sprix_sage.audit.history.overlap import FEWEST_TASKS
-from sprix_sage.audit.history.results import Case, case_of
-from sprix_sage.audit.history.rules import Setting
-from sprix_sage.audit.history.spreadsheet import Spreadsheet
+from sprix_sage.history.grouping import by_task
+from sprix_sage.history.overlap import FEWEST_TASKS
+from sprix_sage.history.results import Case, case_of
+from sprix_sage.history.rules import Setting
+from sprix_sage.history.spreadsheet import Spreadsheet
 
 from . import openhands
 from .harness.charts import Bars

@@ -1,8 +1,8 @@
 """Agent Cards, execution plans and calls to A2A agents."""
 
-from .calls import AgentBusy, Call
 from .cards.profile import AgentCardProfile, profile_from_agent_card
-from .dispatcher import Dispatcher
+from .client.calls import AgentBusy, Call
+from .client.dispatcher import Dispatcher
 from .exchange import Exchange
 from .plans import ExecutionPlan, ExecutionStep, execution_plan
 from .wire.reports import METADATA_KEY

@@ -20,20 +20,20 @@ from .running.pool import BudgetPool
 from .running.run import TaskRun
 
 if TYPE_CHECKING:
-    from .audit.journal import Journal
-    from .audit.journaled import JournaledRouter
-    from .audit.replay import replay
-    from .audit.store import JournalError, JournalWarning, StaleRunError
+    from .journal.journal import Journal
+    from .journal.replay import replay
+    from .journal.router import JournaledRouter
+    from .journal.store import JournalError, JournalWarning, StaleRunError
     from .running.driver import drive
 else:
     # Loaded on first use, so that a program which only routes imports no asyncio or sqlite3.
     _LAZY = {
-        "Journal": ".audit.journal",
-        "JournalError": ".audit.store",
-        "JournalWarning": ".audit.store",
-        "StaleRunError": ".audit.store",
-        "JournaledRouter": ".audit.journaled",
-        "replay": ".audit.replay",
+        "Journal": ".journal.journal",
+        "JournalError": ".journal.store",
+        "JournalWarning": ".journal.store",
+        "StaleRunError": ".journal.store",
+        "JournaledRouter": ".journal.router",
+        "replay": ".journal.replay",
         "drive": ".running.driver",
     }
 

@@ -14,6 +14,7 @@ from .learning.prices import Work
 from .learning.snapshot import Snapshot
 from .learning.success import OnlineSuccessModel
 from .learning.update import Update
+from .limits.health import AgentHealth
 from .model import checks
 from .model.agent import Agent
 from .model.decision import RouteDecision, StepEstimate
@@ -32,7 +33,6 @@ from .routing.search import Search
 from .routing.table import Table
 from .routing.trace import RoutingTrace
 from .routing.utility import Prices, disutility
-from .traffic import Traffic
 
 # The best plan and two rivals. A replay can find the others again.
 PLANS_RECORDED = 3
@@ -82,7 +82,7 @@ class Core:
     ) -> None:
         self.incumbent_id, self.settings = incumbent_id, settings
         self.recorder: Recorder | None = None
-        self.traffic = Traffic()
+        self.traffic = AgentHealth()
         self.lock = threading.RLock()  # over the two below
         self.learner = Learner(agents, success_model)
         self.roster = Roster(agents, self.learner)

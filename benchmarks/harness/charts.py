@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from sprix_sage.audit.pages import svg
-from sprix_sage.audit.pages.frontier import Frontier
-from sprix_sage.audit.pages.svg import COLOURS, GREY, HEADER_HEIGHT, PADDING, WIDTH, Axis
+from sprix_sage.reports.pages import svg
+from sprix_sage.reports.pages.frontier import Frontier
+from sprix_sage.reports.pages.svg import COLOURS, GREY, HEADER_HEIGHT, PADDING, WIDTH, Axis
 
 from .estimates import Estimate
 

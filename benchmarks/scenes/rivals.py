@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
 
-from sprix_sage.audit.history.results import PASS_MARK, Case
-from sprix_sage.audit.history.rules import best_list
+from sprix_sage.history.results import PASS_MARK, Case
+from sprix_sage.history.rules import best_list
 
 from .stage import Ask, Brief, Entry
 

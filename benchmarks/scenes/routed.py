@@ -13,7 +13,7 @@ from sprix_sage import (
     Task,
     TaskRun,
 )
-from sprix_sage.audit.history.results import PASS_MARK
+from sprix_sage.history.results import PASS_MARK
 
 from .stage import Ask, Brief
 

@@ -5,8 +5,8 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple, Protocol
 
-from sprix_sage.audit.history.results import PASS_MARK, Case, Result
-from sprix_sage.audit.history.rules import Earned, Setting, best_list, earned_by, mean_of
+from sprix_sage.history.results import PASS_MARK, Case, Result
+from sprix_sage.history.rules import Earned, Setting, best_list, earned_by, mean_of
 
 # A history never takes more of the tasks than this, so that most are left to be routed.
 _MOST_KNOWN = 0.3

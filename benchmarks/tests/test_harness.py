@@ -9,7 +9,7 @@ from benchmarks.harness.charts import Bars, Lines
 from benchmarks.harness.estimates import difference, estimate
 from benchmarks.harness.progress import progress
 from benchmarks.harness.tables import tabulate
-from sprix_sage.audit.pages.svg import linear_axis, log_axis
+from sprix_sage.reports.pages.svg import linear_axis, log_axis
 
 
 class EstimateTest(unittest.TestCase):

@@ -11,7 +11,7 @@ import sprix_sage
 BENCHMARKS = Path(__file__).resolve().parent.parent
 PUBLIC = {f"sprix_sage.{name}" for name in sprix_sage.__all__}
 # What `sprix-sage backtest` and `report` run, so that the studies measure the same code.
-SHARED = {f"sprix_sage.audit.{name}." for name in ("history", "pages", "report")}
+SHARED = {f"sprix_sage.{name}." for name in ("history", "reports.pages", "reports.report")}
 # What a caller tells the router. None of these scores a plan or learns.
 INPUTS = {
     f"sprix_sage.{name}"
@@ -65,10 +65,8 @@ class ImportRuleTest(unittest.TestCase):
         self.assert_imports_only(list(BENCHMARKS.glob("worlds/*.py")), "benchmarks.worlds", INPUTS)
 
     def test_real_results_are_scored_and_rivals_choose_without_the_router(self):
-        paths = [
-            BENCHMARKS.parent / "sprix_sage/audit/history" / n for n in ("rules.py", "results.py")
-        ]
-        self.assert_imports_only(paths, "sprix_sage.audit.history.results", set())
+        paths = [BENCHMARKS.parent / "sprix_sage/history" / n for n in ("rules.py", "results.py")]
+        self.assert_imports_only(paths, "sprix_sage.history.results", set())
 
     def test_the_rule_catches_each_way_in(self):
         for source in (

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import baseline, openhands, real_outcomes
 from benchmarks.scenes.stage import SCENES, Stage
 from sprix_sage import InputError
-from sprix_sage.audit.history.rules import Setting
+from sprix_sage.history.rules import Setting
 from sprix_sage.tests.tiers import second_tier
 
 from .test_studies import means, printed, tables

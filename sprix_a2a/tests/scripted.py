@@ -58,7 +58,7 @@ class Case(unittest.IsolatedAsyncioTestCase):
     async def asyncSetUp(self):
         asyncio.get_running_loop().set_debug(False)
         quick = mock.patch.multiple(
-            "sprix_a2a.follower",
+            "sprix_a2a.client.poller",
             _FIRST_PAUSE_S=0.004,
             _LONGEST_PAUSE_S=0.01,
             _LONGEST_BACKOFF_S=0.05,

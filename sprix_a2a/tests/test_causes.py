@@ -114,7 +114,7 @@ class Polls(Case):
             self.prepare(Agents(send=[[ASKED], [shut]], get=[[shut]]), profile(), SPARE)
             await self.drive()
             self.dispatcher.answer(self.job, "draft", "That.")
-            with mock.patch("sprix_a2a.follower._ANSWER_PATIENCE_S", 0.1):
+            with mock.patch("sprix_a2a.client.poller._ANSWER_PATIENCE_S", 0.1):
                 await self.drive()
             self.assertRegex(self.job.waiting_reason, "not accepted: (HTTP 401|the agent is busy)")
 
@@ -137,7 +137,7 @@ class Polls(Case):
         self.prepare(Agents(send=[[ASKED]], cancel=[[AgentBusy(86_400_000)]]))
         await self.drive()
         self.job.cancel()
-        with mock.patch("sprix_a2a.shift._CLEAN_UP_S", 60):
+        with mock.patch("sprix_a2a.client.session._CLEAN_UP_S", 60):
             await self.drive()
         self.assertEqual(len(json.loads(self.saves[-1])["exchanges"]), 1)
 

@@ -138,7 +138,7 @@ class Jobs(OnSQLite, Case):
         self.agents = Agents(send=[[woken, status("WORKING"), FOREVER], [DONE]])
         old = self.worker()()
         await until(lambda: self.agents.calls)
-        with mock.patch("sprix_a2a.jobs._GRACE_S", 0.1):
+        with mock.patch("sprix_a2a.client.jobs._GRACE_S", 0.1):
             run = await self.worker()()
         woken.set()
         with self.assertRaises(StaleRunError):

@@ -7,7 +7,7 @@ from unittest import mock
 
 from sprix_a2a import Dispatcher
 from sprix_sage import JournaledRouter, JournalError, Requirement, Task
-from sprix_sage.audit.store import StoreError
+from sprix_sage.journal.store import StoreError
 from sprix_sage.tests.stores import OnSQLite, results_in
 
 from .scripted import DONE, DRAFT, FOREVER, Agents, Case, profile
@@ -20,7 +20,7 @@ MESSAGE = {"message": {"role": "agent", "parts": [{"text": "42"}]}}
 class Outages(OnSQLite, Case):
     async def begin(self, *responses, steps=(DRAFT,), timeout_ms=20, **options):
         """The journal goes down once the message is sent, and then the agent responds."""
-        quick = mock.patch("sprix_a2a.saving._OUTAGE_S", 0.01)
+        quick = mock.patch("sprix_a2a.client.saving._OUTAGE_S", 0.01)
         quick.start()
         self.addCleanup(quick.stop)
         self.agents = Agents(send=[[gate := asyncio.Event(), *responses], [DONE]], get=[[DONE]])
@@ -70,7 +70,10 @@ class Outages(OnSQLite, Case):
         await asyncio.wait([job])
 
     async def test_the_wait_ends_by_itself(self):
-        with mock.patch("sprix_a2a.saving._LONGEST_OUTAGE_S", 0.1), self.assertRaises(JournalError):
+        with (
+            mock.patch("sprix_a2a.client.saving._LONGEST_OUTAGE_S", 0.1),
+            self.assertRaises(JournalError),
+        ):
             await asyncio.wait_for(await self.begin(MESSAGE), 30)
 
     async def test_the_wait_can_be_canceled(self):

@@ -86,7 +86,7 @@ class Cards(Case):
         }
         urls = [server.url for server in (*bad.values(), gone)]
         causes = [*bad, "no connection"]
-        self.stack.enter_context(mock.patch("sprix_a2a.web._CARD_S", 1.0))
+        self.stack.enter_context(mock.patch("sprix_a2a.client.web._CARD_S", 1.0))
         with warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always", UserWarning)
             dispatcher = Dispatcher.from_urls([*urls, sound.url], headers=dict.fromkeys(urls, KEY))
@@ -137,7 +137,7 @@ class Calls(Case):
 
     async def test_each_fault_has_its_cause_and_no_key_is_stored(self):
         unlisted = self.serve()
-        self.stack.enter_context(mock.patch("sprix_a2a.web._LARGEST_REPLY", 2**20))
+        self.stack.enter_context(mock.patch("sprix_a2a.client.web._LARGEST_REPLY", 2**20))
         quoting = {"error": {"code": -32602, "message": "no such key: s3cret-token"}}
         for answer, cause, reason in [
             (lambda got: got.reply(quoting, 403), "refused", "HTTP 403"),

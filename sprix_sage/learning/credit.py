@@ -12,7 +12,7 @@ from ..model.value import builder
 from ..model.work import Rate, rates_of
 from .bills import LEAST_WEIGHT, Bill, billed_ratio
 from .success import logit, step_features
-from .update import Example, Lesson, Update
+from .update import Example, StoredObservation, Update
 
 # One score for a whole team says less about each member than a score of its own would.
 _TEAM_CREDIT = 0.5
@@ -54,7 +54,7 @@ def update_from_observations(
     return Update(tuple([lesson_from(seen, roster[seen.agent_id]) for seen in observations]))
 
 
-def lesson_from(seen: Observation, agent: Agent | None) -> Lesson:
+def lesson_from(seen: Observation, agent: Agent | None) -> StoredObservation:
     """The lesson in an observation, even of an agent that is in no roster."""
     cost_rate, latency_rate = rates_of(agent, seen.skill) if agent else (None, None)
     cost, latency = seen.quoted_cost, seen.quoted_latency_ms
@@ -62,7 +62,7 @@ def lesson_from(seen: Observation, agent: Agent | None) -> Lesson:
         cost = cost_rate.at(seen.size) if cost_rate else 0.0
     if latency is None:
         latency = latency_rate.at(seen.size) * slowdown(agent) if agent and latency_rate else 0.0
-    return Lesson(
+    return StoredObservation(
         seen.agent_id,
         seen.skill,
         agent.skills.get(seen.skill) if agent else None,
@@ -91,8 +91,10 @@ class Result(NamedTuple):
     spent: float | None = None
 
 
-def lesson_of(task_id: str, name: str, step: StepEstimate, result: Result) -> Lesson:
-    return builder(Lesson)(
+def observation_of(
+    task_id: str, name: str, step: StepEstimate, result: Result
+) -> StoredObservation:
+    return builder(StoredObservation)(
         step.agent_id or "",
         step.skill,
         step.claim,
@@ -138,7 +140,7 @@ def example_of(decision: RouteDecision, success: float, with_fallbacks: bool = F
     return Example(decision.agents, quality, weakest, retry, forecast, success, teaches)
 
 
-def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[Lesson]:
+def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[StoredObservation]:
     """A lesson for each step whose agent is known, from the most specific score given for it."""
     steps = {(name, step.agent_id): step for name, step in decision.steps.items() if step.agent_id}
     work: dict[str, float] = defaultdict(float, dict.fromkeys(decision.agents, 0.0))
@@ -168,7 +170,7 @@ def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[Les
         else:
             score, weight = outcome.success, weight * team_credit
         result = Result(score, weight, cost_bills.get(name), time_bills.get(name), spent.get(name))
-        yield lesson_of(decision.task_id, name, step, result)
+        yield observation_of(decision.task_id, name, step, result)
 
 
 def _shared_out(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..model.fields import Amount, Fraction, Id
 from ..model.value import fingerprint
 from ..model.work import NO_TRIES, Tries
-from .update import Lesson
+from .update import StoredObservation
 
 # Tries at one task may come in separate calls, with up to this many tasks in between.
 _TASKS_KEPT = 1_000
@@ -68,28 +68,30 @@ class History:
         self.habit, self.open_work = habit, {work.digest: work for work in open_work}
         self.last_tasks = {last.agent_id: last for last in last_tasks}
 
-    def read(self, lessons: Sequence[Lesson]) -> list[Place]:
+    def read(self, lessons: Sequence[StoredObservation]) -> list[Place]:
         """Learn the habit from a whole update at once, and place each of its lessons."""
-        digests = [_digest(lesson) for lesson in lessons]
+        digests = [_digest(observation) for observation in lessons]
         if not any(digests):
             return [_ALONE] * len(lessons)
-        trials = Counter(zip(digests, [lesson.agent_id for lesson in lessons]))
+        trials = Counter(zip(digests, [observation.agent_id for observation in lessons]))
         says, latest, moves = [], dict[str, OpenWork](), dict[str, LastTask]()
         passed = failed = passed_then_tried = failed_then_tried = 0.0
-        for digest, lesson in zip(digests, lessons):
-            if digest is None or lesson.score is None:
+        for digest, observation in zip(digests, lessons):
+            if digest is None or observation.score is None:
                 says.append(1.0)
                 continue
-            earlier, here = self.open_work.get(digest), LastTask(lesson.agent_id, digest)
-            is_still_here = self.last_tasks.get(lesson.agent_id) == here
-            has_had_its_say = is_still_here or (earlier and earlier.agent_id == lesson.agent_id)
-            moves[lesson.agent_id] = here
-            says.append(0.0 if has_had_its_say else 1.0 / trials[digest, lesson.agent_id])
+            earlier, here = self.open_work.get(digest), LastTask(observation.agent_id, digest)
+            is_still_here = self.last_tasks.get(observation.agent_id) == here
+            has_had_its_say = is_still_here or (
+                earlier and earlier.agent_id == observation.agent_id
+            )
+            moves[observation.agent_id] = here
+            says.append(0.0 if has_had_its_say else 1.0 / trials[digest, observation.agent_id])
             if last := latest.get(digest, earlier):
                 passed_then_tried += last.score
                 failed_then_tried += 1.0 - last.score
-            passed, failed = passed + lesson.score, failed + (1.0 - lesson.score)
-            latest[digest] = OpenWork(digest, NO_TRIES, lesson.agent_id, lesson.score)
+            passed, failed = passed + observation.score, failed + (1.0 - observation.score)
+            latest[digest] = OpenWork(digest, NO_TRIES, observation.agent_id, observation.score)
         for agent_id, here in moves.items():
             self.last_tasks.pop(agent_id, None)
             self.last_tasks[agent_id] = here
@@ -107,8 +109,8 @@ class History:
         work = self.open_work.get(digest)
         return work.tries if work and work.agent_id != agent_id else NO_TRIES
 
-    def note(self, digest: str, lesson: Lesson, tries: Tries) -> None:
-        self._keep(OpenWork(digest, tries, lesson.agent_id, lesson.score or 0.0))
+    def note(self, digest: str, observation: StoredObservation, tries: Tries) -> None:
+        self._keep(OpenWork(digest, tries, observation.agent_id, observation.score or 0.0))
 
     def forget_the_oldest(self) -> None:
         for kept in (self.open_work, self.last_tasks):
@@ -120,6 +122,10 @@ class History:
         self.open_work[work.digest] = work
 
 
-def _digest(lesson: Lesson) -> str | None:
-    is_observed = lesson.task_id is not None and lesson.step is None and lesson.score is not None
-    return fingerprint(ascii((lesson.task_id, lesson.skill))) if is_observed else None
+def _digest(observation: StoredObservation) -> str | None:
+    is_observed = (
+        observation.task_id is not None
+        and observation.step is None
+        and observation.score is not None
+    )
+    return fingerprint(ascii((observation.task_id, observation.skill))) if is_observed else None

@@ -10,7 +10,7 @@ from ..model.value import Value
 from .beliefs import NO_TALLY, Tally
 from .bills import NO_BILLING, Billing
 from .scores import Scored
-from .update import Lesson
+from .update import StoredObservation
 
 # For each agent and skill. Past the one, the tag with fewest results goes, and the oldest of those.
 # Past the other, a new size counts as the nearest known one.
@@ -32,34 +32,39 @@ class Kind(Value):
     latency: Billing = NO_BILLING
     count: Amount = 0.0
 
-    def add(self, lesson: Lesson, scored: Scored | None) -> "Kind":
-        scores, size = self.scores, lesson.size
-        count = min(max(self.count + (not lesson.is_revision), 1.0), _MEMORY)
+    def add(self, observation: StoredObservation, scored: Scored | None) -> "Kind":
+        scores, size = self.scores, observation.size
+        count = min(max(self.count + (not observation.is_revision), 1.0), _MEMORY)
         if scored:
             scores = scores.plus(scored.counted).lightened(_MEMORY)
         return Kind(
             self.tag,
             0.0 if self.tag or size is None else self.size + (size - self.size) / count,
             scores,
-            self.cost.after(lesson.cost, size, lesson.former_cost),
-            self.latency.after(lesson.latency, size),
+            self.cost.after(observation.cost, size, observation.former_cost),
+            self.latency.after(observation.latency, size),
             count,
         )
 
 
-def learned(kinds: Sequence[Kind], lesson: Lesson, scored: Scored | None) -> tuple[Kind, ...]:
+def learned(
+    kinds: Sequence[Kind], observation: StoredObservation, scored: Scored | None
+) -> tuple[Kind, ...]:
     """The kinds after this lesson: sizes in rising order, and then tags, the latest used last."""
     sizes = _by_size(kinds)
-    if lesson.size is not None:
-        near = nearest(sizes, lesson.size) if sizes else lesson.size
-        is_known = len(sizes) == MOST_SIZES or _likeness(near, lesson.size) * _SAME_SIZE >= 1.0
-        kind = (sizes.pop(near) if is_known and sizes else Kind(None, lesson.size)).add(
-            lesson, scored
+    if observation.size is not None:
+        near = nearest(sizes, observation.size) if sizes else observation.size
+        is_known = len(sizes) == MOST_SIZES or _likeness(near, observation.size) * _SAME_SIZE >= 1.0
+        kind = (sizes.pop(near) if is_known and sizes else Kind(None, observation.size)).add(
+            observation, scored
         )
         sizes[kind.size] = kind
 
     tags = {kind.tag: kind for kind in kinds if kind.tag is not None}
-    used = [(tags.pop(tag, None) or Kind(tag)).add(lesson, scored) for tag in sorted(lesson.tags)]
+    used = [
+        (tags.pop(tag, None) or Kind(tag)).add(observation, scored)
+        for tag in sorted(observation.tags)
+    ]
     while len(tags) + len(used) > MOST_TAGS:
         del tags[min(tags, key=lambda tag: tags[tag].count)]
     return (*(sizes[size] for size in sorted(sizes)), *tags.values(), *used)

@@ -19,7 +19,7 @@ from .records import SkillRecord
 from .scores import Scored
 from .snapshot import Snapshot
 from .success import Features, OnlineSuccessModel, trained
-from .update import Example, Lesson, Update
+from .update import Example, StoredObservation, Update
 
 # Leaving must not wipe a record, yet churn must not fill memory: the latest leavers are kept.
 _DEPARTED_KEPT = 10_000
@@ -72,10 +72,10 @@ class Learner:
                 partners = self._evidence_of(agent_id).partners
                 partners[partner] = partners.get(partner, NO_TALLY).plus(Tally.of(score))
 
-        lessons = [lesson for lesson in update.lessons if lesson.teaches]
-        for lesson, place in zip(lessons, self._history.read(lessons)):
-            self._add(lesson, place, is_judged=update.attempt_id is not None)
-        changed = {lesson.agent_id for lesson in lessons}
+        lessons = [observation for observation in update.lessons if observation.teaches]
+        for observation, place in zip(lessons, self._history.read(lessons)):
+            self._add(observation, place, is_judged=update.attempt_id is not None)
+        changed = {observation.agent_id for observation in lessons}
         for agent_id in changed:
             self._recount(agent_id)
         self._forget_the_long_departed()
@@ -97,42 +97,53 @@ class Learner:
                 self._departed[agent_id] = None
         return self._evidence[agent_id]
 
-    def _add(self, lesson: Lesson, place: Place, is_judged: bool) -> None:
-        (digest, say), agent_id, skill = place, lesson.agent_id, lesson.skill
-        own = self._evidence[agent_id] = self._evidence_of(agent_id).of_version(lesson.version)
-        own.version = lesson.version or own.version
-        self.clocks[skill] += not lesson.is_revision
-        self.all_results += not lesson.is_revision
-        record, earlier, usual = own.skills.get(skill, _NO_RECORD), lesson.tries, ORDINARY_CLAIM
-        if digest or earlier.scores or lesson.retry or lesson.confidence is not None:
-            usual = self._usual_score(lesson, own, record)
+    def _add(self, observation: StoredObservation, place: Place, is_judged: bool) -> None:
+        (digest, say), agent_id, skill = place, observation.agent_id, observation.skill
+        own = self._evidence[agent_id] = self._evidence_of(agent_id).of_version(observation.version)
+        own.version = observation.version or own.version
+        self.clocks[skill] += not observation.is_revision
+        self.all_results += not observation.is_revision
+        record, earlier, usual = (
+            own.skills.get(skill, _NO_RECORD),
+            observation.tries,
+            ORDINARY_CLAIM,
+        )
+        if digest or earlier.scores or observation.retry or observation.confidence is not None:
+            usual = self._usual_score(observation, own, record)
         if digest:
             earlier = self._history.before(digest, agent_id)
-            self._history.note(digest, lesson, _with_try(earlier, lesson, record, usual))
-        if lesson.retry and not earlier.scores:  # by whom is not known, so by an agent like this
+            self._history.note(digest, observation, _with_try(earlier, observation, record, usual))
+        if (
+            observation.retry and not earlier.scores
+        ):  # by whom is not known, so by an agent like this
             earlier = with_score(earlier, 0.0, usual)
 
-        if lesson.former_score is not None and not record.scores.tally.weight:
-            lesson = amended(lesson, former_score=None)  # it was taught to another router
-        scored = self._scored(lesson, earlier, usual, is_judged)
-        if scored and lesson.former_score is None:
+        if observation.former_score is not None and not record.scores.tally.weight:
+            observation = amended(observation, former_score=None)  # it was taught to another router
+        scored = self._scored(observation, earlier, usual, is_judged)
+        if scored and observation.former_score is None:
             self.scores_seen[skill] += 1
         if scored and say != 1.0:
             scored = scored._replace(say=say)
-        if scored and lesson.confidence is not None and lesson.former_score is None:
+        if scored and observation.confidence is not None and observation.former_score is None:
             weight, total, _ = scored.counted
-            foretold, happened = lesson.confidence - usual, total / weight - usual
+            foretold, happened = observation.confidence - usual, total / weight - usual
             own.fidelity = own.fidelity.add(foretold, happened, weight, _FIDELITY_MEMORY)
         if earlier.scores:
-            lesson = _with_usual_bills(lesson, record, earlier)
-        own.skills[skill] = record.add(lesson, scored, self.clocks[skill], self.all_results)
+            observation = _with_usual_bills(observation, record, earlier)
+        own.skills[skill] = record.add(observation, scored, self.clocks[skill], self.all_results)
 
-    def _usual_score(self, lesson: Lesson, own: Evidence, record: SkillRecord) -> float:
+    def _usual_score(
+        self, observation: StoredObservation, own: Evidence, record: SkillRecord
+    ) -> float:
         """Trust as it stood before this update, moved by the update's earlier scores."""
-        skill, claim = lesson.skill, record.claim if lesson.claim is None else lesson.claim
+        skill, claim = (
+            observation.skill,
+            record.claim if observation.claim is None else observation.claim,
+        )
         asked = [(skill, record.log_price)]
         ((mean, strength, _, _),) = self.fleet.beliefs(
-            lesson.agent_id, {skill: claim}, own.readings, asked
+            observation.agent_id, {skill: claim}, own.readings, asked
         )
         if own.read_from.get(skill, _NO_RECORD) is record:
             return mean
@@ -141,16 +152,16 @@ class Learner:
         return mean + (tally.mean - mean) * since / (since + strength)
 
     def _scored(
-        self, lesson: Lesson, earlier: Tries, usual: float, is_judged: bool
+        self, observation: StoredObservation, earlier: Tries, usual: float, is_judged: bool
     ) -> Scored | None:
-        score, former, weight = lesson.score, lesson.former_score, lesson.weight
+        score, former, weight = observation.score, observation.former_score, observation.weight
         if score is None:
             return None
         if former is not None:
             self.audits = self.audits.revised(former, score, weight)
             return Scored(score, 1.0, Tally.of(score, weight).plus(Tally.of(former, weight), -1.0))
         scored = as_a_first_try(score, weight, usual, earlier)
-        if not is_judged or lesson.is_revision:
+        if not is_judged or observation.is_revision:
             return scored
         # Each failure that the judge catches stands for those that it lets through unnoticed.
         hidden = Tally(0.0, weight * (1.0 - score) * self.audits.unreported, 0.0)
@@ -209,15 +220,19 @@ class Learner:
         return learner
 
 
-def _with_try(earlier: Tries, lesson: Lesson, record: SkillRecord, usual: float) -> Tries:
-    tries = with_score(earlier, lesson.score or 0.0, usual)
-    if not lesson.cost:
+def _with_try(
+    earlier: Tries, observation: StoredObservation, record: SkillRecord, usual: float
+) -> Tries:
+    tries = with_score(earlier, observation.score or 0.0, usual)
+    if not observation.cost:
         return tries
-    billed, bills = record.cost.compared(lesson.cost, lesson.size)
+    billed, bills = record.cost.compared(observation.cost, observation.size)
     return with_bill(tries, billed, bills.mean if bills.weight else None, bills.spread)
 
 
-def _with_usual_bills(lesson: Lesson, record: SkillRecord, earlier: Tries) -> Lesson:
+def _with_usual_bills(
+    observation: StoredObservation, record: SkillRecord, earlier: Tries
+) -> StoredObservation:
     """Hard steps cost more, which is not held against whoever gets them.
 
     It takes out just what a forecast puts in, so an agent's later tries are priced as they bill.
@@ -227,14 +242,14 @@ def _with_usual_bills(lesson: Lesson, record: SkillRecord, earlier: Tries) -> Le
     def usual_bill(bill: Bill | None, billing: Billing) -> Bill | None:
         if bill is None:
             return None
-        figure, bills = billing.compared(bill, lesson.size)
+        figure, bills = billing.compared(bill, observation.size)
         if not bills.weight or math.isclose(figure or 0.0, bills.last):  # a flat price
             return bill
         return bill.over(hardness.dearness(bills.spread))
 
     return amended(
-        lesson,
-        cost=usual_bill(lesson.cost, record.cost),
-        former_cost=usual_bill(lesson.former_cost, record.cost),
-        latency=usual_bill(lesson.latency, record.latency),
+        observation,
+        cost=usual_bill(observation.cost, record.cost),
+        former_cost=usual_bill(observation.former_cost, record.cost),
+        latency=usual_bill(observation.latency, record.latency),
     )

@@ -16,7 +16,7 @@ from .fleet import discounted
 from .kinds import Kind
 from .passing import Grades, graded
 from .scores import NO_SCORES, Scored, Scores
-from .update import Lesson
+from .update import StoredObservation
 
 # A new version starts from the last with the weight of this many passes or fails, and bills.
 _OLD_VERSION = 1.0
@@ -42,32 +42,34 @@ class SkillRecord(Value):
     last_billed: Count = 0  # the count of all results at its last bill
     grades: Grades = ()
 
-    def add(self, lesson: Lesson, scored: Scored | None, now: int, overall: int) -> "SkillRecord":
+    def add(
+        self, observation: StoredObservation, scored: Scored | None, now: int, overall: int
+    ) -> "SkillRecord":
         """`scored` is the lesson's score as it counts or, if it replaces one, the difference."""
         scores, by_kind, delivery, grades = self.scores, self.kinds, self.delivery, self.grades
-        if scored and lesson.former_score is not None:
+        if scored and observation.former_score is not None:
             scores = scores.revised(scored.counted)
         elif scored:
             scores = scores.add(scored, now)
             if scores.tally.weight < self.scores.tally.weight - 1.0:  # a lasting change
                 by_kind, grades = kinds.without_scores(by_kind), ()
         if scored:
-            grades = graded(grades, scored.given, lesson.weight, lesson.former_score)
-        if lesson.size is not None or lesson.tags:
-            by_kind = kinds.learned(by_kind, lesson, scored)
-        if lesson.delivered is not None:
-            delivery = delivery.add(lesson.delivered, now)
-        claim = self.claim if lesson.claim is None else lesson.claim
+            grades = graded(grades, scored.given, observation.weight, observation.former_score)
+        if observation.size is not None or observation.tags:
+            by_kind = kinds.learned(by_kind, observation, scored)
+        if observation.delivered is not None:
+            delivery = delivery.add(observation.delivered, now)
+        claim = self.claim if observation.claim is None else observation.claim
         is_poor = scored and scored.given < discounted(claim) and not scores.is_mending
         return builder(SkillRecord)(
             claim,
             scores,
-            self.cost.after(lesson.cost, lesson.size, lesson.former_cost),
-            self.latency.after(lesson.latency, lesson.size),
+            self.cost.after(observation.cost, observation.size, observation.former_cost),
+            self.latency.after(observation.latency, observation.size),
             by_kind,
             delivery,
             now if is_poor else self.last_poor,
-            overall if lesson.cost or lesson.latency else self.last_billed,
+            overall if observation.cost or observation.latency else self.last_billed,
             grades,
         )
 

@@ -15,7 +15,7 @@ _LogOdds = Annotated[float, checks.number(-1e6, 1e6, "a number within a million 
 
 
 @dataclass(frozen=True, slots=True)
-class Lesson(Value):
+class StoredObservation(Value):
     """One result of one agent on one skill. `weight` is the score's worth, up to one result.
 
     Lessons with one `task_id`, `step` and skill are tries at the same work, in order. One that
@@ -73,7 +73,7 @@ class Example(Value):
 class Update(Value):
     """Learned whole or not at all. The fields from `task_id` on say where it came from."""
 
-    lessons: tuple[Lesson, ...] = ()
+    lessons: tuple[StoredObservation, ...] = ()
     pair_scores: PairScores = field(default_factory=dict)
     example: Example | None = None
     task_id: Id | None = None

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from ..core import Core
+from ..limits.health import LONGEST_BACKOFF_MS, Claim, backoff_ms
+from ..limits.periods import day_of
 from ..model.agent import Agent
 from ..model.checks import MAX_AMOUNT
 from ..model.decision import RouteDecision, StepEstimate
 from ..model.state import AT_REST, Condition
 from ..model.value import amended
-from ..traffic import LONGEST_BACKOFF_MS, Claim, backoff_ms
 from .attempt import NO_SPEND, Attempt, Spend
-from .endings import Ending, Teaches
+from .end_reasons import EndReason, Learns
 from .ledger import Ledger
-from .periods import day_of
 from .pool import Reservation
 from .sharing import Hold, Posting, Sharing
-from .watch import PATIENCE_MS, patience_ms
+from .triggers import TIMEOUT_MS, timeout_ms
 
 # A waiting run looks again after this share of its expected wait, within these bounds.
 _LOOK_AFTER, _SOONEST_MS, _LATEST_MS = 0.125, 10.0, 1_000.0
@@ -42,7 +42,7 @@ class _Wait:
     decision: RouteDecision
     estimate: StepEstimate
     since_ms: float  # for this agent or another
-    patience_ms: float = 0.0
+    timeout_ms: float = 0.0
     hold: Hold | None = None  # it has all that this worker can give, and has asked the journal
     races_lost: int = 0  # to other workers
     forecast_ms: float = math.nan  # of the wait, which changes as the queue moves
@@ -164,7 +164,7 @@ class Admission:
         self._queued[name] = wait
         claim.due_to_start_ms = min(claim.due_to_start_ms, now_ms + self._wait_for(agent_id))
         forecast_ms = self._shared_wait_for(agent_id) or estimate.latency_ms  # else for money
-        wait.patience_ms = max(wait.patience_ms, patience_ms(forecast_ms))
+        wait.timeout_ms = max(wait.timeout_ms, timeout_ms(forecast_ms))
         return False
 
     def _take_here(self, claim: Claim, agent: Agent | None, hold: Hold) -> bool:
@@ -272,8 +272,8 @@ class Admission:
         """After refusals it allows for one more bench, which its last try may have to wait out."""
         wait, refusals = self._queued[name], self._ledger.refusals_at(name)
         if refusals and refusals[0].rule.backs_off:
-            return _last_try_ms(refusals) + max(wait.patience_ms - PATIENCE_MS, LONGEST_BACKOFF_MS)
-        return wait.since_ms + wait.patience_ms
+            return _last_try_ms(refusals) + max(wait.timeout_ms - TIMEOUT_MS, LONGEST_BACKOFF_MS)
+        return wait.since_ms + wait.timeout_ms
 
     def _nobody_accepts(self, name: str) -> str:
         if refusals := self._ledger.refusals_at(name):
@@ -305,9 +305,9 @@ class Admission:
             self._traffic.release(self._seats.pop(after.attempt_id))
             agent_id, now_ms = after.agent_id, self._ledger.now_ms
             if after.rule.backs_off:
-                is_down = after.ending is Ending.UNREACHABLE
+                is_down = after.ending is EndReason.UNREACHABLE
                 self._traffic.refused(agent_id, is_down, retry_after_ms, now_ms)
-            elif after.has_result or after.rule.teaches is Teaches.RESULT:
+            elif after.has_result or after.rule.teaches is Learns.RESULT:
                 self._traffic.delivered(agent_id, now_ms)
 
     def _posting(self, before: Attempt, after: Attempt) -> Posting:
@@ -378,5 +378,5 @@ def _reservation(estimate: StepEstimate) -> Reservation:
 
 def _last_try_ms(refusals: list[Attempt]) -> float:
     """An hour after the first refusal, or whatever later time an agent named within that hour."""
-    hour_ms = refusals[-1].started_ms + PATIENCE_MS
+    hour_ms = refusals[-1].started_ms + TIMEOUT_MS
     return max([hour_ms, *(r.not_before_ms or hour_ms for r in refusals if r.heard_ms < hour_ms)])

@@ -10,7 +10,7 @@ from ..model.errors import InputError
 from ..model.fields import Names, Total
 from ..model.value import Value
 from .ledger import Ledger
-from .plan import Plan
+from .plan import CurrentPlan
 from .planner import Planner, Proposal
 
 NeedsApproval = Callable[[RouteDecision], object]
@@ -67,7 +67,7 @@ class Approval:
         saved: SavedApproval,
         needs_approval: NeedsApproval | None,
         ledger: Ledger,
-        plan: Plan,
+        plan: CurrentPlan,
         planner: Planner,
     ) -> None:
         self.stage, self._decision, self._total = saved.stage, saved.decision, saved.total

@@ -8,7 +8,7 @@ from ..model import checks
 from ..model.decision import StepEstimate
 from ..model.fields import Amount, Count, Fraction, Id, JsonData, Signed, Total
 from ..model.value import Value, amended
-from .endings import RULES, Ending, Rule, Worked
+from .end_reasons import RULES, EndReason, EndRule, Worked
 from .events import Completed, Event, Failed, Progress, Waiting
 
 # A reason is an agent's text. This keeps a sentence or two of it, never a document.
@@ -64,7 +64,7 @@ class Attempt(Value):
     decision_id: Id | None = None
     propensity: Fraction = 1.0
     phase: Phase = Phase.WORKING
-    ending: Ending | None = None
+    ending: EndReason | None = None
     reason: str | None = None  # why it waits, or why it ended
     not_before_ms: Signed | None = None  # after a refusal, when its agent may be asked again
     unchanged_ms: Total = 0.0  # for how long, by `heard_ms`, it had given only signs of life
@@ -94,9 +94,9 @@ class Attempt(Value):
             checks.refuse("ending", f"in keeping with the phase {self.phase.value!r}", self.ending)
 
     @property
-    def rule(self) -> Rule:
+    def rule(self) -> EndRule:
         """Until it ends, it counts as if it were dropped now."""
-        return RULES[self.ending or Ending.DROPPED]
+        return RULES[self.ending or EndReason.DROPPED]
 
     @property
     def uses_attempt(self) -> bool:
@@ -163,7 +163,7 @@ class Attempt(Value):
             return amended(self, phase=phase, reason=event.reason, is_timed=False, heard_ms=now_ms)
         news = self._bill(event, now_ms)
         if phase is None or self._is_stale(event):
-            if isinstance(event, Completed) and self.ending is Ending.COMPLETED:
+            if isinstance(event, Completed) and self.ending is EndReason.COMPLETED:
                 news |= self._verdict(event.score, None) if self.quality is None else {}
             return amended(self, **news) if news else self
 
@@ -189,7 +189,7 @@ class Attempt(Value):
         news = self._bill(event, now_ms)
         return amended(self, **news) if news else self
 
-    def ended(self, ending: Ending, reason: str, now_ms: float) -> "Attempt":
+    def ended(self, ending: EndReason, reason: str, now_ms: float) -> "Attempt":
         """This attempt as the run itself ends it."""
         heard_ms = now_ms if self.phase is Phase.WORKING else self.heard_ms
         return amended(self, phase=Phase.ENDED, ending=ending, reason=reason, heard_ms=heard_ms)
@@ -237,11 +237,16 @@ class Attempt(Value):
         news = self._output(event.output)
         if isinstance(event, Failed):
             reason = event.reason[:LONGEST_REASON]
-            return news | {"ending": Ending(event.cause), "reason": reason, "has_result": False}
+            return news | {"ending": EndReason(event.cause), "reason": reason, "has_result": False}
         # A result that is its last draft, with that draft's score, costs no second fee.
         is_new = bool(news) or not self.is_judged or event.score != self.quality
-        news |= {"ending": Ending.COMPLETED, "fraction": 1.0, "has_result": True, "quality": None}
+        news |= {
+            "ending": EndReason.COMPLETED,
+            "fraction": 1.0,
+            "has_result": True,
+            "quality": None,
+        }
         news |= self._verdict(event.score, event.output, is_new)
         if event.score is not None and event.score < pass_mark:
-            news |= {"ending": Ending.WORK, "reason": f"scored {event.score:g}"}
+            news |= {"ending": EndReason.WORK, "reason": f"scored {event.score:g}"}
         return news

@@ -19,7 +19,7 @@ from .run import TaskRun
 from .source import Execute, Source
 
 Judge = Callable[[Start, Any], float | Awaitable[float | None] | None]
-Bids = Iterable[Bid] | Callable[[], Iterable[Bid] | None]
+BidSource = Iterable[Bid] | Callable[[], Iterable[Bid] | None]
 
 # Time for a canceled generator to tell its agent: one slow network call, and no more.
 _CLEAN_UP_S = 5.0
@@ -37,7 +37,7 @@ async def drive(
     judge: Judge | None = None,
     *,
     resume: Execute | None = None,
-    bids: Bids | None = None,
+    bids: BidSource | None = None,
     on_cancel: Callable[[Cancel], object] | None = None,
     save: Callable[[], object] | None = None,
 ) -> None:
@@ -128,7 +128,7 @@ class _Driver:
 
     # The loop
 
-    async def loop(self, next_write: Callable[[], Write | None], bids: Bids | None) -> None:
+    async def loop(self, next_write: Callable[[], Write | None], bids: BidSource | None) -> None:
         run = self._run
         while not self._errors:
             if _now_ms() - (run.wake_at_ms or math.inf) > _HELD_UP_MS:
@@ -182,7 +182,7 @@ class _Driver:
                 return
             except Exception as error:
                 # The very same error again comes from something that has given up.
-                if error is last or not (self._followed and getattr(error, "may_pass", False)):
+                if error is last or not (self._followed and getattr(error, "is_transient", False)):
                     raise
                 last = error
             self._caught_up.set()
@@ -284,9 +284,9 @@ class _Driver:
             await asyncio.wait([task], timeout=_CLEAN_UP_S)
             task.cancel()
 
-        watch = asyncio.create_task(bounded())
-        self._stopping.add(watch)
-        watch.add_done_callback(self._stopping.discard)
+        triggers = asyncio.create_task(bounded())
+        self._stopping.add(triggers)
+        triggers.add_done_callback(self._stopping.discard)
 
     # One attempt
 

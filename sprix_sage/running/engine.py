@@ -10,23 +10,23 @@ from ..model.decision import RouteDecision
 from ..model.errors import NoRouteError
 from ..model.value import amended, unchecked
 from ..router import SAGERouter, core_of
-from . import watch
+from . import triggers
 from .actions import Action
 from .admission import Admission
 from .approval import Approval, NeedsApproval, Stage, Status
 from .attempt import Attempt, Phase
-from .books import Books, News
-from .endings import Ending
+from .end_reasons import EndReason
+from .handler import EventHandler, News
 from .ledger import Ledger
-from .lessons import Lessons
-from .lookout import Lookout
 from .outbox import Log, Outbox
-from .plan import Plan
+from .plan import CurrentPlan
 from .planner import Planner, Proposal
 from .pool import BudgetPool
 from .records import Records
 from .saved import SavedRun
 from .sharing import Sharing
+from .updates import Updates
+from .watchdog import Watchdog
 
 RunStatus = Literal["running", "waiting", "blocked", "done", "canceled"]
 
@@ -49,19 +49,19 @@ class Engine:
         self.ledger = ledger = Ledger(
             saved.run_id, saved.task, self.options.judge_cost, saved.attempts, *clock
         )
-        self.plan, self.outbox = Plan(saved.plan), Outbox(saved.outbox, self._core, log)
+        self.plan, self.outbox = CurrentPlan(saved.plan), Outbox(saved.outbox, self._core, log)
         self._sharing = Sharing(self._core, ledger, self.outbox, pool)
         self._admission = Admission(self._core, ledger, self._sharing)
         self.planner = Planner(router, self.options, ledger, self.plan, self._admission)
         self.approval = Approval(saved.approval, needs_approval, ledger, self.plan, self.planner)
         self.records = Records(ledger, self.outbox)
-        self._lessons = Lessons(ledger, self.plan, self.outbox)
+        self._updates = Updates(ledger, self.plan, self.outbox)
         self._news = News(saved.has_news, saved.is_routine)
-        parts = self.plan, self.approval, self._admission, self.outbox, self.records, self._lessons
-        self.books = Books(
+        parts = self.plan, self.approval, self._admission, self.outbox, self.records, self._updates
+        self.handler = EventHandler(
             self.options, ledger, *parts, self._news, saved.cancel_reason, saved.revision
         )
-        self._lookout = Lookout(self._core, self.books, saved.roster_digest)
+        self._watchdog = Watchdog(self._core, self.handler, saved.roster_digest)
         self.planner.bids, self._obstacle, self._halt = saved.bids, saved.obstacle, saved.halt
         self._awaits_records = False  # the unsent starts do, and no error has held them back
         self._has_looked = False  # at other workers' holds, since an `advance` last got to its end
@@ -79,25 +79,25 @@ class Engine:
             approval=self.approval.saved(),
             outbox=self.outbox.saved(),
             status=self.status,
-            revision=self.books.changes + self.outbox.deliveries,
+            revision=self.handler.changes + self.outbox.deliveries,
             attempts=tuple(ledger.attempts.values()),
             began_ms=ledger.began_ms,
             now_ms=ledger.clock_ms,
             retried_at=ledger.retried_at,
             bids=self.planner.bids,
-            roster_digest=self._lookout.roster_digest,
+            roster_digest=self._watchdog.roster_digest,
             has_news=self._news.is_fresh or self._admission.is_waiting,  # queues are not saved
             is_routine=self._news.is_routine,
             obstacle=self._obstacle,
             halt=self._halt,
-            cancel_reason=self.books.cancel_reason,
+            cancel_reason=self.handler.cancel_reason,
         )
 
     # Where it stands
 
     @property
     def status(self) -> RunStatus:
-        if self.books.is_over:
+        if self.handler.is_over:
             return "done" if self.ledger.is_done else "canceled"
         return "waiting" if self.waiting_reason else "blocked" if self.blocked_reason else "running"
 
@@ -110,7 +110,7 @@ class Engine:
         if self.pending:
             return f"approval of: {self.pending.explanation}"
         live = self.ledger.live.values()
-        has_more_to_do = self._admission.expects_to_start or self.books.cancel_reason is not None
+        has_more_to_do = self._admission.expects_to_start or self.handler.cancel_reason is not None
         if live and not has_more_to_do and all(a.phase is Phase.WAITING for a in live):
             return "; ".join(f"{attempt.attempt_id!r} needs {attempt.reason!r}" for attempt in live)
         return None
@@ -118,13 +118,13 @@ class Engine:
     @property
     def blocked_reason(self) -> str | None:
         is_busy = self._news.is_fresh or self.approval.decision or self._admission.is_waiting
-        return None if is_busy or self.ledger.live or self.books.is_over else self._obstacle
+        return None if is_busy or self.ledger.live or self.handler.is_over else self._obstacle
 
     @property
     def wake_at_ms(self) -> float | None:
         ledger, times = self.ledger, [self._admission.wake_ms]
         for attempt in ledger.live.values():
-            times += watch.stalls_at(attempt, self.options), self._lookout.overdue_at(attempt)
+            times += triggers.stalls_at(attempt, self.options), self._watchdog.overdue_at(attempt)
         is_at_work = any(a.phase is Phase.WORKING for a in ledger.live.values())
         is_bound = self.options.stop_at_limits and (ledger.live or self.pending)
         if (
@@ -140,13 +140,13 @@ class Engine:
 
     def advance(self, now_ms: float) -> tuple[Action, ...]:
         ledger, outbox = self.ledger, self.outbox
-        self.books.changes += not self.books.is_over or bool(outbox.actions)
+        self.handler.changes += not self.handler.is_over or bool(outbox.actions)
         if self._has_new_pool and (self.blocked_reason or "").startswith(_UNPAID):
             self._news.hear()
         self._has_new_pool = False
         self._admission.act()
-        if not self.books.is_over:
-            self.books.tick(now_ms)
+        if not self.handler.is_over:
+            self.handler.tick(now_ms)
             self._look_abroad()
             self._look_around()
             self._look_abroad()  # if that brought news
@@ -154,7 +154,7 @@ class Engine:
             return ()
         if self._news.is_fresh and not self._awaits_records:
             for attempt_id in outbox.unsent:  # decided before the news, so it may no longer hold
-                self.books.end(ledger.find(attempt_id), Ending.DROPPED, "never sent")
+                self.handler.end(ledger.find(attempt_id), EndReason.DROPPED, "never sent")
         self._act()
         self._admission.set_alarm()
         self._awaits_records = not outbox.deliver()
@@ -170,7 +170,7 @@ class Engine:
         if self._has_looked or not self._sharing.has_journal:
             return
         is_deciding = self._news.is_fresh or self.approval.decision is not None
-        if self._admission.look(is_deciding, self._lookout.overruns()):
+        if self._admission.look(is_deciding, self._watchdog.overruns()):
             self._has_looked = True
             self.outbox.deliver()
 
@@ -203,7 +203,7 @@ class Engine:
         self.outbox.defers, self._awaits_records = defers, False
 
     def _must_decide(self) -> bool:
-        if self.ledger.is_done or self.books.cancel_reason is not None:
+        if self.ledger.is_done or self.handler.cancel_reason is not None:
             return False
         if self._admission.has_news():
             self._news.hear()
@@ -211,22 +211,22 @@ class Engine:
         return self._news.is_fresh or (is_answered and not self._admission.is_waiting)
 
     def _look_around(self) -> None:
-        books = self.books
-        if books.cancel_reason is not None:
+        handler = self.handler
+        if handler.cancel_reason is not None:
             for attempt in list(self.ledger.live.values()):
-                books.end(attempt, Ending.DROPPED, books.cancel_reason)
+                handler.end(attempt, EndReason.DROPPED, handler.cancel_reason)
             return
         was_blocked = self.blocked_reason is not None
-        if self._lookout.notice_roster() and was_blocked:
+        if self._watchdog.notice_roster() and was_blocked:
             self.approval.forget_rejections()  # with nothing else left to try, it asks again
-        self._lookout.notice_attempts()
+        self._watchdog.notice_attempts()
 
     # Deciding
 
     def _decide(self) -> None:
         status: Status = "declined"
         self._halt = self._halt or self._admission.refused_for_too_long()
-        obstacle = self._halt or self._lookout.hard_limit(for_starts=True) or self._exhausted()
+        obstacle = self._halt or self._watchdog.hard_limit(for_starts=True) or self._exhausted()
         proposal, waiting = None, list[str]()
         if obstacle is None:
             try:
@@ -274,7 +274,7 @@ class Engine:
         return approval.review(planner.propose(), has_news=True)
 
     def _exhausted(self) -> str | None:
-        last = watch.exhausted(self.ledger, self.options)
+        last = triggers.exhausted(self.ledger, self.options)
         if last is None:
             return None
         self._give_up(last)
@@ -285,15 +285,15 @@ class Engine:
         )
 
     def _give_up(self, last: Attempt) -> None:
-        if last.ending is Ending.WORK:
-            self._lessons.outcome(0.0)
+        if last.ending is EndReason.WORK:
+            self._updates.outcome(0.0)
 
     def _apply(self, decision: RouteDecision) -> list[str]:
         """Act on the decision, and return the steps that must wait to start."""
         ledger, starts = self.ledger, self.planner.starts_under(decision)
         for attempt in self.planner.displaced_by(decision):
-            self.books.end(
-                attempt, Ending.MOVED, f"moved to {decision.assignments[attempt.requirement]}"
+            self.handler.end(
+                attempt, EndReason.MOVED, f"moved to {decision.assignments[attempt.requirement]}"
             )
         if decision is not self.plan.current:
             self.plan.adopt(decision, ledger, self.planner.is_long)
@@ -311,7 +311,7 @@ class Engine:
     def take_bids(self, bids: tuple[Bid, ...]) -> None:
         if set(bids) != set(self.planner.bids):
             self.planner.bids = bids
-            self.books.changes += 1
+            self.handler.changes += 1
             self._news.hear()
 
     def hear_of_verdicts(self) -> Collection[str]:
@@ -326,7 +326,7 @@ class Engine:
             ledger.store(amended(ledger.find(attempt_id), late_verdict=score))
             if (now := ledger.score()) is not None:
                 self.plan.outcome(now, former)  # which was taught with the verdict
-            self.books.changes += 1
+            self.handler.changes += 1
         return found
 
     def forget(self, now_ms: float) -> None:
@@ -335,7 +335,7 @@ class Engine:
         # With a journal, another worker may yet see its attempts to their end.
         if not (was_forgotten or self._core.recorder):
             for attempt in self.ledger.live.values():
-                self._lessons.given_up(attempt, self.ledger.no_earlier(now_ms))
+                self._updates.given_up(attempt, self.ledger.no_earlier(now_ms))
 
     def retry(self) -> None:
         self.ledger.retry()

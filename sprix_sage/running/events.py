@@ -10,13 +10,13 @@ from typing import Annotated, Any
 from ..model import checks
 from ..model.fields import Amount, Fraction, Id, JsonData, Score
 from ..model.value import Value
-from .endings import CAUSES, Ending
+from .end_reasons import CAUSES, EndReason
 
 
 def _check_cause(cause: Any, field: str) -> str:
     if cause not in CAUSES:
         checks.refuse(field, f"one of {CAUSES}", cause)
-    return Ending(cause).value
+    return EndReason(cause).value
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from ..model.task import Requirement, Task
 from ..model.value import amended, unchecked
 from .actions import Previous, Start
 from .attempt import Attempt, Spend
-from .endings import Ending
+from .end_reasons import EndReason
 from .frontier import Frontier
 
 # Sums of bills are off in their last digits, which must not put a run or a pool over its limit.
@@ -108,7 +108,7 @@ class Ledger:
             self.live[name] = attempt
             return
         self._count(attempt, +1)
-        if attempt.ending is Ending.COMPLETED:
+        if attempt.ending is EndReason.COMPLETED:
             self.completed[name] = attempt
             if attempt.score is not None:
                 self._unscored.discard(name)
@@ -126,7 +126,7 @@ class Ledger:
         if attempt.not_before_ms is not None:
             earlier = self.not_before_ms.get(agent_id, attempt.not_before_ms)
             self.not_before_ms[agent_id] = max(earlier, attempt.not_before_ms)
-        if attempt.ending is Ending.COMPLETED:
+        if attempt.ending is EndReason.COMPLETED:
             self.frontier.complete(name)
             self.used.pop(name, None)
 
@@ -140,7 +140,7 @@ class Ledger:
             self._billed += Fraction(sign * billed)
         if estimated:
             self._estimated += Fraction(sign * estimated)
-        if attempt.ending is Ending.COMPLETED and attempt.score:
+        if attempt.ending is EndReason.COMPLETED and attempt.score:
             weight = self.steps[attempt.requirement].weight
             self._weighted_scores += Fraction(sign * weight * attempt.score)
 
@@ -269,5 +269,5 @@ class Ledger:
 
 
 def _previous(attempt: Attempt) -> Previous:
-    cause = attempt.ending or Ending.DROPPED
+    cause = attempt.ending or EndReason.DROPPED
     return Previous(cause.value, attempt.reason or "", attempt.fraction)

@@ -45,7 +45,7 @@ def forecast_of(decision: RouteDecision) -> Update:
     return builder(Update)((), EMPTY, example_of(decision, 0.0, with_fallbacks=True), *source)
 
 
-class Plan:
+class CurrentPlan:
     def __init__(self, saved: SavedPlan) -> None:
         self.owner_id, self.mode, self.current = saved.owner_id, saved.mode, saved.current
         self.assignments, self._forecast = dict(saved.assignments), saved.forecast

@@ -18,10 +18,10 @@ from ..router import SAGERouter, core_of
 from ..routing.checkpoint import FRESH, Checkpoint
 from .admission import Admission
 from .attempt import Attempt
-from .endings import Bar, Ending
+from .end_reasons import EndReason, Exclusion
 from .ledger import ROUNDING, Ledger
 from .options import Options
-from .plan import Plan
+from .plan import CurrentPlan
 from .state import part_of, state_of
 
 # A task of more steps than this is planned whole at first, and after that at its frontier.
@@ -56,7 +56,7 @@ class Planner:
         router: SAGERouter,
         options: Options,
         ledger: Ledger,
-        plan: Plan,
+        plan: CurrentPlan,
         admission: Admission,
     ) -> None:
         self._router, self._core, self._options = router, core_of(router), options
@@ -92,7 +92,7 @@ class Planner:
 
     def stay_put(self) -> RouteDecision | None:
         """The plan in force, if it is still allowed and gives no step to a barred agent."""
-        question = self._with_bars(self._question(), {})
+        question = self._with_exclusions(self._question(), {})
         names = [step.name for step in question.task.requirements]
         return self._if_allowed(question, self.in_force(names))
 
@@ -104,7 +104,7 @@ class Planner:
 
     def _stays(self, attempt: Attempt) -> bool:
         """A step that keeps being moved is hard or noisily judged, and one more will not help."""
-        moves = sum(a.ending is Ending.MOVED for a in self._ledger.ended_at(attempt.requirement))
+        moves = sum(a.ending is EndReason.MOVED for a in self._ledger.ended_at(attempt.requirement))
         return moves >= self._options.max_attempts
 
     def not_worth_retrying(self, decision: RouteDecision) -> list[str]:
@@ -141,7 +141,7 @@ class Planner:
         """What judging this attempt's draft is expected to gain, in money."""
         if self._stays(attempt):
             return 0.0
-        task, bids, state = self._with_bars(self._question(), {})
+        task, bids, state = self._with_exclusions(self._question(), {})
         progress = state.inflight[attempt.requirement]
         if fraction is not None:
             elapsed_ms = progress.elapsed_ms and attempt.worked_ms(self._ledger.now_ms)
@@ -189,14 +189,16 @@ class Planner:
         """Route, using an agent that left a step only if nobody else can take it."""
         lifted: Counter[str] = Counter()
         while True:
-            barred = self._with_bars(question, lifted)
+            barred = self._with_exclusions(question, lifted)
             try:
                 return self._router.route(*barred)
             except NoRouteError as error:
                 # With no step blocked, the limits are the cause, and any bar may break them.
-                bars = {name for name in barred.state.barred_agents if lifted[name] < Bar.HIGH}
-                stuck = error.blocked_steps or tuple(bars)
-                if not stuck or not bars.issuperset(stuck):
+                exclusions = {
+                    name for name in barred.state.barred_agents if lifted[name] < Exclusion.HIGH
+                }
+                stuck = error.blocked_steps or tuple(exclusions)
+                if not stuck or not exclusions.issuperset(stuck):
                     raise self._with_refusals(error) from None
                 lifted.update(stuck)
 
@@ -204,38 +206,45 @@ class Planner:
         """The error or, if a step's agents have all refused it, one that gives their reasons."""
         ledger = self._ledger
         for name in error.blocked_steps:
-            refusals = [a for a in ledger.ended_at(name) if a.ending is Ending.REFUSED]
+            refusals = [a for a in ledger.ended_at(name) if a.ending is EndReason.REFUSED]
             if said := [
                 f"{a.agent_id!r}: {a.reason!r}" for a in refusals if ledger.is_since_retry(a)
             ]:
                 return NoRouteError(f"the step {name!r} was refused by {', '.join(said)}")
         return error
 
-    def _with_bars(self, question: _Question, lifted: Mapping[str, int]) -> _Question:
-        ledger, bars = self._ledger, dict[str, set[str]]()
+    def _with_exclusions(self, question: _Question, lifted: Mapping[str, int]) -> _Question:
+        ledger, exclusions = self._ledger, dict[str, set[str]]()
         for name in (step.name for step in question.task.requirements):
             holder = ledger.live[name].agent_id if name in ledger.live else None
             ended = ledger.ended_at(name) if name not in ledger.completed else []
             for attempt in ended:
-                bar = self._bar(attempt, ended)
-                if bar > lifted.get(name, Bar.NONE) and attempt.agent_id != holder:
-                    bars.setdefault(name, set()).add(attempt.agent_id)
-        if not bars:
+                exclusion = self._exclusion(attempt, ended)
+                if exclusion > lifted.get(name, Exclusion.NONE) and attempt.agent_id != holder:
+                    exclusions.setdefault(name, set()).add(attempt.agent_id)
+        if not exclusions:
             return question
-        barred = FrozenMap({name: frozenset(agents) for name, agents in bars.items()})
+        barred = FrozenMap({name: frozenset(agents) for name, agents in exclusions.items()})
         return question._replace(state=amended(question.state, barred_agents=barred))
 
-    def _bar(self, attempt: Attempt, at_its_step: list[Attempt]) -> Bar:
+    def _exclusion(self, attempt: Attempt, at_its_step: list[Attempt]) -> Exclusion:
         rule = attempt.rule
-        if rule.bar is Bar.UNTIL_RETRY and not self._ledger.is_since_retry(attempt):
-            return Bar.NONE
+        if rule.exclusion is Exclusion.UNTIL_RETRY and not self._ledger.is_since_retry(attempt):
+            return Exclusion.NONE
         if self._options.retry_in_place and rule.uses_attempt:
-            return Bar.NONE
-        if attempt.ending is Ending.LOST and sum(a.ending is Ending.LOST for a in at_its_step) == 1:
+            return Exclusion.NONE
+        if (
+            attempt.ending is EndReason.LOST
+            and sum(a.ending is EndReason.LOST for a in at_its_step) == 1
+        ):
             # The offer prices a loss. But the agent may be dead, so it does not get the last try.
             left = self._options.max_attempts - self._ledger.used.get(attempt.requirement, 0)
-            return Bar.NONE if left > 1 and self._core.has_delivered(attempt.agent_id) else rule.bar
-        return rule.bar
+            return (
+                Exclusion.NONE
+                if left > 1 and self._core.has_delivered(attempt.agent_id)
+                else rule.exclusion
+            )
+        return rule.exclusion
 
     def _if_allowed(
         self, question: _Question, assignments: Mapping[str, str]

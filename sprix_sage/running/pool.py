@@ -8,10 +8,10 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 from weakref import ref
 
+from ..limits.periods import ALWAYS, Period, Span, check_period, day_of, span_of
 from ..model import checks
 from .attempt import NO_SPEND, Spend
 from .ledger import ROUNDING, Ledger
-from .periods import ALWAYS, Period, Span, check_period, day_of, span_of
 
 # So that a copy of a run which repeats old news is not charged again, the pool remembers what it
 # charged for this many attempts: about 30 MB. For an older one it takes the run's word.

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..model.value import to_json
 from .attempt import LONGEST_REASON, Attempt
-from .endings import Ending
+from .end_reasons import EndReason
 from .events import Completed, Event
 from .ledger import Ledger
 from .outbox import Outbox
@@ -49,7 +49,7 @@ class Records:
             about |= {"spent": spend.billed, "reserved": self._ledger.reserved_for(attempt)}
         if attempt.resends:
             about |= {"resends": attempt.resends, "repeated": attempt.repeated}
-        if attempt.ending is Ending.COMPLETED:
+        if attempt.ending is EndReason.COMPLETED:
             weight = self._ledger.steps[attempt.requirement].weight
             about |= {"weight": weight, "step_score": attempt.score}
         self.note(kind, **about | fields)
@@ -58,7 +58,7 @@ class Records:
         fields = {name: getattr(event, name) for name in event.__dataclass_fields__}
         fields.pop("output", None)
         if isinstance(event, Completed):
-            fields["accepted"] = attempt.ending is Ending.COMPLETED
+            fields["accepted"] = attempt.ending is EndReason.COMPLETED
         self.attempt(type(event).__name__.lower(), attempt, **fields, late=is_late)
 
     def end(self, kind: str, **fields: Any) -> None:

@@ -18,7 +18,7 @@ from ..routing.checkpoint import FRESH, Checkpoint
 from .actions import Action, Start
 from .approval import NeedsApproval, SavedApproval
 from .attempt import Attempt, Phase, Spend
-from .endings import Ending
+from .end_reasons import EndReason
 from .engine import Engine, RunStatus
 from .events import Completed, Event
 from .options import Options
@@ -67,7 +67,7 @@ class TaskRun:
         plan = _UNBEGUN.plan if owner_id is None else SavedPlan(owner_id)
         saved = amended(_UNBEGUN, task=task, options=options, plan=plan, run_id=uuid.uuid4().hex)
         self._attach(router, saved, needs_approval, log, pool)
-        self._engine.books.admission.must_take_over = False  # no other copy has been at it
+        self._engine.handler.admission.must_take_over = False  # no other copy has been at it
 
     def _attach(
         self,
@@ -120,12 +120,12 @@ class TaskRun:
         if not isinstance(event, Event):
             checks.refuse("event", "a Progress, Waiting, Completed or Failed", event)
         self._require_pool(has_bill=getattr(event, "cost", None) is not None)
-        self._engine.books.report(event, checks.signed(now_ms, "now_ms"))
+        self._engine.handler.report(event, checks.signed(now_ms, "now_ms"))
         self._changed(is_certain=False)
 
     def _require_pool(self, has_bill: bool = False) -> None:
         """A run may be restored without its pool to be read or given verdicts, but not to spend."""
-        if self._lacks_pool and (has_bill or not self._engine.books.is_over):
+        if self._lacks_pool and (has_bill or not self._engine.handler.is_over):
             raise InputError(f"{self._name} was saved with a pool, so from_dict needs pool=")
 
     # Steering it
@@ -148,17 +148,17 @@ class TaskRun:
     def cancel(self, reason: str = "canceled") -> None:
         """Give the task up, with no blame on any agent. The next `advance` cancels its attempts."""
         checks.text(reason, "reason")
-        if not self._engine.books.is_over and self._engine.books.cancel_reason is None:
-            self._engine.books.cancel(reason)
+        if not self._engine.handler.is_over and self._engine.handler.cancel_reason is None:
+            self._engine.handler.cancel(reason)
             self._changed()
 
     def add_steps(self, requirements: Iterable[Requirement]) -> None:
         """Add steps, which may depend on any others. A run that was done goes on."""
         steps = checks.each(nested(Requirement), MAX_STEPS)(requirements, "requirements")
-        if self._engine.books.cancel_reason is not None:
+        if self._engine.handler.cancel_reason is not None:
             raise InputError(f"{self._name} has been canceled, so it takes no more steps")
         if steps:
-            self._engine.books.add_steps(steps)
+            self._engine.handler.add_steps(steps)
             self._changed()
 
     def retry(self) -> None:
@@ -179,12 +179,12 @@ class TaskRun:
         attempt_id = ledger.completed[step].attempt_id
         is_taken = attempt_id in self._engine.hear_of_verdicts()
         if is_new := not is_taken and ledger.completed[step].late_verdict is None:
-            self._engine.books.record_verdict(ledger.completed[step], score)
+            self._engine.handler.record_verdict(ledger.completed[step], score)
         self._changed(is_certain=is_new)
         return is_new
 
     def _changed(self, is_certain: bool = True) -> None:
-        self._engine.books.changes += is_certain
+        self._engine.handler.changes += is_certain
         if self._wake:
             self._wake()
         self._engine.outbox.deliver()
@@ -209,7 +209,7 @@ class TaskRun:
         if not isinstance(event, Completed):
             checks.refuse("event", "a Completed", event)
         self._require_pool(has_bill=event.cost is not None)
-        self._engine.books.await_verdict(event, checks.signed(now_ms, "now_ms"))
+        self._engine.handler.await_verdict(event, checks.signed(now_ms, "now_ms"))
         self._changed(is_certain=False)
 
     def reset_silence(self, attempt_id: str, now_ms: float, delay_ms: float | None = 0.0) -> None:
@@ -221,16 +221,16 @@ class TaskRun:
         now_ms = checks.signed(now_ms, "now_ms")
         delay_ms = checks.optional(checks.amount)(delay_ms, "delay_ms")
         if attempt.phase is Phase.WORKING:
-            self._engine.books.tick(now_ms)
+            self._engine.handler.tick(now_ms)
             ledger.restart_clock(attempt, delay_ms)
-            self._engine.books.changes += 1
+            self._engine.handler.changes += 1
 
     def record_resend(self, attempt_id: str) -> None:
         """Say that an attempt's request goes out again, so that its agent may bill it twice."""
         attempt = self._engine.ledger.find(attempt_id)
         if attempt.is_open:
             self._require_pool()
-            self._engine.books.record_resend(attempt)
+            self._engine.handler.record_resend(attempt)
             self._changed()
 
     def forget(self, now_ms: float) -> None:
@@ -242,7 +242,7 @@ class TaskRun:
         attempt = self._engine.ledger.find(attempt_id)
         if attempt.is_open:
             self._require_pool()
-            self._engine.books.end(attempt, Ending.DROPPED, "lost")
+            self._engine.handler.end(attempt, EndReason.DROPPED, "lost")
             self._changed()
 
     @contextmanager

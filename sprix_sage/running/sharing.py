@@ -10,12 +10,12 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from ..core import Core
+from ..limits.health import Occupancy
+from ..limits.periods import Period, Span
 from ..model.errors import InputError
-from ..traffic import Occupancy
 from .attempt import Spend
 from .ledger import Ledger
 from .outbox import Outbox
-from .periods import Period, Span
 from .pool import Account, Balance, BudgetPool, Reservation
 
 

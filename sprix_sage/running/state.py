@@ -8,15 +8,17 @@ from ..model.state import Draft, ExecutionState, Mode, Omitted, StepProgress
 from ..model.task import Task
 from ..model.value import amended, builder
 from .attempt import LEAST_DONE, Attempt, Phase
-from .endings import Ending
+from .end_reasons import EndReason
 from .ledger import Ledger
-from .plan import Plan
+from .plan import CurrentPlan
 
 # What is left out is never quite everything, however light the steps that are not.
 _MOST_OMITTED = 1.0 - 1e-9
 
 
-def state_of(ledger: Ledger, plan: Plan, retries: int, names: Collection[str]) -> ExecutionState:
+def state_of(
+    ledger: Ledger, plan: CurrentPlan, retries: int, names: Collection[str]
+) -> ExecutionState:
     """The state of these steps, with the money and time of the whole task."""
     done = {name: ledger.completed[name] for name in names if name in ledger.completed}
     live = {name: ledger.live[name] for name in names if name in ledger.live}
@@ -24,7 +26,7 @@ def state_of(ledger: Ledger, plan: Plan, retries: int, names: Collection[str]) -
     bills: dict[str, dict[str, float]] = {}
     for name in names:
         for attempt in ledger.ended_at(name):
-            if attempt.ending is Ending.WORK:
+            if attempt.ending is EndReason.WORK:
                 scores.setdefault(name, {})[attempt.agent_id] = attempt.quality
                 if attempt.cost is not None and attempt.fraction == attempt.cost_fraction == 1.0:
                     bills.setdefault(name, {})[attempt.agent_id] = attempt.cost
@@ -53,7 +55,7 @@ def state_of(ledger: Ledger, plan: Plan, retries: int, names: Collection[str]) -
 def _draft(ledger: Ledger, name: str) -> Draft | None:
     """The output that the next attempt will be handed, unless the work has since been found bad."""
     for attempt in reversed(ledger.ended_at(name)):
-        if attempt.ending is Ending.WORK:
+        if attempt.ending is EndReason.WORK:
             break
         if attempt.output is not None:
             done = min(attempt.fraction or 0.0, 1.0 - LEAST_DONE)  # starting up is still to do
@@ -75,7 +77,7 @@ def progress_of(attempt: Attempt, now_ms: float) -> StepProgress:
     )
 
 
-def part_of(ledger: Ledger, plan: Plan, names: Collection[str]) -> tuple[Task, Omitted]:
+def part_of(ledger: Ledger, plan: CurrentPlan, names: Collection[str]) -> tuple[Task, Omitted]:
     """A task of just these open steps, and what the rest will need."""
     within = set(names)
     steps = [

@@ -13,8 +13,8 @@ from sprix_sage import TaskRun
 ROOT = Path(__file__).parents[2]
 PACKAGES = "sprix_sage", "sprix_a2a"
 # A part may import itself and those before it.
-LAYERS = ["model", "learning", "routing", "traffic", "core", "router", "running", "audit"]
-LAYERS += ["__init__", "__main__"]
+LAYERS = ["model", "learning", "routing", "limits", "core", "router", "running", "journal"]
+LAYERS += ["history", "reports", "__init__", "cli", "__main__"]
 # The modules that say how to build and check a value, and define none of the router's own.
 VALUE_HELPERS = {
     "checks",
@@ -32,7 +32,7 @@ NAMED_TUPLE_METHODS = {"_asdict", "_field_defaults", "_fields", "_make", "_repla
 # `Value` reads these from its subclasses, in whatever file they are.
 VALUE_HOOKS = {"_named_by", "_reconcile"}
 # The command line opens a PostgreSQL URL for its user, and only then imports the driver.
-COMMAND_LINE_DRIVER = "sprix_sage.audit.commands", "psycopg"
+COMMAND_LINE_DRIVER = "sprix_sage.cli.commands", "psycopg"
 
 
 def library():
@@ -186,7 +186,7 @@ class Borders(unittest.TestCase):
             "getattr(router, '_core')",
             "class Journaled(SAGERouter):\n def lock(self): return self._core.lock",
         )
-        self.assert_holds(borrowed_private_names, *({"sprix_sage.audit.log": x} for x in lines))
+        self.assert_holds(borrowed_private_names, *({"sprix_sage.reports.log": x} for x in lines))
 
     def test_imports_point_one_way(self):
         self.assert_holds(
@@ -195,9 +195,9 @@ class Borders(unittest.TestCase):
             {"sprix_sage.learning.trust": "def f():\n from ..routing.table import Table"},
             {"sprix_sage.routing.table": "import sprix_sage.core"},
             {"sprix_sage.router": "from .running.run import TaskRun"},
-            {"sprix_sage.running.run": "from ..audit.journal import Journal"},
-            {"sprix_sage.audit.journal": "from .. import Task"},
-            {"sprix_sage.__main__": "import sprix_a2a"},
+            {"sprix_sage.running.run": "from ..journal.journal import Journal"},
+            {"sprix_sage.journal.journal": "from .. import Task"},
+            {"sprix_sage.cli.main": "import sprix_a2a"},
         )
 
     def test_there_is_no_circle_of_imports(self):
@@ -225,7 +225,7 @@ class Borders(unittest.TestCase):
         self.assert_holds(
             third_party_imports,
             {"sprix_sage.learning.trust": "import numpy"},
-            {"sprix_sage.audit.postgres": "import psycopg"},
-            {"sprix_sage.audit.commands": "import_module('yaml')"},
-            {"sprix_a2a.calls": "def f():\n from a2a.types import Task"},
+            {"sprix_sage.journal.postgres": "import psycopg"},
+            {"sprix_sage.cli.commands": "import_module('yaml')"},
+            {"sprix_a2a.client.calls": "def f():\n from a2a.types import Task"},
         )

@@ -3,17 +3,17 @@
 import unittest
 
 from sprix_sage import JournalError
-from sprix_sage.audit.evidence import Bundle, KeyTakenError
-from sprix_sage.audit.journal import tables_of
-from sprix_sage.learning.update import Lesson, Update
+from sprix_sage.journal.evidence import Bundle, KeyTakenError
+from sprix_sage.journal.journal import tables_of
+from sprix_sage.learning.update import StoredObservation, Update
 
 from .stores import OnPostgres, OnSQLite, result, results_in
 
 
 def rows(numbers):
     for number in numbers:
-        lesson = Lesson("abc"[number % 3], "code", 0.9, number % 7 / 6)
-        yield Bundle(Update([lesson]), f"row {number}", [f"and {number}"])
+        observation = StoredObservation("abc"[number % 3], "code", 0.9, number % 7 / 6)
+        yield Bundle(Update([observation]), f"row {number}", [f"and {number}"])
 
 
 class AnyStore:

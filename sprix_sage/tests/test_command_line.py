@@ -22,7 +22,7 @@ from sprix_sage import (
     SAGERouter,
     TaskRun,
 )
-from sprix_sage.__main__ import main
+from sprix_sage.cli.main import main
 
 from .cases import coder, one_step
 from .stores import OnPostgres, OnSQLite

@@ -17,9 +17,9 @@ from sprix_sage import (
     Task,
     TaskRun,
 )
-from sprix_sage.audit.journal import tables_of
-from sprix_sage.audit.savings.forecasts import Forecasts, Sum
-from sprix_sage.audit.savings.steps import Step, Try
+from sprix_sage.journal.journal import tables_of
+from sprix_sage.reports.savings.forecasts import Forecasts, Sum
+from sprix_sage.reports.savings.steps import Step, Try
 
 from .stores import OnSQLite
 from .test_command_line import command

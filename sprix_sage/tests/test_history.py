@@ -11,11 +11,11 @@ from unittest.mock import patch
 from xml.etree import ElementTree
 
 from sprix_sage import Agent, Completed, JournaledRouter, Observation, SAGERouter, TaskRun
-from sprix_sage.audit import progress
-from sprix_sage.audit.history import overlap, rules
-from sprix_sage.audit.history.results import Case, Result
-from sprix_sage.audit.history.teaching import Teaching
-from sprix_sage.audit.pages.frontier import Frontier
+from sprix_sage.history import overlap, rules
+from sprix_sage.history.importing import Teaching
+from sprix_sage.history.results import Case, Result
+from sprix_sage.reports import progress
+from sprix_sage.reports.pages.frontier import Frontier
 
 from .cases import one_step
 from .stores import OnPostgres, OnSQLite
@@ -180,7 +180,9 @@ class Import(Results):
         return json.loads(printed)
 
     def lessons(self):
-        return [lesson for r in self.journal().records() for lesson in r.get("lessons", ())]
+        return [
+            observation for r in self.journal().records() for observation in r.get("lessons", ())
+        ]
 
     def test_each_row_teaches_once_however_the_file_grows_or_is_saved(self):
         self.assertEqual(self.imported(self.write(fleet(10)))["imported"], 20)
@@ -259,7 +261,7 @@ class Import(Results):
     def test_a_trial_that_is_filled_in_later_is_the_one_that_is_learned(self):
         for first in ("", 0):
             self.imported(self.write([("t", "sql", "a", first, ""), ("t", "sql", "a", 1, "")]))
-        self.assertEqual([lesson["score"] for lesson in self.lessons()], [1, 0])
+        self.assertEqual([observation["score"] for observation in self.lessons()], [1, 0])
 
     def test_a_blank_trial_takes_no_turn_that_an_earlier_release_gave_to_the_next(self):
         key = json.dumps(["import", "t", "sql", "a", 1])

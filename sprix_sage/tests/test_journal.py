@@ -23,7 +23,7 @@ from sprix_sage import (
     TaskRun,
     replay,
 )
-from sprix_sage.audit.journal import tables_of
+from sprix_sage.journal.journal import tables_of
 
 from .cases import coder, one_step
 from .stores import AGENTS, OnPostgres, OnSQLite, result, results_in

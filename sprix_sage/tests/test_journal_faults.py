@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from sprix_sage import JournalError, JournalWarning, SAGERouter
-from sprix_sage.audit.repair import repair
+from sprix_sage.journal.repair import repair
 
 from .cases import one_step
 from .stores import AGENTS, OnPostgres, OnSQLite, result, results_in

@@ -15,8 +15,8 @@ from sprix_sage import (
     TaskRun,
     replay,
 )
-from sprix_sage.audit.journal import tables_of
-from sprix_sage.audit.repair import repair
+from sprix_sage.journal.journal import tables_of
+from sprix_sage.journal.repair import repair
 
 from .stores import OnPostgres, OnSQLite
 from .test_command_line import command

@@ -21,8 +21,8 @@ from sprix_sage import (
     SAGERouter,
     TaskRun,
 )
-from sprix_sage.audit.records import read_change
-from sprix_sage.audit.report import report
+from sprix_sage.journal.records import read_change
+from sprix_sage.reports.report import report
 
 from .cases import coder, through_json
 from .runs import chain, fan
@@ -173,17 +173,17 @@ class World:
                 share = record["estimate"].get("remaining", 1)
                 shares[record["run_id"], record["attempt_id"]] = share
             update = read_change(record) if record["kind"] == "evidence" else None
-            for lesson in update.lessons if update else ():
+            for observation in update.lessons if update else ():
                 key = update.run_id, update.attempt_id
-                self.test.assertTrue(lesson.is_revision or key not in standing)
+                self.test.assertTrue(observation.is_revision or key not in standing)
                 figures = standing.setdefault(key, {"score": None, "cost": None})
                 for name in ("score", "cost"):
-                    now, former = getattr(lesson, name), getattr(lesson, f"former_{name}")
+                    now, former = getattr(observation, name), getattr(observation, f"former_{name}")
                     if now is not None or former is not None:
                         self.test.assertEqual(former, figures[name])
                         figures[name] = now
                         self.seen[f"revised {name}"] += former is not None
-                figures |= {"spent": lesson.spent, "share": shares[key]}
+                figures |= {"spent": observation.spent, "share": shares[key]}
         return standing
 
     def check_the_end(self):

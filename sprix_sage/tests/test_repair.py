@@ -6,8 +6,8 @@ import unittest
 import warnings
 
 from sprix_sage import JournalError, JournalWarning, OnlineSuccessModel, replay
-from sprix_sage.audit.journal import tables_of
-from sprix_sage.audit.repair import Repair, repair
+from sprix_sage.journal.journal import tables_of
+from sprix_sage.journal.repair import Repair, repair
 
 from .cases import one_step
 from .stores import OnPostgres, OnSQLite, result, results_in

@@ -22,10 +22,10 @@ from sprix_sage import (
     Task,
     TaskRun,
 )
-from sprix_sage.audit.savings import totals
-from sprix_sage.audit.savings.accounts import Account
-from sprix_sage.audit.savings.attempts import Attempt
-from sprix_sage.audit.savings.judge import Audit
+from sprix_sage.reports.savings import totals
+from sprix_sage.reports.savings.accounts import Account
+from sprix_sage.reports.savings.attempts import Attempt
+from sprix_sage.reports.savings.judge import Audit
 
 from .cases import one_step
 from .stores import OnSQLite

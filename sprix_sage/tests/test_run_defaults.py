@@ -185,7 +185,9 @@ class Verdicts(OnSQLite, unittest.TestCase):
                 each.report(Completed(start.attempt_id, 1), 900)
                 each.report(Completed(start.attempt_id, cost=2), 950)
                 ids.add((each.run_id, start.run_id))
-        lessons = [lesson for record in journal.records() for lesson in record.get("lessons", ())]
+        lessons = [
+            observation for record in journal.records() for observation in record.get("lessons", ())
+        ]
         self.assertEqual(Counter(each["is_revision"] for each in lessons), {False: 5, True: 5})
         self.assertEqual([saved == sent for saved, sent in ids], [True] * 5)
 

@@ -17,8 +17,8 @@ from sprix_sage import (
     Task,
     TaskRun,
 )
-from sprix_sage.audit.database import Database
-from sprix_sage.audit.repair import repair
+from sprix_sage.journal.database import Database
+from sprix_sage.journal.repair import repair
 
 from .stores import AGENTS, OnPostgres, OnSQLite
 from .tiers import sized

@@ -25,8 +25,8 @@ from sprix_sage import (
     TaskRun,
     drive,
 )
-from sprix_sage.audit.database import Database
-from sprix_sage.audit.store import StoreError
+from sprix_sage.journal.database import Database
+from sprix_sage.journal.store import StoreError
 
 from .stores import OnPostgres, OnSQLite
 from .workers import ONE_SEAT, OPEN, SPARE, Workers, figures, finish, router_on, task
@@ -139,7 +139,7 @@ class AnyStore(Periods, Workers):
         busy, waiting = self.worker(ONE_SEAT), self.worker(ONE_SEAT)()
         first = busy()
         first.advance(0)
-        with mock.patch("sprix_sage.audit.holds._QUEUE_AFTER_S", 0):
+        with mock.patch("sprix_sage.journal.holds._QUEUE_AFTER_S", 0):
             waiting.advance(0), waiting.advance(100)
         finish(first)
         second = busy()
@@ -151,7 +151,7 @@ class AnyStore(Periods, Workers):
         busy, waiting = self.worker(ONE_SEAT), self.worker(ONE_SEAT)()
         first = busy()
         first.advance(0)
-        with mock.patch("sprix_sage.audit.holds._QUEUE_AFTER_S", 0):
+        with mock.patch("sprix_sage.journal.holds._QUEUE_AFTER_S", 0):
             waiting.advance(0), waiting.advance(100)
         finish(first)
         self.sql("UPDATE sprix_holds SET written_ms = written_ms - 3000")

@@ -26,8 +26,8 @@ from sprix_sage import (
     TaskRun,
     drive,
 )
-from sprix_sage.audit.database import Database
-from sprix_sage.audit.store import StoreError
+from sprix_sage.journal.database import Database
+from sprix_sage.journal.store import StoreError
 
 from .stores import OnPostgres, OnSQLite, connect
 from .tiers import second_tier, sized
@@ -171,7 +171,7 @@ def work(where, name):
 class AnyStore(Workers):
     def test_seats_and_caps_hold_and_the_pool_agrees_with_the_runs(self):
         for seed in range(sized(2, 6)):
-            with self.subTest(seed), mock.patch("sprix_sage.audit.holds._QUEUE_AFTER_S", 1e9):
+            with self.subTest(seed), mock.patch("sprix_sage.journal.holds._QUEUE_AFTER_S", 1e9):
                 History(self, seed).play()
 
     @second_tier

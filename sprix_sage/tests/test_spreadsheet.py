@@ -8,10 +8,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from sprix_sage import InputError
-from sprix_sage.audit.history import spreadsheet
-from sprix_sage.audit.history.grouping import by_task
-from sprix_sage.audit.history.results import Row
-from sprix_sage.audit.history.spreadsheet import Layout, Spreadsheet
+from sprix_sage.history import spreadsheet
+from sprix_sage.history.grouping import by_task
+from sprix_sage.history.results import Row
+from sprix_sage.history.spreadsheet import Layout, Spreadsheet
 
 HEADER = "task_id,skill,agent_id,score,cost\n"
 SEMICOLON_HEADER = HEADER.replace(",", ";")

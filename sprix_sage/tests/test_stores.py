@@ -14,8 +14,8 @@ from pathlib import Path
 from unittest import mock
 
 from sprix_sage import InputError, Journal, JournalError
-from sprix_sage.audit import schema
-from sprix_sage.audit.repair import repair
+from sprix_sage.journal import schema
+from sprix_sage.journal.repair import repair
 
 from .cases import one_step
 from .stores import DSN, OnPostgres, OnSQLite, connect, result, results_in

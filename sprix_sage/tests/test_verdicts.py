@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 from sprix_sage import Completed, InputError, Journal, JournalError, Requirement, Task, TaskRun
-from sprix_sage.audit.entries import RecordTable
-from sprix_sage.audit.store import StoreError
+from sprix_sage.journal.record_table import RecordTable
+from sprix_sage.journal.store import StoreError
 
 from .stores import OnPostgres, OnSQLite, connect
 from .workers import OPEN, SPARE, Workers, finish, router_on
@@ -92,7 +92,7 @@ class AnyStore(Workers):
         journal = self.journal()
         run, router = played(journal, [1, 1]), router_on(journal, OPEN)
         router.record_verdict("t", "one", 0)
-        with mock.patch("sprix_sage.audit.journaled._RESULTS_PER_SNAPSHOT", 1):
+        with mock.patch("sprix_sage.journal.router._RESULTS_PER_SNAPSHOT", 1):
             router.observe([]), router.observe([])
         journal.prune(time.time() * 2000)
         self.assertFalse(run.record_verdict("one", 1))

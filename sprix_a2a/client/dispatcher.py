@@ -1,0 +1,187 @@
+"""From a run to calls on A2A agents, and back: on your transport or the standard library's."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sprix_sage import Agent, InputError, JournaledRouter, SAGERouter, Start, Task, TaskRun
+from sprix_sage.model import checks
+from sprix_sage.model.text import printable
+from sprix_sage.model.value import nested
+
+from ..cards.profile import AgentCardProfile
+from .calls import Endpoints, Transport
+from .jobs import Jobs, digest_of, find, forgetting, is_closed, logging_to
+from .saving import RunState, Save
+from .session import Session
+from .web import Web
+
+# Long enough for a blip or a quick restart, and short enough that a dead agent's step soon moves.
+_RECONNECT_MS = 5_000.0
+# The options of a run that are given again when it is restored.
+_NOT_SAVED = "needs_approval", "log", "pool"
+
+
+class Dispatcher:
+    """Drives any number of runs on the agents of these profiles.
+
+    `transport(call)` is an async generator of the JSON responses to one `Call`. `prompt(start)`
+    gives the text or JSON data that asks for a step, unless `run` is given its own. A task under
+    way is given up as lost when its agent has not answered for `reconnect_ms`.
+    """
+
+    def __init__(
+        self,
+        profiles: Iterable[AgentCardProfile],
+        transport: Transport,
+        prompt: Callable[[Start], Any] | None = None,
+        *,
+        reconnect_ms: float = _RECONNECT_MS,
+    ) -> None:
+        profiles = checks.each(nested(AgentCardProfile))(profiles, "profiles")
+        checks.distinct([profile.agent.agent_id for profile in profiles], "profiles")
+        self._endpoints = Endpoints()
+        for profile in profiles:
+            self._endpoints.add(profile)
+        self._transport: Transport = checks.function(transport, "transport")
+        # Caught here, this slip is the caller's. Caught later, it would count against every agent.
+        if inspect.iscoroutinefunction(transport) or inspect.isgeneratorfunction(transport):
+            checks.refuse("transport", "an async generator, which yields responses", transport)
+        self._prompt = checks.optional(checks.function)(prompt, "prompt")
+        self._reconnect_ms = checks.limit(reconnect_ms, "reconnect_ms")
+        self._jobs = Jobs()
+        self._states: WeakKeyDictionary[TaskRun, RunState] = WeakKeyDictionary()
+
+    @classmethod
+    def from_urls(
+        cls,
+        urls: Sequence[str],
+        *,
+        headers: Mapping[str, Mapping[str, str]] | None = None,
+        prompt: Callable[[Start], Any] | None = None,
+        reconnect_ms: float = _RECONNECT_MS,
+    ) -> "Dispatcher":
+        """Read the card at each URL, which becomes its agent's id. It blocks until all are read.
+
+        `headers` are by URL. A URL with no usable card is skipped with a warning, unless all are.
+        """
+        web = Web(urls, headers)
+        found = web.profiles()
+        faults = [printable(f"{url}: {why}") for url, why in found.items() if isinstance(why, str)]
+        if len(faults) == len(found):
+            raise InputError(f"no URL gives a usable card: {'; '.join(faults)}")
+        for fault in faults:
+            warnings.warn(f"{fault}; it is left out", stacklevel=2)
+        profiles = [each for each in found.values() if not isinstance(each, str)]
+        return cls(profiles, web, prompt, reconnect_ms=reconnect_ms)
+
+    @property
+    def agents(self) -> list[Agent]:
+        """Those that it can call, for a router."""
+        return [endpoint.profile.agent for endpoint in self._endpoints.usable.values()]
+
+    def add(self, profile: AgentCardProfile) -> None:
+        """Take a new agent, or a new version of one. Calls under way keep to the earlier card."""
+        self._endpoints.add(nested(AgentCardProfile)(profile, "profile"))
+
+    async def run(
+        self,
+        router: SAGERouter,
+        task: Task,
+        prompt: Any,
+        judge: Callable[[Start, Any], Any] | None = None,
+        **options: Any,
+    ) -> TaskRun:
+        """Make a `TaskRun` with these options, and drive it. `prompt` is text, or a function.
+
+        With a `JournaledRouter` it logs and saves, and the task's id makes it safe to repeat: it
+        takes over an unfinished run, returns a finished one, and refuses another task or text.
+        """
+        request = digest_of(prompt)
+        checks.optional(checks.function)(judge, "judge")
+
+        def asking(run: TaskRun) -> TaskRun:
+            state = self._state_of(run)
+            state.prompt, state.request = prompt if callable(prompt) else lambda _: prompt, request
+            return run
+
+        if not isinstance(router, JournaledRouter):
+            with forgetting(run := asking(TaskRun(router, task, **options))):
+                await self.drive(run, judge)
+            return run
+        journal = router.journal
+        options["log"] = logging_to(journal, options.get("log"))
+        run = TaskRun(router, task, **options)  # so that a bad option is refused before any taking
+        async with self._jobs.turn(journal, run.task.task_id):
+            hooks = {name: options.get(name) for name in _NOT_SAVED}
+            if saved := await find(journal, run.task, request, hooks):
+                run = self.restore(router, saved, **hooks)
+            asking(run)
+            if not (saved and is_closed(saved)):
+                with forgetting(run):
+                    await self.drive(run, judge, save=journal.save_run)
+        return run
+
+    async def drive(
+        self,
+        run: TaskRun,
+        judge: Callable[[Start, Any], Any] | None = None,
+        *,
+        bids: Any = None,
+        save: Save | None = None,
+    ) -> None:
+        """As `sprix_sage.drive`: run until the task is done or only a person can help.
+
+        `save(saved)` gets what `restore` needs, at every change and before it is acted on. An
+        error from it stops the drive and is raised. Stopping leaves remote tasks running.
+        """
+        state = self._state_of(run)
+        checks.optional(checks.function)(save, "save")
+        if state.is_driven:
+            raise InputError(f"the run of {run.task.task_id!r} is already being driven")
+        for attempt_id in run.waiting_attempts:
+            state.conversation_of(attempt_id)
+        if not (prompt := state.prompt or self._prompt):
+            raise InputError("drive needs a dispatcher that was given a prompt; or else use run")
+        calling = self._endpoints, self._transport, prompt, self._reconnect_ms
+        state.is_driven = True
+        try:
+            while await Session(run, state, save, *calling).work(judge, bids):
+                pass
+        finally:
+            state.is_driven = False
+
+    def answer(self, run: TaskRun, step: str, text: Any) -> None:
+        """Answer a step's question, with text or JSON data. The next drive sends it."""
+        state = self._state_of(run)
+        waiting = [s for s in run.open_attempts if s.attempt_id in run.waiting_attempts]
+        attempt_ids = {start.requirement: start.attempt_id for start in waiting}
+        if checks.identifier(step, "step") not in attempt_ids:
+            raise InputError(f"step {step!r} awaits no answer; those that do: {list(attempt_ids)}")
+        state.conversation_of(attempt_ids[step]).give_answer(text)
+        state.unsent.add(attempt_ids[step])
+
+    def saved(self, run: TaskRun) -> dict[str, Any]:
+        """The run with its exchanges, as `save` gets it: strict JSON data, outputs included."""
+        state = self._state_of(run)
+        state.revision += 1
+        return state.stored(run, state.revision)
+
+    def restore(self, router: SAGERouter, saved: Mapping[str, Any], **options: Any) -> TaskRun:
+        """The run that was saved, ready to drive. `options` are those of `TaskRun.from_dict`."""
+        state, saved_run = RunState.read(saved)
+        for conversation in state.conversations.values():
+            # Today's card says where to call, so that no stored URL is ever trusted.
+            if endpoint := self._endpoints.usable.get(conversation.start.agent_id):
+                conversation.protocol, conversation.tenant = endpoint.protocol, endpoint.tenant
+        run = TaskRun.from_dict(router, saved_run, **options)
+        state.restored = {start.attempt_id for start in run.open_attempts}
+        self._states[run] = state
+        return run
+
+    def _state_of(self, run: TaskRun) -> RunState:
+        if not isinstance(run, TaskRun):
+            checks.refuse("run", "a TaskRun", run)
+        return self._states.setdefault(run, RunState())

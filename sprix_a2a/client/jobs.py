@@ -1,0 +1,116 @@
+"""A task as a queue's job: a journal knows it by its id, however often it is handed out."""
+
+import asyncio
+import hashlib
+import json
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from sprix_sage import InputError, Journal, Task, TaskRun
+from sprix_sage.model import checks
+
+from ..wire.parts import Json, part_of
+from .saving import FINISHED
+
+Log = Callable[[Json], object]
+
+# A worker that is midway may well be alive, and to take its run now would send a message twice.
+# It gets the time of one slow network call, and is looked at a few times a second.
+_GRACE_S, _LOOK_EVERY_S = 5.0, 0.1
+
+
+class Jobs:
+    """The task ids that one dispatcher is at. It may be used from several event loops."""
+
+    def __init__(self) -> None:
+        self._turns: dict[tuple[Journal, str], object] = {}
+
+    @asynccontextmanager
+    async def turn(self, journal: Journal, task_id: str) -> AsyncIterator[None]:
+        key, mine = (journal, task_id), object()
+        while self._turns.setdefault(key, mine) is not mine:
+            await asyncio.sleep(_LOOK_EVERY_S)
+        try:
+            yield
+        finally:
+            del self._turns[key]
+
+
+async def find(journal: Journal, task: Task, request: str, hooks: Mapping[str, Any]) -> Json | None:
+    """The task's saved run, taken from its worker unless nothing is left to do."""
+    gives_up_s = time.monotonic() + _GRACE_S
+    while saved := await asyncio.to_thread(journal.saved_run, task.task_id):
+        _require_same(saved, task, request)  # first, so that a mistaken call disturbs nobody
+        if is_closed(saved):
+            return saved
+        _require_hooks(saved, hooks)
+        if not saved.get("is_midway") or time.monotonic() > gives_up_s:
+            break
+        await asyncio.sleep(_LOOK_EVERY_S)
+    if saved := await asyncio.to_thread(journal.take_run, task.task_id):
+        _require_same(saved, task, request)
+    return saved
+
+
+@contextmanager
+def forgetting(run: TaskRun) -> Iterator[None]:
+    """A job that raises gives its caller no run, so nobody else can free that run's seats."""
+    try:
+        yield
+    except (Exception, asyncio.CancelledError):
+        run.forget(time.time() * 1000)
+        raise
+
+
+def is_closed(saved: Mapping[str, Any]) -> bool:
+    """Whether its run is finished, with no record left to write and no cancel left to send."""
+    is_finished = saved["run"]["status"] in FINISHED
+    return is_finished and not (saved.get("is_midway") or saved.get("exchanges"))
+
+
+def digest_of(prompt: Any) -> str:
+    """What tells one prompt from another. Of a function, only that it is one can be known."""
+    if callable(prompt):
+        return "function"
+    return hashlib.sha256(
+        json.dumps(part_of(prompt, "prompt"), sort_keys=True).encode()
+    ).hexdigest()
+
+
+def _require_same(saved: Mapping[str, Any], task: Task, request: str) -> None:
+    if "exchanges" not in saved:
+        raise InputError(
+            f"the journal holds a run of {task.task_id!r} that no dispatcher saved; "
+            "give new work an id of its own"
+        )
+    stored = Task.from_dict(saved["run"]["task"])
+    steps = tuple(stored.requirements)[: len(task.requirements)]  # its run may have added more
+    is_same_task = replace(stored, requirements=steps) == task
+    if not is_same_task or saved.get("request") not in (None, request):
+        raise InputError(
+            f"the journal holds a run of {task.task_id!r} with another "
+            f"{'prompt' if is_same_task else 'task'}; give new work an id of its own"
+        )
+
+
+def _require_hooks(saved: Mapping[str, Any], hooks: Mapping[str, Any]) -> None:
+    task_id, options = saved["run"]["task"]["task_id"], saved["run"].get("options", {})
+    for hook, mark in (("pool", "has_pool"), ("needs_approval", "has_approval")):
+        if options.get(mark) and hooks[hook] is None:
+            raise InputError(f"the run of {task_id!r} was saved with {hook}, so pass {hook}= again")
+
+
+def logging_to(journal: Journal, log: Log | None) -> Log:
+    checks.optional(checks.function)(log, "log")
+    if log is None or log == journal.append:
+        return journal.append
+
+    def both(record: Json) -> None:
+        log(record)  # first, since a record whose writing fails is given again
+        journal.append(record)
+
+    vars(both)["blocks"] = True
+    return both

@@ -1,1 +1,0 @@
-"""Keeping the record: the journal, replay, and what the command line makes of them."""

@@ -1,0 +1,170 @@
+"""A history as evidence for a journal, less whatever the journal has already learned."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from itertools import islice
+
+from ..journal.evidence import Bundle
+from ..journal.journal import Tables
+from ..learning.bills import Bill
+from ..learning.update import StoredObservation, Update
+from ..model.errors import InputError
+from ..model.value import amended, builder
+from ..running.updates import verdict_key
+from .results import Row
+from .spreadsheet import Naming
+
+_Work = tuple[str, str, str]  # a task, a skill and an agent
+
+# Rows in one piece of evidence. Many are learned faster than one by one, and a page of such pieces
+# still fits in a worker's memory. A task is never split, so that its trials teach their mean.
+_ROWS_TOGETHER = 100
+# Under the 999 values that an old SQLite allows in a statement.
+_KEYS_AT_ONCE = 900
+# What may be filled in after a first import.
+_FIGURES = ("score", "cost")
+_BLANK = StoredObservation("agent", "skill", None, None)
+_PLAIN = {field.name: getattr(_BLANK, field.name) for field in fields(StoredObservation)}
+
+
+class Teaching:
+    """A row is known by its task, skill and agent, and by which of that agent's tries it is.
+
+    Its figures are no part of its key, so a file that was saved again, rounded, teaches nothing.
+    A figure that it lacks leaves a key of its own, and so does that figure when it comes.
+    """
+
+    def __init__(self, tables: Tables, naming: Naming) -> None:
+        self._records, self._is_blank = tables.records, not tables.evidence.last_position()
+        self.new = 0  # rows that teach anything
+        self.already_run = 0  # rows that tell of the journal's own attempts, and add nothing
+        self._marks = self._marks_of(naming)
+
+    def _marks_of(self, naming: Naming) -> list[str]:
+        """Keys that say by which rule such a file's rows are named, unless the journal has them."""
+        keys = [json.dumps(["imported", naming.source]), json.dumps(["imported", *naming])]
+        if len(taken := self._taken(keys)) == 1:
+            raise InputError(
+                "the journal has learned a file with these headings under other --column options, "
+                "so it could learn a row twice; give the same options, or import into a new journal"
+            )
+        return [] if taken else keys
+
+    def bundles(self, tasks: Iterable[Sequence[Row]]) -> Iterator[Bundle]:
+        batch: dict[str, tuple[Row, int]] = {}
+        for rows in tasks:
+            turns: Counter[str] = Counter()
+            for row in rows:
+                turn = turns[row.agent_id] = turns[row.agent_id] + 1
+                key = json.dumps(["import", *row[:3], turn])
+                if row.has_figures:  # if not, it keeps its turn until they are filled in
+                    batch[key] = row, turn
+                elif len(rows) > 1 and self._taken([key]):
+                    # An earlier release gave a blank row no turn, so the next row has this one.
+                    turns[row.agent_id] -= 1
+            if len(batch) >= _ROWS_TOGETHER:
+                yield from self._news_in(batch)
+                batch = {}
+        yield from self._news_in(batch)
+
+    def _news_in(self, batch: dict[str, tuple[Row, int]]) -> Iterator[Bundle]:
+        taken = self._taken(batch)
+        taken |= self._taken(
+            f"{key}{sign}{name}" for key in taken for name in _FIGURES for sign in "?+"
+        )
+        attempts = self._attempts_at({row.task_id for row, _ in batch.values()})
+        rows, keys = list[Row](), list[str]()
+        for key, (row, turn) in batch.items():
+            own = attempts.get(row[:3], ())
+            if key in taken:
+                if gained := [name for name in _FIGURES if _is_gained(name, row, key, taken)]:
+                    unchanged = {name: None for name in _FIGURES if name not in gained}
+                    rows.append(row._replace(latency_ms=None, **unchanged))  # type: ignore[arg-type]
+                    keys += (f"{key}+{name}" for name in gained)
+            elif turn > len(own):
+                rows.append(row)
+                keys += key, *(f"{key}?{name}" for name in _FIGURES if getattr(row, name) is None)
+            elif (verdict := _verdict(own[turn - 1], row)) and not self._taken([verdict.key or ""]):
+                self.new += 1
+                yield verdict
+            else:
+                self.already_run += 1
+        if rows:
+            self.new += len(rows)
+            keys, self._marks = keys + self._marks, []
+            yield Bundle(Update(tuple([_lesson_of(row) for row in rows])), None, keys)
+
+    def _taken(self, keys: Iterable[str]) -> dict[str, Update | None]:
+        found: dict[str, Update | None] = {}
+        for some in () if self._is_blank else _in_parts(keys):
+            found |= self._records.by_key(some)
+        return found
+
+    def _attempts_at(self, task_ids: Iterable[str]) -> dict[_Work, list[Update]]:
+        """Each attempt as an update with one lesson, which has its latest score."""
+        attempts: defaultdict[_Work, list[Update]] = defaultdict(list)
+        for update in () if self._is_blank else self._records.evidence_of(list(task_ids)):
+            for observation in update.lessons:
+                own = attempts[update.task_id or "", observation.skill, observation.agent_id]
+                same = (n for n, each in enumerate(own) if _is_revised(each, update, observation))
+                if (turn := max(same, default=None)) is None:
+                    own.append(amended(update, lessons=(observation,)))
+                elif observation.score is not None:
+                    own[turn] = amended(update, lessons=(observation,))
+        return attempts
+
+
+def _lesson_of(row: Row) -> StoredObservation:
+    """As `observe` makes it for an agent with no quote, without checking each cell again."""
+    figures = row.cost, row.latency_ms
+    cost, latency = [None if x is None else builder(Bill)(None, 1.0, x, None) for x in figures]
+    own = {"agent_id": row.agent_id, "skill": row.skill, "task_id": row.task_id, "score": row.score}
+    own |= {"spent": row.cost, "size": row.size}
+    return builder(StoredObservation)(
+        **_PLAIN | own | {"cost": cost, "latency": latency, "tags": frozenset(row.tags)}
+    )
+
+
+def _in_parts(keys: Iterable[str]) -> Iterator[list[str]]:
+    rest = iter(keys)
+    return iter(lambda: list(islice(rest, _KEYS_AT_ONCE)), [])
+
+
+def _is_gained(name: str, row: Row, key: str, taken: dict[str, Update | None]) -> bool:
+    if getattr(row, name) is None or f"{key}+{name}" in taken:
+        return False
+    # Earlier releases kept each row's own lesson under its key.
+    earlier = taken[key]
+    return getattr(earlier.lessons[0], name) is None if earlier else f"{key}?{name}" in taken
+
+
+def _is_revised(attempt: Update, update: Update, observation: StoredObservation) -> bool:
+    if update.attempt_id is not None:
+        return (attempt.run_id, attempt.attempt_id) == (update.run_id, update.attempt_id)
+    # The first two releases told a late verdict as a lesson with no spend.
+    is_verdict = observation.spent is None and not update.example
+    return (
+        is_verdict
+        and attempt.lessons[0].step == observation.step
+        and attempt.lessons[0].score is None
+    )
+
+
+def _verdict(attempt: Update, row: Row) -> Bundle | None:
+    """The row's score, if a result was delivered and never judged."""
+    (observation,) = attempt.lessons
+    is_unjudged = (
+        observation.score is None and observation.weight == 1 and observation.delivered is not False
+    )
+    if row.score is None or not is_unjudged:
+        return None
+    news = {"score": row.score, "cost": None, "latency": None, "delivered": None, "spent": None}
+    verdict = amended(
+        observation, **news, is_revision=attempt.attempt_id is not None, former_cost=None
+    )
+    # With the key of the run's own verdict, only the first of the two is learned.
+    name = attempt.attempt_id or repr((attempt.decision_id, observation.step))
+    update = amended(attempt, lessons=(verdict,), example=None, pair_scores={}, step_weight=None)
+    return Bundle(update, verdict_key(attempt.run_id or "", name))

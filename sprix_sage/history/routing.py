@@ -1,0 +1,67 @@
+"""The router as a policy in a replay: each task goes through `TaskRun`, with the defaults."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..model.agent import Agent
+from ..model.evidence import Observation
+from ..model.settings import RouterWeights
+from ..model.task import Requirement, Task
+from ..router import SAGERouter
+from ..running.actions import Start
+from ..running.events import Completed
+from ..running.run import TaskRun
+from .results import PASS_MARK, Case, Result
+from .rules import CLAIM, Policy, Setting, Trial
+
+ROUTER = "Router"
+
+# Time has no price in a replay, so every try is quoted this long and takes this long.
+_TRY_MS = 1_000.0
+
+Log = Callable[[dict[str, Any]], object]
+
+
+def routing(trial: Trial, setting: Setting, log: Log | None = None) -> Policy:
+    router = SAGERouter(roster_of(trial), weights=RouterWeights.in_money())
+    router.observe(history_of(trial))
+    return running_on(router, setting, log)
+
+
+def roster_of(trial: Trial) -> list[Agent]:
+    claims: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for case in (*trial.known, *trial.unseen):
+        for agent_id in case.results:
+            claims[agent_id][case.skill] = CLAIM
+    return [Agent(name, claims[name], quote, _TRY_MS) for name, quote in trial.quotes.items()]
+
+
+def history_of(trial: Trial) -> list[Observation]:
+    return [
+        Observation(agent_id, skill, score, cost=cost, task_id=task_id, size=size, tags=tags)
+        for task_id, skill, results, size, tags, _ in trial.known
+        for agent_id, (score, cost) in results.items()
+    ]
+
+
+def running_on(router: SAGERouter, setting: Setting, log: Log | None = None) -> Policy:
+    # With one try the verdict comes too late to act on, though it still teaches.
+    accept_score = PASS_MARK if setting.tries > 1 else 0.0
+
+    def policy(case: Case) -> Sequence[Result]:
+        step = Requirement(case.skill, size=case.size, tags=case.tags)
+        # A recorded try began from nothing, so none can build on another's work.
+        task = Task(
+            f"{case.skill}/{case.task_id}", [step], setting.value, context_transferability=0
+        )
+        most = min(setting.tries, len(case.results))  # an agent would only repeat its result
+        run = TaskRun(router, task, accept_score=accept_score, max_attempts=most, log=log)
+        tries: list[Result] = []
+        while starts := [a for a in run.advance(len(tries) * _TRY_MS) if isinstance(a, Start)]:
+            (start,) = starts
+            tries.append(result := case.results[start.agent_id])
+            run.report(Completed(start.attempt_id, result.score, result.cost), len(tries) * _TRY_MS)
+        return tries
+
+    return policy

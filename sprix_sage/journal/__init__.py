@@ -1,0 +1,1 @@
+"""Storage, leases and the SQL limits."""

@@ -1,0 +1,145 @@
+"""A router whose learning lives in a journal, so that any number of workers learn as one."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ..core import Core
+from ..learning.update import Update
+from ..model import checks
+from ..model.agent import Agent
+from ..model.errors import NoRouteError
+from ..router import SAGERouter, core_of
+from ..routing.trace import RoutingTrace
+from .database import ALWAYS, Clause
+from .evidence import Cursor
+from .journal import Journal, Tables, tables_of
+from .locks import Turns
+from .records import Change, no_route_record, trace_record
+from .store import JournalError
+from .verdicts import record_verdict, verdicts_on
+
+# Results between snapshots, which a new worker takes about a tenth of a second to learn. With
+# more agents than this it is one for each, so that a snapshot never costs more than it saves.
+_RESULTS_PER_SNAPSHOT = 1_000
+
+
+class JournaledRouter(SAGERouter):
+    """Appends evidence before it learns it, learns in the journal's order, and records each trace.
+
+    It takes the options of `SAGERouter`. Recording also learns what other workers have recorded.
+    """
+
+    def __init__(
+        self,
+        agents: Iterable[Agent],
+        journal: Journal,
+        incumbent_id: str | None = None,
+        **options: Any,
+    ) -> None:
+        tables = tables_of(journal)
+        super().__init__(agents, incumbent_id, **options)
+        self.journal = journal
+        self._recorder = core_of(self).recorder = _JournalRecorder(tables, core_of(self))
+
+    def sync(self) -> None:
+        """Learn what other workers have recorded."""
+        self._recorder.sync()
+
+    def record_verdict(self, task_id: str, step: str, score: float) -> bool:
+        """Say how a completed step of any worker's run turned out, in place of its judge.
+
+        It is for the latest run of the task that has completed the step. False if that step
+        already has a verdict, from here or from `TaskRun.record_verdict`.
+        """
+        task_id, step = checks.identifier(task_id, "task_id"), checks.identifier(step, "step")
+        return self._recorder.record_verdict(task_id, step, checks.score(score, "score"))
+
+
+class _JournalRecorder:
+    def __init__(self, tables: Tables, core: Core) -> None:
+        self._records, self._evidence, self._core = tables.records, tables.evidence, core
+        self._tables, self.holds = tables, tables.holds
+        self.verdicts_on = partial(verdicts_on, tables)
+        self._timeout = tables.database.timeout
+        self._in_order = Turns(self._timeout)  # over the rest; routing does not wait for it
+        self._cursor: Cursor | None = None  # None whenever the learner may not match any mark
+        self._must_reload = False
+        self._snapshot_seen = self._results_since_snapshot = 0
+        self._in_order.take(self._start)
+
+    def sync(self) -> None:
+        self._in_order.take(self._catch_up)
+
+    def decided(self, trace: RoutingTrace, unexamined: int) -> None:
+        def record() -> None:
+            if self._must_reload:
+                self.sync()
+            self._records.add(trace_record(trace, unexamined))
+
+        self._timeout.during(record)
+
+    def refused(self, task_id: str, error: NoRouteError) -> None:
+        self._records.add(no_route_record(task_id, error))
+
+    def commit(self, change: Change, key: str | None) -> bool:
+        return self._commit(lambda: self._evidence.add(change, key, self._condition_on(change)))
+
+    def record_verdict(self, task_id: str, step: str, score: float) -> bool:
+        return self._commit(lambda: record_verdict(self._tables, task_id, step, score))
+
+    def _commit(self, store: Callable[[], bool]) -> bool:
+        def in_order() -> bool:
+            # All that can fail comes first, so that a call which raises has stored nothing.
+            self._catch_up()
+            self._snapshot_if_due()
+            is_new = store()
+            with suppress(JournalError):  # the evidence is safe, and the next call learns it
+                self._catch_up()
+            return is_new
+
+        return self._in_order.take(in_order)
+
+    def _condition_on(self, change: Change) -> Clause:
+        """A run's earlier holder must not use up an attempt's key. Later news may be anyone's."""
+        if not isinstance(change, Update) or any(each.is_revision for each in change.lessons):
+            return ALWAYS
+        if change.example and change.example.former_success is not None:
+            return ALWAYS
+        return self._tables.runs.unless_taken(change.task_id, change.run_id)
+
+    def _start(self) -> None:
+        self._evidence.start(self._core.snapshot)
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        try:
+            self._follow()
+        except JournalError:
+            raise
+        except BaseException:
+            if self._cursor is None and self._core.recorder:  # it came in the midst of learning
+                self._must_reload = True
+                with suppress(JournalError):
+                    self._follow()
+            raise
+
+    def _follow(self) -> None:
+        for cursor, change in self._evidence.changes_after(self._cursor):
+            self._cursor = None
+            self._core.learn(change)
+            if isinstance(change, Update):
+                self._results_since_snapshot += len(change.lessons) or 1
+            else:
+                self._snapshot_seen, self._results_since_snapshot = cursor.position, 0
+            self._cursor = cursor
+        self._must_reload = False
+
+    def _snapshot_if_due(self) -> None:
+        enough = max(_RESULTS_PER_SNAPSHOT, len(self._core.roster.agents))
+        if self._cursor is None or self._results_since_snapshot < enough:
+            return
+        if not self._evidence.has_snapshot_after(self._snapshot_seen):  # another worker's
+            self._evidence.add_snapshot(self._cursor, self._core.snapshot())
+        self._snapshot_seen, self._results_since_snapshot = self._cursor.position, 0

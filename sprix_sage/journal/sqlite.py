@@ -1,0 +1,140 @@
+"""A journal in one file, for the workers of one machine."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from .locks import Timeout, with_clean_up
+from .store import JournalError, Placed, Rows, StoreError
+
+T = TypeVar("T")
+
+# SQLite's own wait backs off to 100 ms, which lets a busy worker starve the rest. This stays
+# near the time that one commit takes.
+_RETRY_S = 0.001
+_LOCKED, _IN_MEMORY = "database is locked", ":memory:"
+_OWNER_ALONE = 0o600
+# A long reader makes the write-ahead log grow. Afterwards it is cut back to its usual size: the
+# 1,000 pages after which SQLite empties it, and the commit that passes them.
+_LOG_BYTES = 1_100 * 4_096
+
+
+class SQLiteStore:
+    identity = "INTEGER"
+    now = "CAST((julianday('now') - julianday('1970-01-01')) * 86400000 AS INTEGER)"
+
+    def __init__(self, path: str, timeout: Timeout, create: bool) -> None:
+        self.name, self._timeout, self._file = repr(path), timeout, Path(os.path.realpath(path))
+        exists = os.path.exists(path)
+        if not (create or exists):
+            raise JournalError(f"there is no journal at {self.name}")
+        self._connection = None  # for a file that may only be read, each read makes its own
+        if not exists or all(os.access(each, os.W_OK) for each in (self._file, self._file.parent)):
+            if not exists and path != _IN_MEMORY:
+                self._create_private()
+            self._connection = self._with_retries(lambda: _connect(path))
+
+    def _create_private(self) -> None:
+        """SQLite gives the files that it keeps beside this one the same permissions."""
+        try:
+            with suppress(FileExistsError):  # another worker was quicker
+                self._file.touch(_OWNER_ALONE, exist_ok=False)
+        except OSError as error:
+            raise self._failure(error.strerror) from error
+
+    def read(self, statement: str, *values: object) -> Rows:
+        if connection := self._connection:
+            return self._with_retries(lambda: connection.execute(statement, values).fetchall())
+        return self._with_retries(lambda: self._read_only(statement, values))
+
+    def write(self, statement: str, *values: object, exclusive: bool = False) -> int:
+        """Every writer is alone here."""
+        if connection := self._connection:
+            return self._with_retries(lambda: connection.execute(statement, values).rowcount)
+        raise self._failure("this user may not write the file, or its folder")
+
+    def together(self, statements: Sequence[Placed], exclusive: bool) -> list[int]:
+        def whole() -> list[int]:
+            self.begin()
+            counts = [self.write(statement, *values) for statement, values in statements]
+            self.commit()
+            return counts
+
+        return with_clean_up(whole, self.roll_back)
+
+    def begin(self, *, has_tables: bool = True, is_brief: bool = False) -> None:
+        self.write("BEGIN IMMEDIATE")
+
+    def commit(self) -> None:
+        self.write("COMMIT")
+
+    def roll_back(self) -> None:
+        if self._connection:
+            with suppress(sqlite3.Error):
+                self._connection.rollback()
+
+    def tables(self) -> set[str]:
+        return {name for (name,) in self.read("SELECT tbl_name FROM sqlite_master")}
+
+    def prepare(self) -> None:
+        if self._connection:
+            self.read("PRAGMA synchronous = FULL")  # some builds would not wait for the disk
+            # So that a reader never holds up a writer. A copy by VACUUM INTO has lost it.
+            self.read("PRAGMA journal_mode = WAL")
+            self.read(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def _with_retries(self, action: Callable[[], T]) -> T:
+        while True:
+            began = time.monotonic()
+            try:
+                return action()
+            except (sqlite3.Error, FileNotFoundError) as error:
+                if str(error) != _LOCKED or not self._timeout.left_s:
+                    raise self._failure(error) from error
+            time.sleep(_RETRY_S)
+            self._timeout.waited_since(began)
+
+    def _read_only(self, statement: str, values: tuple[object, ...]) -> Rows:
+        """SQLite reads a file in WAL mode through two more beside it, which only writers can make.
+
+        While there are none, the file is whole. It is then read with no locks, as if it could not
+        change, and read again if it did.
+        """
+        before = self._signs_of_writers()
+        is_at_rest = not before[0]
+        uri = f"{self._file.as_uri()}?{'immutable=1' if is_at_rest else 'mode=ro'}"
+        try:
+            with closing(_connect(uri, uri=True)) as connection:
+                rows = connection.execute(statement, values).fetchall()
+            if not is_at_rest or before == self._signs_of_writers():
+                return rows
+        except sqlite3.Error:
+            if before == self._signs_of_writers():
+                raise
+        raise sqlite3.OperationalError(_LOCKED)
+
+    def _signs_of_writers(self) -> tuple[bool, int, int]:
+        is_in_use = any(os.path.exists(f"{self._file}-{log}") for log in ("wal", "journal"))
+        status = self._file.stat()
+        return is_in_use, status.st_mtime_ns, status.st_size
+
+    def _failure(self, cause: object) -> StoreError:
+        return StoreError(f"cannot use the journal {self.name}: {cause}")
+
+
+def _connect(where: str, uri: bool = False) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        where, timeout=0, isolation_level=None, check_same_thread=False, uri=uri
+    )
+    # A damaged byte then spoils its own row, and not the whole page of rows that it was read with.
+    connection.text_factory = partial(str, encoding="utf-8", errors="replace")
+    return connection

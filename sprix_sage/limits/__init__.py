@@ -1,0 +1,1 @@
+"""Concurrency slots, cooldowns and budgets."""

@@ -1,0 +1,92 @@
+"""A journal's records as accounts, one task id at a time."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ...journal.record_table import Entry
+from ...journal.records import TRACE
+from ...learning.update import Update
+from ...model.state import Mode
+from ..log import is_logged_by_run
+from .accounts import Account, Terms
+
+
+class _Glance(NamedTuple):
+    """The little that a report needs of a trace."""
+
+    mode: Mode
+    switches: bool
+    is_feasible: bool
+    labels: Mapping[str, str]
+    terms: Terms | None  # None if only its gist was read
+
+    @classmethod
+    def at(cls, trace: Mapping[str, Any]) -> "_Glance":
+        selected, task = trace["selected"], trace["task"]
+        return cls(
+            Mode(selected["mode"]),
+            bool(selected["switch_recommended"]),
+            bool(selected["feasible"]),
+            {name: str(value) for name, value in task.get("labels", {}).items()},
+            _terms_in(trace) if "state" in trace else None,
+        )
+
+
+def _terms_in(trace: Mapping[str, Any]) -> Terms:
+    barred = trace["barred_steps"]
+    return Terms(
+        float(trace["task"]["value"]) if trace["settings"]["weights"]["monetary"] else None,
+        1 + int(trace["state"].get("retries_left", 0)),
+        frozenset((*trace["eligible_agents"], *trace["prefiltered_agents"])),
+        frozenset((agent_id, step) for agent_id in barred for step in barred[agent_id]),
+    )
+
+
+def _glance(entry: Entry) -> _Glance | None:
+    """Checking a whole trace takes longer than all else, so only one that looks wrong gets that."""
+    try:
+        return _Glance.at(entry.record["trace"])
+    except (AttributeError, KeyError, TypeError, ValueError):
+        trace = entry.trace()
+        return _Glance.at(trace.to_dict()) if trace else None
+
+
+def accounts_in(
+    entries: Iterable[Entry], decisions: Counter[str], since_ms: float
+) -> Collection[Account]:
+    """Those under one task id. It also counts the `decisions` made since then."""
+    by_run: dict[str, Account] = {}
+    traces: list[tuple[int, _Glance]] = []  # they name no run, so they go to the next one heard of
+
+    def account_of(run_id: object, written_ms: int, is_late: bool = False) -> Account:
+        first_ms = traces[0][0] if traces else written_ms
+        if (run := str(run_id or "")) not in by_run:
+            by_run[run] = Account(first_ms, first_ms)
+        account = by_run[run]
+        for _, glance in traces:
+            account.labels = glance.labels or account.labels
+            account.terms = account.terms or glance.terms  # later ones bar those who have failed
+        traces.clear()
+        if not is_late:  # or one task's spend would be in two weeks' reports
+            account.last_ms = max(account.last_ms, written_ms)
+        return account
+
+    for entry in entries:
+        record, written_ms = entry.record, entry.written_ms
+        if record.get("kind") == TRACE:
+            if glance := _glance(entry):
+                traces.append((written_ms, glance))
+            if glance and written_ms >= since_ms:
+                decisions[glance.mode.value] += 1
+                decisions["switches"] += glance.switches
+                decisions["infeasible"] += not glance.is_feasible
+        elif is_logged_by_run(record):
+            is_late = record.get("kind") == "verdict" or bool(record.get("late"))
+            account_of(record.get("run_id"), written_ms, is_late).add_log(record)
+        elif isinstance(update := entry.change(), Update):
+            is_late = bool(update.run_id) and all(each.is_revision for each in update.lessons)
+            account_of(update.run_id, written_ms, is_late).add_evidence(update, written_ms)
+    if traces:
+        account_of(next(reversed(by_run), ""), traces[-1][0])
+    return by_run.values()

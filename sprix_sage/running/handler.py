@@ -1,0 +1,175 @@
+"""How news revises a run's ledger, and how the pool, the seats, the log and the router hear it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ..model.task import Requirement
+from ..model.value import amended
+from . import triggers
+from .actions import Cancel
+from .admission import Admission
+from .approval import Approval
+from .attempt import Attempt, Phase
+from .end_reasons import EndReason
+from .events import Completed, Event, Failed
+from .ledger import Ledger
+from .options import Options
+from .outbox import Outbox
+from .plan import CurrentPlan
+from .records import Records
+from .updates import Updates
+
+
+@dataclass(slots=True)
+class News:
+    """Whether anything that could change the plan has happened since the last decision."""
+
+    is_fresh: bool
+    is_routine: bool  # it is only of steps that went as forecast
+
+    def hear(self, is_routine: bool = False) -> None:
+        self.is_routine = is_routine and (self.is_routine or not self.is_fresh)
+        self.is_fresh = True
+
+
+@dataclass(slots=True)
+class EventHandler:
+    """It decides nothing. Each change of an entry's money, score or phase goes through `_book`."""
+
+    options: Options
+    ledger: Ledger
+    plan: CurrentPlan
+    approval: Approval
+    admission: Admission
+    outbox: Outbox
+    records: Records
+    updates: Updates
+    news: News
+    cancel_reason: str | None
+    changes: int
+
+    @property
+    def is_over(self) -> bool:
+        return self.ledger.is_done or (self.cancel_reason is not None and not self.ledger.live)
+
+    def tick(self, now_ms: float) -> None:
+        ledger, account, was_ms = self.ledger, self.admission.account, self.ledger.now_ms
+        was_in_time = was_ms < ledger.deadline_at_ms
+        ledger.tick(now_ms)
+        if account:
+            account.tell_time()
+            if account.span != account.span_at(was_ms):  # with new money
+                self.news.hear()
+        if was_in_time and ledger.now_ms >= ledger.deadline_at_ms:
+            self.news.hear()
+
+    # News of an attempt
+
+    def report(self, event: Event, now_ms: float) -> None:
+        ledger, before = self.ledger, self.ledger.find(event.attempt_id)
+        after = before.after(event, ledger.no_earlier(now_ms), self.options.pass_mark)
+        if after is before:
+            return
+        retry_after_ms = None
+        if isinstance(event, Failed) and not (before.ending or after.was_accepted):
+            self.approval.refused()
+            if after.rule.backs_off:
+                retry_after_ms = event.retry_after_ms
+                not_before_ms = self.admission.not_before(after, retry_after_ms)
+                after = amended(after, not_before_ms=not_before_ms)
+        self._hear(before, after, now_ms)
+        is_late = before.phase is Phase.ENDED
+        self._book(after, partial(self.records.event, event, after, is_late), retry_after_ms)
+
+    def await_verdict(self, event: Completed, now_ms: float) -> None:
+        before = self.ledger.find(event.attempt_id)
+        if before.is_open:
+            after = before.delivered(event, self.ledger.no_earlier(now_ms))
+        else:
+            after = before.billed(event, self.ledger.no_earlier(now_ms))
+        if after is not before:
+            self._hear(before, after, now_ms)
+            late = {"late": True} if before.ending else {}
+            self._book(
+                after, partial(self.records.attempt, "delivered", after, cost=event.cost, **late)
+            )
+
+    def record_verdict(self, attempt: Attempt, score: float) -> None:
+        after = amended(attempt, late_verdict=score)
+        self._book(after, partial(self.records.attempt, "verdict", after, score=score))
+
+    def record_resend(self, attempt: Attempt) -> None:
+        after = amended(attempt, resends=attempt.resends + 1)
+        self.news.hear()
+        self._book(after, partial(self.records.attempt, "resent", after))
+
+    def end(self, attempt: Attempt, ending: EndReason, reason: str) -> None:
+        """End an attempt on the run's own account, and tell its agent if it has it."""
+        after = attempt.ended(ending, reason, self.ledger.now_ms)
+        if self.outbox.withdraw(attempt.attempt_id):  # its Start never reached the caller
+            after = amended(
+                after, ending=EndReason.DROPPED, is_timed=False, cost=0.0, cost_fraction=1.0
+            )
+        elif attempt.is_open:
+            self.outbox.actions.insert(0, Cancel(attempt.attempt_id, attempt.agent_id, reason))
+        self.news.hear()
+        self._book(after, partial(self.records.attempt, "cancel", after, reason=reason))
+
+    def _hear(self, before: Attempt, after: Attempt, now_ms: float) -> None:
+        """Take note of the time, and of whether this change of an entry could change the plan."""
+        self.changes += 1
+        if not self.is_over:
+            self.tick(now_ms)
+        if after.ending is EndReason.COMPLETED and not before.ending:
+            self.news.hear(is_routine=triggers.is_as_forecast(after, self.ledger))
+        elif triggers.is_news(before, after, self.ledger, bool(self.approval.decision)):
+            self.news.hear()
+
+    # News of the task
+
+    def cancel(self, reason: str) -> None:
+        self.cancel_reason = reason
+        self.approval.close()
+        self.admission.keep_only(())
+        if not self.ledger.live:
+            self._close("canceled", reason=reason)
+
+    def add_steps(self, steps: Sequence[Requirement]) -> None:
+        self.ledger.add_steps(steps)
+        self.news.hear()
+        self.records.note("steps_added", steps=[step.name for step in steps])
+
+    # Revising an entry
+
+    def _book(
+        self, after: Attempt, record: Callable[[], None], retry_after_ms: float | None = None
+    ) -> None:
+        ledger, before = self.ledger, self.ledger.attempts[after.attempt_id]
+        former_score = ledger.score()
+        self.admission.act()
+        ledger.store(after)
+        self.admission.post(before, after, retry_after_ms)
+        record()
+        self.updates.post(before, after)
+        if after.ending and not before.ending:
+            self._settle(after)
+        if after.ending is EndReason.COMPLETED:
+            self.updates.outcome(ledger.score(), former_score, after.attempt_id)
+
+    def _settle(self, attempt: Attempt) -> None:
+        """Close the step of an attempt that has just ended, and the run if that ends it."""
+        if attempt.ending is EndReason.COMPLETED:
+            self.plan.complete(attempt.requirement)
+        else:  # an earlier "no" was to another question
+            self.approval.forget_rejections(attempt.requirement)
+        if self.ledger.is_done:
+            self._close("done", score=self.ledger.score())
+        elif self.is_over:
+            self._close("canceled", reason=self.cancel_reason)
+
+    def _close(self, kind: str, **fields: object) -> None:
+        self.approval.close()
+        self.admission.keep_only(())
+        self.admission.set_alarm()
+        self.records.end(kind, **fields)

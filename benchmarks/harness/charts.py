@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from sprix_sage.reports.pages import svg
-from sprix_sage.reports.pages.frontier import Frontier
+from sprix_sage.reports.pages.frontier import FrontierChart
 from sprix_sage.reports.pages.svg import COLOURS, GREY, HEADER_HEIGHT, PADDING, WIDTH, Axis
 
 from .estimates import Estimate
@@ -97,7 +97,7 @@ class Lines:
             yield svg.element("circle", cx=x, cy=y, r=3, fill=colour)
 
 
-Chart = Bars | Lines | Frontier
+Chart = Bars | Lines | FrontierChart
 
 
 def _interval(cell: Estimate) -> tuple[float, float]:

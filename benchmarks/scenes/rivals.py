@@ -9,6 +9,7 @@ from statistics import fmean
 from sprix_sage.history.results import PASS_MARK, Case
 from sprix_sage.history.rules import best_list
 
+from .learners import BestBySkill, BestSoFar, CheapFirst, Thompson, UpperBound
 from .stage import Ask, Brief, Entry
 
 # A skill gets a list of its own once this many of its tasks are known.
@@ -118,6 +119,11 @@ RIVALS: Mapping[str, Entry] = {
     "A fitted list for each skill": partial(Lists, enough=_ENOUGH_TASKS),
     "Bandit": Bandit,
     "Bandit for each skill": partial(Bandit, by_skill=True),
+    "Best so far, then next best": BestSoFar,
+    "The same, skill by skill": BestBySkill,
+    "Cheapest good agent, then the best": CheapFirst,
+    "Thompson sampling": Thompson,
+    "Upper confidence bound": UpperBound,
 }
 # With the answers in view it is a ceiling for lists, and no rival.
 HINDSIGHT: Entry = partial(Lists, enough=1)

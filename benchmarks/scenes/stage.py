@@ -5,7 +5,7 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple, Protocol
 
-from sprix_sage.history.results import PASS_MARK, Case, Result
+from sprix_sage.history.results import PASS_MARK, Case, TryResult
 from sprix_sage.history.rules import Earned, Setting, best_list, earned_by, mean_of
 
 # A history never takes more of the tasks than this, so that most are left to be routed.
@@ -90,7 +90,7 @@ class Stage:
         for index in range(len(self._tasks) // 2, len(self._tasks)):
             case = self._tasks[index]
             if dice.random() < 0.5:
-                spoiled = {**case.results, agent: Result(0.0, case.results[agent].cost)}
+                spoiled = {**case.results, agent: TryResult(0.0, case.results[agent].cost)}
                 self._tasks[index] = case._replace(results=spoiled)
 
     def play(self, entry: Entry, with_hindsight: bool = False) -> Earned:
@@ -105,8 +105,8 @@ class Stage:
             earnings.append(earned_by(self._serve(contestant, case), self._setting.value))
         return mean_of(earnings)
 
-    def _serve(self, contestant: Contestant, case: Case) -> list[Result]:
-        scene, tries = self._scene, list[Result]()
+    def _serve(self, contestant: Contestant, case: Case) -> list[TryResult]:
+        scene, tries = self._scene, list[TryResult]()
 
         def ask(agent: str) -> tuple[float | None, float]:
             tries.append(result := case.results[agent])

@@ -1,20 +1,19 @@
-"""What routing would have earned on a history, beside each single agent and the simple rules."""
+"""What routing would have earned on a history, beside each single agent and fixed lists."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from statistics import fmean, stdev
-from typing import Any
 
 from ..model.errors import InputError
 from ..model.text import some
+from ..model.value import Json
 from .overlap import MOST_PLAYS, Overlap
 from .ranges import DEVIATIONS, with_range
 from .results import Case
 from .routing import ROUTER, routing
 from .rules import (
-    RULES,
     Earned,
     Policy,
     Setting,
@@ -22,17 +21,18 @@ from .rules import (
     best_lists,
     earned_by,
     fitted,
+    hindsight,
     in_turn,
     mean_of,
     play,
     trial_of,
 )
 
-Json = dict[str, Any]
 Watch = Callable[[str, Collection[Case]], Iterable[Case]]  # shows progress through the tasks
 Plays = list[tuple[Case, Earned]]
 
 COLD, FITTED = "Router, with no history", "Best fixed list on the known tasks"
+HINDSIGHT = "Best for each skill, in hindsight"
 # Shuffles reuse the same tasks, so more add little. A long history needs fewer.
 _MOST_SHUFFLES = 3
 # Unless told, a solved task is worth this many tries by the most successful agent.
@@ -89,7 +89,7 @@ def backtest(
         ROUTER: curve[setting.value],
         COLD: played(COLD, lambda trial, at: routing(trial._replace(known=[]), at)),
         **rivals,
-        **{name: played(name, make) for name, make in RULES.items()},
+        HINDSIGHT: played(HINDSIGHT, hindsight),
     }
     return found | {
         "value": setting.value,

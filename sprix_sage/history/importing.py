@@ -16,7 +16,7 @@ from ..running.updates import verdict_key
 from .results import Row
 from .spreadsheet import Naming
 
-_Work = tuple[str, str, str]  # a task, a skill and an agent
+_RowKey = tuple[str, str, str]  # a task, a skill and an agent
 
 # Rows in one piece of evidence. Many are learned faster than one by one, and a page of such pieces
 # still fits in a worker's memory. A task is never split, so that its trials teach their mean.
@@ -29,7 +29,7 @@ _BLANK = StoredObservation("agent", "skill", None, None)
 _PLAIN = {field.name: getattr(_BLANK, field.name) for field in fields(StoredObservation)}
 
 
-class Teaching:
+class Importer:
     """A row is known by its task, skill and agent, and by which of that agent's tries it is.
 
     Its figures are no part of its key, so a file that was saved again, rounded, teaches nothing.
@@ -40,9 +40,9 @@ class Teaching:
         self._records, self._is_blank = tables.records, not tables.evidence.last_position()
         self.new = 0  # rows that teach anything
         self.already_run = 0  # rows that tell of the journal's own attempts, and add nothing
-        self._marks = self._marks_of(naming)
+        self._naming_keys = self._naming_keys_for(naming)
 
-    def _marks_of(self, naming: Naming) -> list[str]:
+    def _naming_keys_for(self, naming: Naming) -> list[str]:
         """Keys that say by which rule such a file's rows are named, unless the journal has them."""
         keys = [json.dumps(["imported", naming.source]), json.dumps(["imported", *naming])]
         if len(taken := self._taken(keys)) == 1:
@@ -65,11 +65,11 @@ class Teaching:
                     # An earlier release gave a blank row no turn, so the next row has this one.
                     turns[row.agent_id] -= 1
             if len(batch) >= _ROWS_TOGETHER:
-                yield from self._news_in(batch)
+                yield from self._new_evidence(batch)
                 batch = {}
-        yield from self._news_in(batch)
+        yield from self._new_evidence(batch)
 
-    def _news_in(self, batch: dict[str, tuple[Row, int]]) -> Iterator[Bundle]:
+    def _new_evidence(self, batch: dict[str, tuple[Row, int]]) -> Iterator[Bundle]:
         taken = self._taken(batch)
         taken |= self._taken(
             f"{key}{sign}{name}" for key in taken for name in _FIGURES for sign in "?+"
@@ -93,8 +93,8 @@ class Teaching:
                 self.already_run += 1
         if rows:
             self.new += len(rows)
-            keys, self._marks = keys + self._marks, []
-            yield Bundle(Update(tuple([_lesson_of(row) for row in rows])), None, keys)
+            keys, self._naming_keys = keys + self._naming_keys, []
+            yield Bundle(Update(tuple([_observation_of(row) for row in rows])), None, keys)
 
     def _taken(self, keys: Iterable[str]) -> dict[str, Update | None]:
         found: dict[str, Update | None] = {}
@@ -102,9 +102,9 @@ class Teaching:
             found |= self._records.by_key(some)
         return found
 
-    def _attempts_at(self, task_ids: Iterable[str]) -> dict[_Work, list[Update]]:
+    def _attempts_at(self, task_ids: Iterable[str]) -> dict[_RowKey, list[Update]]:
         """Each attempt as an update with one lesson, which has its latest score."""
-        attempts: defaultdict[_Work, list[Update]] = defaultdict(list)
+        attempts: defaultdict[_RowKey, list[Update]] = defaultdict(list)
         for update in () if self._is_blank else self._records.evidence_of(list(task_ids)):
             for observation in update.lessons:
                 own = attempts[update.task_id or "", observation.skill, observation.agent_id]
@@ -116,7 +116,7 @@ class Teaching:
         return attempts
 
 
-def _lesson_of(row: Row) -> StoredObservation:
+def _observation_of(row: Row) -> StoredObservation:
     """As `observe` makes it for an agent with no quote, without checking each cell again."""
     figures = row.cost, row.latency_ms
     cost, latency = [None if x is None else builder(Bill)(None, 1.0, x, None) for x in figures]

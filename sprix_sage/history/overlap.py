@@ -22,7 +22,7 @@ _UNFAIR_GAP = 0.15
 
 
 @dataclass
-class Totals:
+class RecordedTotals:
     """One agent's results on one skill, whichever tasks it ran."""
 
     tasks: int = 0
@@ -47,7 +47,9 @@ class Overlap:
     is_priced: bool  # or else no row has a cost, and every try counts as free
     cases: list[Case] = field(default_factory=list)  # sorted, so a file's order changes nothing
     tasks: int = 0  # in the whole history
-    totals: dict[tuple[str, str], Totals] = field(default_factory=dict)  # by skill and agent
+    totals: dict[tuple[str, str], RecordedTotals] = field(
+        default_factory=dict
+    )  # by skill and agent
     rows: Counter[str] = field(default_factory=Counter)  # by what became of them
     caveats: list[str] = field(default_factory=list)
 
@@ -89,7 +91,7 @@ def _counted(tasks: Iterable[Sequence[Row]], found: Overlap) -> Iterator[Sequenc
     for rows in tasks:
         found.tasks += 1
         for agent_id in {row.agent_id for row in rows}:
-            found.totals.setdefault((rows[0].skill, agent_id), Totals()).tasks += 1
+            found.totals.setdefault((rows[0].skill, agent_id), RecordedTotals()).tasks += 1
         for row in rows:
             totals = found.totals[row.skill, row.agent_id]
             totals.rows += 1

@@ -29,7 +29,7 @@ class Row(NamedTuple):
         return not (self.score is None and self.cost is None and self.latency_ms is None)
 
 
-class Result(NamedTuple):
+class TryResult(NamedTuple):
     score: float
     cost: float
 
@@ -39,12 +39,12 @@ class Case(NamedTuple):
 
     task_id: str
     skill: str
-    results: Mapping[str, Result]  # for an agent with several trials, their mean
+    results: Mapping[str, TryResult]  # for an agent with several trials, their mean
     size: float | None = None
     tags: tuple[str, ...] = ()
-    trials: Mapping[str, Sequence[Result]] = {}  # of those agents
+    trials: Mapping[str, Sequence[TryResult]] = {}  # of those agents
 
-    def trials_of(self, agent_id: str) -> Sequence[Result]:
+    def trials_of(self, agent_id: str) -> Sequence[TryResult]:
         return self.trials.get(agent_id) or [self.results[agent_id]]
 
     def rounds(self) -> list["Case"]:
@@ -63,11 +63,11 @@ def case_of(rows: Sequence[Row]) -> Case:
     first, by_agent = rows[0], defaultdict(list)
     for row in rows:
         if row.score is not None and row.cost is not None:
-            by_agent[row.agent_id].append(Result(row.score, row.cost))
+            by_agent[row.agent_id].append(TryResult(row.score, row.cost))
     results = {agent_id: own[0] for agent_id, own in sorted(by_agent.items())}
     trials = {agent_id: sorted(own) for agent_id, own in by_agent.items() if len(own) > 1}
     for agent_id, own in trials.items():
-        results[agent_id] = Result(*map(fmean, zip(*own)))
+        results[agent_id] = TryResult(*map(fmean, zip(*own)))
         # So the file's order changes nothing, and no two agents' failures are lined up.
         Random(f"{first.task_id}\n{agent_id}").shuffle(own)
     return Case(first.task_id, first.skill, results, first.size, first.tags, trials)

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from ..model.agent import Agent
 from ..model.evidence import Observation
 from ..model.settings import RouterWeights
 from ..model.task import Requirement, Task
+from ..model.value import Json
 from ..router import SAGERouter
 from ..running.actions import Start
 from ..running.events import Completed
 from ..running.run import TaskRun
-from .results import PASS_MARK, Case, Result
+from .results import PASS_MARK, Case, TryResult
 from .rules import CLAIM, Policy, Setting, Trial
 
 ROUTER = "Router"
@@ -20,10 +20,10 @@ ROUTER = "Router"
 # Time has no price in a replay, so every try is quoted this long and takes this long.
 _TRY_MS = 1_000.0
 
-Log = Callable[[dict[str, Any]], object]
+LogFunction = Callable[[Json], object]
 
 
-def routing(trial: Trial, setting: Setting, log: Log | None = None) -> Policy:
+def routing(trial: Trial, setting: Setting, log: LogFunction | None = None) -> Policy:
     router = SAGERouter(roster_of(trial), weights=RouterWeights.in_money())
     router.observe(history_of(trial))
     return running_on(router, setting, log)
@@ -45,11 +45,11 @@ def history_of(trial: Trial) -> list[Observation]:
     ]
 
 
-def running_on(router: SAGERouter, setting: Setting, log: Log | None = None) -> Policy:
+def running_on(router: SAGERouter, setting: Setting, log: LogFunction | None = None) -> Policy:
     # With one try the verdict comes too late to act on, though it still teaches.
     accept_score = PASS_MARK if setting.tries > 1 else 0.0
 
-    def policy(case: Case) -> Sequence[Result]:
+    def policy(case: Case) -> Sequence[TryResult]:
         step = Requirement(case.skill, size=case.size, tags=case.tags)
         # A recorded try began from nothing, so none can build on another's work.
         task = Task(
@@ -57,7 +57,7 @@ def running_on(router: SAGERouter, setting: Setting, log: Log | None = None) -> 
         )
         most = min(setting.tries, len(case.results))  # an agent would only repeat its result
         run = TaskRun(router, task, accept_score=accept_score, max_attempts=most, log=log)
-        tries: list[Result] = []
+        tries: list[TryResult] = []
         while starts := [a for a in run.advance(len(tries) * _TRY_MS) if isinstance(a, Start)]:
             (start,) = starts
             tries.append(result := case.results[start.agent_id])

@@ -16,6 +16,7 @@ from . import checks
 from .checks import Check, T, refuse
 from .errors import InputError
 
+Json = dict[str, Any]  # a JSON object
 V = TypeVar("V", bound="Value")
 
 # 64 bits: short enough for a log line, and two values will not collide.

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from ..history.backtest import COLD, FITTED
 from ..history.routing import ROUTER
 from ..model.text import printable
+from ..model.value import Json
 from .figures import amount, share, table
-from .pages.frontier import Frontier
-
-Json = dict[str, Any]
+from .pages.frontier import FrontierChart
 
 _LEFT_OUT = {
     "incomplete": "lack a score or a cost",
@@ -19,11 +17,11 @@ _LEFT_OUT = {
 }
 
 
-def chart_of(found: Json) -> Frontier:
+def chart_of(found: Json) -> FrontierChart:
     def point(figures: Json) -> tuple[float, float]:
         return figures["solved"], figures["spend"]
 
-    return Frontier(
+    return FrontierChart(
         f"Solved against spend, on {found['replayed']:,} tasks",
         f"The router and the rules get {_tries(found)}, the rules at V = {found['value']:g}.",
         {f"V = {each['value']:g}": point(each) for each in found["curve"]},

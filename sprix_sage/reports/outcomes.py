@@ -12,7 +12,7 @@ from .decisions import Details
 
 
 @dataclass(eq=False)
-class Plan:
+class ShownPlan:
     decision: RouteDecision
     details: Details  # as the timeline shows them
     made_ms: float
@@ -27,12 +27,12 @@ class Plan:
 
 class Outcomes:
     def __init__(self) -> None:
-        self._proposed: list[Plan] = []
-        self._adopted: dict[str | None, Plan] = {}  # by decision id; with none, the latest
-        self._holding: list[Plan] = []
-        self._started_by: dict[str, Plan | None] = {}  # by attempt id
+        self._proposed: list[ShownPlan] = []
+        self._adopted: dict[str | None, ShownPlan] = {}  # by decision id; with none, the latest
+        self._holding: list[ShownPlan] = []
+        self._started_by: dict[str, ShownPlan | None] = {}  # by attempt id
 
-    def proposed(self, plan: Plan) -> Plan:
+    def proposed(self, plan: ShownPlan) -> ShownPlan:
         self._proposed.append(plan)
         return plan
 
@@ -44,7 +44,7 @@ class Outcomes:
                 plan.details["outcome"] = f"score {seen.success:.0%}"
                 return
 
-    def adopted(self, plan: Plan) -> None:
+    def adopted(self, plan: ShownPlan) -> None:
         """In a run, from now on."""
         steps = plan.decision.assignments
         for held in self._holding:

@@ -3,7 +3,6 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 from ..history.ranges import with_range
 from ..journal.journal import Journal, tables_of
@@ -12,31 +11,30 @@ from ..learning.update import Example
 from ..model.errors import InputError
 from ..model.state import Mode
 from ..model.text import some
+from ..model.value import Json
 from .progress import Meter
-from .savings.accounts import Account
+from .savings.accounts import RunAccount
 from .savings.baseline import Baseline
 from .savings.dropping import Dropping
 from .savings.forecasts import Forecasts
 from .savings.judge import Audit
 from .savings.reading import accounts_in
-from .savings.totals import AgentTotals, OverTime, Totals
-
-Json = dict[str, Any]
+from .savings.totals import AgentTotals, OverTime, TaskTotals
 
 AGENT = "agent"  # as a label, unless the tasks have one of that name
 # Forecasts are grouped by tenths, as is usual for a reliability diagram.
 _BINS = 10
 
 
-class _Books:
+class _ReportSums:
     def __init__(self, label: str | None, since_ms: float) -> None:
         self._label, self._since_ms = label, since_ms
         self.over_time, self.labels = OverTime(), set[str]()
-        self.by_label: defaultdict[str | None, Totals] = defaultdict(Totals)
+        self.by_label: defaultdict[str | None, TaskTotals] = defaultdict(TaskTotals)
         self.by_agent: defaultdict[str | None, AgentTotals] = defaultdict(AgentTotals)
         self.bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
 
-    def add(self, account: Account) -> None:
+    def add(self, account: RunAccount) -> None:
         self.over_time.add(account)
         self.labels.update(account.labels)
         if self._label is not None:
@@ -70,38 +68,38 @@ def report(
     A task belongs to the period, whole, if its last record does, late news aside.
     """
     tables, start_ms = tables_of(journal), since_ms or 0
-    books, decisions = _Books(label, start_ms), Counter[str]()
+    totals, decisions = _ReportSums(label, start_ms), Counter[str]()
     learner, is_weighed = tables.evidence.learned(), weighs_agents or label == AGENT
     forecasts = Forecasts(learner) if is_weighed or baseline_id is not None else None
     baseline = Baseline(baseline_id, forecasts) if forecasts and baseline_id is not None else None
     dropping = Dropping(forecasts) if forecasts and is_weighed else None
-    readers = [each.add for each in (books, baseline, dropping) if each]
+    readers = [each.add for each in (totals, baseline, dropping) if each]
     tasks = tables.records.by_task(start_ms, is_summary_enough=not dropping)
     for entries in meter.watch("Tasks read", tasks) if meter else tasks:
         for account in accounts_in(entries, decisions, start_ms):
             for read in readers if account.last_ms >= start_ms else ():
                 read(account)
-    whole = books.over_time.whole()
+    whole = totals.over_time.whole()
     found = {
         "since_ms": since_ms,
         **whole.figures(whole.audit),
         "judge": _judge(whole),
-        "over_time": list(books.over_time.figures(whole.audit)),
-        "by_agent": _groups(books.by_agent, whole.audit),
+        "over_time": list(totals.over_time.figures(whole.audit)),
+        "by_agent": _groups(totals.by_agent, whole.audit),
         "agents": list(summaries(learner)),
-        **_calibration(books.bins),
+        **_calibration(totals.bins),
         "modes": {mode.value: decisions[mode.value] for mode in Mode},
         "switches": decisions["switches"],
         "infeasible": decisions["infeasible"],
     }
-    if label == AGENT and label not in books.labels:
+    if label == AGENT and label not in totals.labels:
         found["by"] = {"label": label, "groups": found["by_agent"]}
     elif label is not None:
-        if whole.tasks and label not in books.labels:
-            used = some(sorted(books.labels))
+        if whole.tasks and label not in totals.labels:
+            used = some(sorted(totals.labels))
             hint = f"they have {used}" if used else "give them some with Task(labels=...)"
             raise InputError(f"no task has the label {label!r}; {hint}, or pass --by {AGENT}")
-        found["by"] = {"label": label, "groups": _groups(books.by_label, whole.audit)}
+        found["by"] = {"label": label, "groups": _groups(totals.by_label, whole.audit)}
     if baseline:
         found["baseline"] = baseline.figures(whole.audit)
     if dropping:
@@ -110,13 +108,13 @@ def report(
     return found
 
 
-def _groups(groups: Mapping[str | None, Totals], whole: Audit) -> list[Json]:
+def _groups(groups: Mapping[str | None, TaskTotals], whole: Audit) -> list[Json]:
     """The dearest first. What belongs to none is under None."""
     rows = [{"value": value, **totals.figures(whole)} for value, totals in groups.items()]
     return sorted(rows, key=lambda row: (-(row["spend"] or 0.0), row["value"] or ""))
 
 
-def _judge(whole: Totals) -> Json:
+def _judge(whole: TaskTotals) -> Json:
     audit, corrected = whole.audit, None
     if (success := whole.success(audit)) is not None and audit.rates():
         corrected = with_range(success, audit.margin() / whole.scored, 0.0, 1.0)

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..model.text import printable, some
+from ..model.value import Json
 from .figures import UNKNOWN, amount, duration, moment, share, table
 
-Json = dict[str, Any]
 
-
-class Section(NamedTuple):
+class ReportSection(NamedTuple):
     title: str
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
@@ -28,7 +27,7 @@ def report_lines(found: Json) -> Iterator[str]:
         yield from (f"  {printable(line)}" for line in (*section.findings, *section.notes))
 
 
-def accounts(found: Json) -> Iterator[Section]:
+def accounts(found: Json) -> Iterator[ReportSection]:
     """The sections that answer for the money, as far as there is anything to say."""
     yield _tasks(found)
     if found["judge"]["judged"]:
@@ -45,7 +44,7 @@ def period(found: Json) -> str:
     return "on record" if found["since_ms"] is None else f"since {moment(found['since_ms'])} UTC"
 
 
-def _tasks(found: Json) -> Section:
+def _tasks(found: Json) -> ReportSection:
     by = found.get("by")
     by = by if by and by["groups"] is not found["by_agent"] else {"label": "", "groups": []}
     header = [by["label"], "tasks", "success", "spend", "a task", "median time", "moves", "waste"]
@@ -63,16 +62,18 @@ def _tasks(found: Json) -> Section:
         notes += [f"Spend that is estimated, since no bill has come: {amount(found['estimated'])}"]
     if not found["tasks"] and found["agents"] and found["since_ms"] is None:
         notes += ["None. Results that were imported or observed are no tasks."]
-    return Section(f"Tasks {period(found)}", header, rows, notes=notes)
+    return ReportSection(f"Tasks {period(found)}", header, rows, notes=notes)
 
 
-def _agents(groups: Sequence[Json]) -> Section:
+def _agents(groups: Sequence[Json]) -> ReportSection:
     header = ["agent", "tasks", "success", "spend", "a task", "median time", "moves", "waste"]
     notes = [
         "Success and time are of each agent's own tries, and a fallback gets the harder ones.",
         "A move gives its step to another agent. Waste is spend on work that was not kept.",
     ]
-    return Section("Spend by agent", header, [_totals(_name(r), r) for r in groups], notes=notes)
+    return ReportSection(
+        "Spend by agent", header, [_totals(_name(r), r) for r in groups], notes=notes
+    )
 
 
 def _name(group: Json) -> str:
@@ -92,33 +93,35 @@ def _totals(name: str, row: Json) -> list[str]:
     ]
 
 
-def _judge(judge: Json) -> Section:
+def _judge(judge: Json) -> ReportSection:
     title, audited, overturned = "The judge", judge["audited"], judge["overturned"]
     if not audited:
         note = "Success is the judge's word. To check it, give a random few steps a later verdict."
-        return Section(title, notes=[note])
+        return ReportSection(title, notes=[note])
     findings = [
         f"Of {judge['judged']:,} judged steps, {audited:,} have a later verdict, which overturned "
         f"the judge on {overturned:,} ({share(overturned / audited)})."
     ]
     if audited == judge["judged"]:
-        return Section(title, findings=findings)
+        return ReportSection(title, findings=findings)
     if judge["one_sided"]:
         findings += [
             f"Those verdicts are no fair sample, being all or mostly {judge['one_sided']}, so the "
             "report cannot correct the judge's other scores."
         ]
-        return Section(title, findings=findings, notes=["For that, check steps picked at random."])
+        return ReportSection(
+            title, findings=findings, notes=["For that, check steps picked at random."]
+        )
     if corrected := judge["corrected"]:
         findings += [
             f"Corrected for that, success is {_range(corrected, share)}. "
             f"Uncorrected, it is {share(judge['uncorrected'])}."
         ]
     note = "The correction and its 90% range assume that the checked steps were picked at random."
-    return Section(title, findings=findings, notes=[note])
+    return ReportSection(title, findings=findings, notes=[note])
 
 
-def _baseline(compared: Json, corrected: Json | None) -> Section:
+def _baseline(compared: Json, corrected: Json | None) -> ReportSection:
     def row(name: str, figure: str, show: Callable[[float | None], str]) -> list[str]:
         alone = compared[figure]
         limits = f"{show(alone['low'])} to {show(alone['high'])}" if alone else UNKNOWN
@@ -126,7 +129,7 @@ def _baseline(compared: Json, corrected: Json | None) -> Section:
 
     header = [f"tasks compared: {compared['tasks']:,}", "routed", compared["agent_id"], "90% range"]
     rows = [row("success", "score", share), row("spend a task", "spend", amount)]
-    return Section(
+    return ReportSection(
         f"Savings, against one try by {compared['agent_id']} at the same tasks",
         header,
         rows if compared["tasks"] else [],
@@ -160,7 +163,7 @@ def _verdict(compared: Json, corrected: Json | None) -> Iterator[str]:
             yield f"Success was about {100 * abs(lead):.1f} points {side}."
 
 
-def _dropping(dropped: Sequence[Json], idle: Sequence[str]) -> Section:
+def _dropping(dropped: Sequence[Json], idle: Sequence[str]) -> ReportSection:
     rows = [
         [
             row["agent_id"],
@@ -188,7 +191,7 @@ def _dropping(dropped: Sequence[Json], idle: Sequence[str]) -> Section:
     )
     header = ["without", "its work goes mostly to", "steps", "success, in points", "spend, in all"]
     title = "What dropping each agent would have cost"
-    return Section(title, header, rows, findings, notes, names=2)
+    return ReportSection(title, header, rows, findings, notes, names=2)
 
 
 def _range(figure: Json | None, show: Callable[[float], str]) -> str:
@@ -198,7 +201,7 @@ def _range(figure: Json | None, show: Callable[[float], str]) -> str:
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
-def _trust(found: Json) -> Section:
+def _trust(found: Json) -> ReportSection:
     rows = [
         [row["agent_id"], row["skill"], f"{row['evidence']:,.1f}"]
         + [
@@ -214,10 +217,10 @@ def _trust(found: Json) -> Section:
         "Evidence counts its results. Cost and time are its recent bills, over its quotes.",
     ]
     title = "What the router has learned, in all periods"
-    return Section(title, header, rows, notes=notes if rows else [], names=2)
+    return ReportSection(title, header, rows, notes=notes if rows else [], names=2)
 
 
-def calibration(found: Json) -> Section:
+def calibration(found: Json) -> ReportSection:
     rows = [
         [f"{row['from']:.0%} to {row['to']:.0%}", f"{row['tasks']:,}"]
         + [f"{row[name]:.0%}" for name in ("forecast", "outcome")]
@@ -231,10 +234,10 @@ def calibration(found: Json) -> Section:
     if rows and found["judge"]["corrected"] and found["judge"]["overturned"]:
         notes.append("Outcomes with no later verdict are the judge's word here, uncorrected.")
     header = ["range", "tasks", "forecast", "outcome"]
-    return Section("Forecasts of success against outcomes", header, rows, notes=notes)
+    return ReportSection("Forecasts of success against outcomes", header, rows, notes=notes)
 
 
-def _decisions(found: Json) -> Section:
+def _decisions(found: Json) -> ReportSection:
     total = sum(found["modes"].values())
     counts = {mode.upper(): count for mode, count in found["modes"].items()}
     counts |= {"changed hands": found["switches"], "infeasible": found["infeasible"]}
@@ -244,4 +247,4 @@ def _decisions(found: Json) -> Section:
         "SELF: the owner does it all. COLLABORATE: peers take steps. HANDOFF: a peer takes over.",
         "An infeasible decision is expected to break a limit, such as a budget or a deadline.",
     ]
-    return Section(title, ["", "count", "share"], rows, notes=notes if rows else [])
+    return ReportSection(title, ["", "count", "share"], rows, notes=notes if rows else [])

@@ -12,7 +12,7 @@ from ..model.text import printable, some
 from .decisions import Details, exclusions, forecast, reasoning
 from .figures import moment
 from .log import ENDINGS, ending_of, is_logged_by_run, number_in
-from .outcomes import Outcomes, Plan
+from .outcomes import Outcomes, ShownPlan
 
 # Room for the longest kind of event, and the longest label of a detail.
 _KIND_WIDTH, _LABEL_WIDTH = 11, 15
@@ -28,7 +28,7 @@ _FATES = {
 
 
 @dataclass(slots=True)
-class Event:
+class TimelineEntry:
     elapsed_ms: float
     written_ms: int  # since the epoch
     kind: str
@@ -44,7 +44,7 @@ class Event:
 
 
 @dataclass(slots=True)
-class Span:
+class AttemptSpan:
     """An attempt, from its start to the last that was heard of it."""
 
     agent_id: str
@@ -59,12 +59,14 @@ class Timeline:
 
     def __init__(self, task_id: str, entries: Sequence[Entry]) -> None:
         self.task_id = task_id
-        self.events: list[Event] = []
-        self.attempts: dict[tuple[str, str], Span] = {}  # by run and attempt
+        self.events: list[TimelineEntry] = []
+        self.attempts: dict[tuple[str, str], AttemptSpan] = {}  # by run and attempt
         self.plans: list[tuple[float, RouteDecision]] = []  # each with its time
         self._outcomes: defaultdict[str, Outcomes] = defaultdict(Outcomes)  # by run
         self._estimates: dict[tuple[str, str], StepEstimate] = {}
-        self._traced: list[tuple[Event, Plan]] = []  # until a run says what became of them
+        self._traced: list[
+            tuple[TimelineEntry, ShownPlan]
+        ] = []  # until a run says what became of them
         self._now_ms = 0.0
         times = (entry.record["at_ms"] for entry in entries if is_logged_by_run(entry.record))
         self._run_began_ms = next(times, None)
@@ -91,8 +93,12 @@ class Timeline:
     def _reach(self, elapsed_ms: float) -> None:
         self._now_ms = max(self._now_ms, elapsed_ms)
 
-    def _add(self, kind: str, summary: str, entry: Entry, details: Details | None = None) -> Event:
-        event = Event(self._now_ms, entry.written_ms, kind, summary, details or {}, [entry.record])
+    def _add(
+        self, kind: str, summary: str, entry: Entry, details: Details | None = None
+    ) -> TimelineEntry:
+        event = TimelineEntry(
+            self._now_ms, entry.written_ms, kind, summary, details or {}, [entry.record]
+        )
         self.events.append(event)
         return event
 
@@ -118,10 +124,10 @@ class Timeline:
 
     def _decision(
         self, decision: RouteDecision, entry: Entry, details: Details, spent: float | None = None
-    ) -> tuple[Event, Plan]:
+    ) -> tuple[TimelineEntry, ShownPlan]:
         event = self._add("decision", decision.explanation, entry, details | forecast(decision))
         self.plans.append((self._now_ms, decision))
-        plan = Plan(decision, event.details, self._now_ms, spent)
+        plan = ShownPlan(decision, event.details, self._now_ms, spent)
         return event, self._outcomes[""].proposed(plan)
 
     def _outcome(self, seen: Example, update: Update, entry: Entry) -> None:
@@ -187,7 +193,7 @@ class Timeline:
         if kind == "start":
             self._estimates[key] = StepEstimate.from_dict(record["estimate"])
             agent_id, step = str(record["agent_id"]), str(record["requirement"])
-            self.attempts[key] = Span(agent_id, step, self._now_ms, self._now_ms)
+            self.attempts[key] = AttemptSpan(agent_id, step, self._now_ms, self._now_ms)
             outcomes.started(attempt_id, record.get("decision_id"))
         span, expected, details = self.attempts[key], self._estimates[key], {}
         news = [_figures(record, ("fraction", "quality", "score", "cost")), record.get("reason")]

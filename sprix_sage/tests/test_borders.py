@@ -32,7 +32,7 @@ NAMED_TUPLE_METHODS = {"_asdict", "_field_defaults", "_fields", "_make", "_repla
 # `Value` reads these from its subclasses, in whatever file they are.
 VALUE_HOOKS = {"_named_by", "_reconcile"}
 # The command line opens a PostgreSQL URL for its user, and only then imports the driver.
-COMMAND_LINE_DRIVER = "sprix_sage.cli.commands", "psycopg"
+COMMAND_LINE_DRIVER = "sprix_sage.cli.journal_options", "psycopg"
 
 
 def library():
@@ -226,6 +226,6 @@ class Borders(unittest.TestCase):
             third_party_imports,
             {"sprix_sage.learning.trust": "import numpy"},
             {"sprix_sage.journal.postgres": "import psycopg"},
-            {"sprix_sage.cli.commands": "import_module('yaml')"},
+            {"sprix_sage.cli.journal_options": "import_module('yaml')"},
             {"sprix_a2a.client.calls": "def f():\n from a2a.types import Task"},
         )

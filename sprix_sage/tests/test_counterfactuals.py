@@ -19,7 +19,7 @@ from sprix_sage import (
 )
 from sprix_sage.journal.journal import tables_of
 from sprix_sage.reports.savings.forecasts import Forecasts, Sum
-from sprix_sage.reports.savings.steps import Step, Try
+from sprix_sage.reports.savings.steps import RecordedStep, RecordedTry
 
 from .stores import OnSQLite
 from .test_command_line import command
@@ -120,8 +120,10 @@ class Counterfactuals(OnSQLite, unittest.TestCase):
         self.know(self.fleet("cheap", "dear"), [dict.fromkeys(FLEET, (1, bill)) for bill in bills])
         forecasts, total = Forecasts(tables_of(self.log).evidence.learned()), Sum()
         for bill in steps:
-            outlook = forecasts.at(Step("code"), "dear", [Try("cheap", None, bill)])
-            total.add(outlook.cost, "dear", "code")
+            forecast = forecasts.at(
+                RecordedStep("code"), "dear", [RecordedTry("cheap", None, bill)]
+            )
+            total.add(forecast.cost, "dear", "code")
         return total.skewed_range()
 
     def test_bills_that_vary_do_not_inflate_the_baseline(self):
@@ -167,9 +169,11 @@ class Counterfactuals(OnSQLite, unittest.TestCase):
             run.report(Completed(run.advance(0)[0].attempt_id, judged, 1), 0)
             if judged:
                 run.record_verdict("code", truth)
-        outlook = Forecasts(tables_of(self.log).evidence.learned()).at(Step("code"), "cheap", [])
-        self.assertAlmostEqual(outlook.passing, 0.4, delta=0.05)
-        self.assertAlmostEqual(outlook.failure, 0.4, delta=0.05)
+        forecast = Forecasts(tables_of(self.log).evidence.learned()).at(
+            RecordedStep("code"), "cheap", []
+        )
+        self.assertAlmostEqual(forecast.passing, 0.4, delta=0.05)
+        self.assertAlmostEqual(forecast.failure, 0.4, delta=0.05)
 
     @second_tier
     def test_an_agent_can_go_at_no_loss_only_if_another_is_allowed_its_work(self):

@@ -12,10 +12,10 @@ from xml.etree import ElementTree
 
 from sprix_sage import Agent, Completed, JournaledRouter, Observation, SAGERouter, TaskRun
 from sprix_sage.history import overlap, rules
-from sprix_sage.history.importing import Teaching
-from sprix_sage.history.results import Case, Result
+from sprix_sage.history.importing import Importer
+from sprix_sage.history.results import Case, TryResult
 from sprix_sage.reports import progress
-from sprix_sage.reports.pages.frontier import Frontier
+from sprix_sage.reports.pages.frontier import FrontierChart
 
 from .cases import one_step
 from .stores import OnPostgres, OnSQLite
@@ -85,7 +85,7 @@ class Backtest(Results, unittest.TestCase):
             random, setting = Random(seed), rules.Setting(10, 1 + seed % 4)
             prices = {agent: 3 * random.random() for agent in "abcde"}
             cases = [
-                Case(f"t{n}", "sql", {a: Result(random.random(), p) for a, p in prices.items()})
+                Case(f"t{n}", "sql", {a: TryResult(random.random(), p) for a, p in prices.items()})
                 for n in range(30)
             ]
             lists = [each for n in range(setting.tries) for each in permutations(prices, n + 1)]
@@ -157,13 +157,13 @@ class Backtest(Results, unittest.TestCase):
         chart = path.with_name("chart.svg")
         self.assertEqual(command("backtest", path, "--chart", chart)[0], 0)
         words = "\n".join(ElementTree.parse(chart).getroot().itertext())
-        for shown in ("<dear&>: 100.0% for 10", "V = 300: 100.0%", "Thompson sampling: "):
+        for shown in ("<dear&>: 100.0% for 10", "V = 300: 100.0%", "on the known tasks: "):
             self.assertIn(shown, words)
         self.assertIn("would overwrite the results", command("backtest", path, "--chart", path)[2])
 
     def test_long_names_that_begin_alike_can_be_told_apart_on_the_chart(self):
         agents = {f"https://agents.example.com/fleet/{n}": (n / 4, n) for n in (1, 2)}
-        chart = ElementTree.fromstring(Frontier("", "", {"V = 1": (1, 1)}, {}, agents).draw())
+        chart = ElementTree.fromstring(FrontierChart("", "", {"V = 1": (1, 1)}, {}, agents).draw())
         labels = {each.text for each in chart.iterfind(".//{*}text")}
         self.assertEqual(sum("/fleet/" in (label or "") for label in labels), 2)
 
@@ -303,14 +303,14 @@ class Import(Results):
             self.assertEqual(self.imported(path, *options)["imported"], 1)
 
     def test_rows_that_another_import_adds_meanwhile_are_learned_once(self):
-        bundles, others = Teaching.bundles, [self.write(fleet(3))]
+        bundles, others = Importer.bundles, [self.write(fleet(3))]
 
-        def overtaken(teaching, tasks):
-            yield from bundles(teaching, tasks)
+        def overtaken(importer, tasks):
+            yield from bundles(importer, tasks)
             if others:
                 self.imported(others.pop())
 
-        with patch.object(Teaching, "bundles", overtaken):
+        with patch.object(Importer, "bundles", overtaken):
             found = self.imported(self.write(fleet(5)))
         self.assertEqual((found["imported"], found["known"], len(self.lessons())), (4, 6, 10))
 

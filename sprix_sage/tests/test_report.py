@@ -23,8 +23,8 @@ from sprix_sage import (
     TaskRun,
 )
 from sprix_sage.reports.savings import totals
-from sprix_sage.reports.savings.accounts import Account
-from sprix_sage.reports.savings.attempts import Attempt
+from sprix_sage.reports.savings.accounts import RunAccount
+from sprix_sage.reports.savings.attempts import RecordedAttempt
 from sprix_sage.reports.savings.judge import Audit
 
 from .cases import one_step
@@ -272,7 +272,7 @@ class Sums(unittest.TestCase):
             for agent_id, good, checked in [("weak", 0.7, 0.15), ("strong", 0.95, 0.3)] * 200:
                 verdict = float(random.random() < good)
                 later = verdict if random.random() < checked else None
-                audit.add(Attempt("s", agent_id, first_score=1.0, later_score=later), 1.0)
+                audit.add(RecordedAttempt("s", agent_id, first_score=1.0, later_score=later), 1.0)
                 truth += (verdict - 1.0) * (later is None)
             covered += abs(audit.correction(audit) - truth) <= audit.margin()
         self.assertTrue(165 <= covered <= 195, covered)
@@ -282,7 +282,7 @@ class Sums(unittest.TestCase):
         times = [random.randrange(10**9) for _ in range(1000)]
         with patch.object(totals, "_MOST_TIMES", 50):
             for written_ms in times:
-                account = Account(0, written_ms)
+                account = RunAccount(0, written_ms)
                 account.add_log({"kind": "done", "spent": 1})
                 sums.add(account)
             whole = sums.whole().figures(Audit())

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ...model.value import Json
 from ..figures import UNKNOWN, amount, duration, moment, share
-from ..summary import Json, Section, accounts, calibration
+from ..summary import ReportSection, accounts, calibration
 from .markup import Content, Markup, element, lines, page
 
 _STYLE = """
@@ -45,7 +46,7 @@ def fleet_page(found: Json) -> str:
     for section in accounts(found):
         body += _section(section)
     if "baseline" not in found:
-        body += _section(Section("Savings", notes=[_NO_BASELINE]))
+        body += _section(ReportSection("Savings", notes=[_NO_BASELINE]))
     body += (*_over_time(found["over_time"]), *_skills(found["agents"]), *_calibration(found))
     return page("Routing report", _STYLE, body)
 
@@ -62,7 +63,7 @@ def _cards(found: Json) -> Markup:
     return element("div", boxes, class_="cards")
 
 
-def _section(section: Section) -> Iterator[Markup]:
+def _section(section: ReportSection) -> Iterator[Markup]:
     yield element("h2", section.title)
     if section.findings:
         yield element("p", " ".join(section.findings), class_="lead")

@@ -27,7 +27,7 @@ _KEY_COLUMNS, _LONGEST_KEY = 2, 44
 
 
 @dataclass(frozen=True)
-class Frontier:
+class FrontierChart:
     title: str
     subtitle: str
     curve: Mapping[str, Point]  # the router's, by the value of a task

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...model.text import some
-from ..timeline import Event, Span, Timeline
+from ..timeline import AttemptSpan, Timeline, TimelineEntry
 from .markup import Markup, element, page
 
 _STYLE = """
@@ -47,16 +47,16 @@ def _lanes(timeline: Timeline) -> Iterator[Markup]:
         yield element("div", element("b", agent_id), element("div", bars), class_="lane")
 
 
-def _plans(timeline: Timeline, end: float) -> Iterator[Span]:
+def _plans(timeline: Timeline, end: float) -> Iterator[AttemptSpan]:
     """With no run there are no attempts, so each plan lasts until the next."""
     ends = [*(start for start, _ in timeline.plans[1:]), end]
     for (start, decision), until in zip(timeline.plans, ends):
         for agent_id in decision.agents:
             steps = [step for step, agent in decision.assignments.items() if agent == agent_id]
-            yield Span(agent_id, some(steps) or "owner", start, until, "planned")
+            yield AttemptSpan(agent_id, some(steps) or "owner", start, until, "planned")
 
 
-def _bar(span: Span, end: float) -> Iterator[Markup]:
+def _bar(span: AttemptSpan, end: float) -> Iterator[Markup]:
     start, width = span.start_ms / end, (span.end_ms - span.start_ms) / end
     label = place = f"margin-left:{start:.2%}"
     if start > _LAST_LABEL_AT:
@@ -65,7 +65,7 @@ def _bar(span: Span, end: float) -> Iterator[Markup]:
     yield element("div", class_=f"bar {span.fate}", style=f"{place};width:{width:.2%}")
 
 
-def _event(event: Event) -> Markup:
+def _event(event: TimelineEntry) -> Markup:
     body = event.summary
     if event.details:
         rows = ((element("dt", name), element("dd", said)) for name, said in event.details.items())

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from ...journal.records import Record
 from ...learning.update import Example, StoredObservation, Update
 from ..log import RUN_ENDS, is_whole_entry, number_in
-from .attempts import Attempt
-from .steps import Step
+from .attempts import RecordedAttempt
+from .steps import RecordedStep
 
 _KEPT_OF_END = ("kind", "score", "spent", "billed", "elapsed_ms")
 
@@ -27,7 +27,7 @@ class Terms(NamedTuple):
 
 
 @dataclass
-class Account:
+class RunAccount:
     """One run, or all that was recorded under a task's id outside any run that has an id.
 
     Add all its records first, since its figures are worked out once.
@@ -37,10 +37,12 @@ class Account:
     last_ms: int
     labels: Mapping[str, str] = field(default_factory=dict)
     terms: Terms | None = None
-    steps: dict[object, Step] = field(default_factory=dict)
+    steps: dict[object, RecordedStep] = field(default_factory=dict)
     examples: list[tuple[int, Example]] = field(default_factory=list)  # each with its time
-    _named: dict[str, Attempt] = field(default_factory=dict)
-    _unnamed: list[Attempt] = field(default_factory=list)  # from evidence that names no attempt
+    _named: dict[str, RecordedAttempt] = field(default_factory=dict)
+    _unnamed: list[RecordedAttempt] = field(
+        default_factory=list
+    )  # from evidence that names no attempt
     _has_log: bool = False
     _has_ledger: bool = False  # false for the records of the first two releases
     _is_rescored: bool = False  # a step has a score that the task's last total did not count
@@ -51,7 +53,7 @@ class Account:
         self.labels = update.labels or self.labels
         for observation in update.lessons:
             name = observation.step or self._name_for(observation)
-            step = self.steps.setdefault(name, Step.of(observation))
+            step = self.steps.setdefault(name, RecordedStep.of(observation))
             is_unnamed = update.attempt_id is None and not update.example
             if is_unnamed and observation.step and step.tries and observation.spent is None:
                 # So the first two releases told a verdict on a step that had no score.
@@ -77,8 +79,8 @@ class Account:
 
     def _attempt_in(
         self, observation: StoredObservation, step: object, attempt_id: str | None
-    ) -> Attempt:
-        new = Attempt(step, observation.agent_id, is_of_run=attempt_id is not None)
+    ) -> RecordedAttempt:
+        new = RecordedAttempt(step, observation.agent_id, is_of_run=attempt_id is not None)
         if attempt_id is None:
             self._unnamed.append(new)
             return new
@@ -107,7 +109,7 @@ class Account:
         is_whole = is_whole_entry(record)
         if kind == "start" or (is_whole and attempt_id not in self._named):
             step, agent_id = str(record.get("requirement")), str(record.get("agent_id"))
-            self._named[attempt_id], self._has_log = Attempt(step, agent_id), True
+            self._named[attempt_id], self._has_log = RecordedAttempt(step, agent_id), True
         if kind == "start":
             self._end = None
         if attempt := self._named.get(attempt_id):
@@ -167,7 +169,7 @@ class Account:
     def resent(self) -> int:
         return sum(each.resends for each in self._attempts())
 
-    def _attempts(self) -> list[Attempt]:
+    def _attempts(self) -> list[RecordedAttempt]:
         """Evidence that names no attempt tells of the same ones as the log, if there is a log."""
         return [*(() if self._has_log else self._unnamed), *self._named.values()]
 
@@ -175,14 +177,14 @@ class Account:
         return [each.spent for each in self._attempts() if each.spent is not None]
 
     @cached_property
-    def turns(self) -> list[list[Attempt]]:
+    def turns(self) -> list[list[RecordedAttempt]]:
         """The attempts at each step, in order."""
         turns = defaultdict(list)
         for attempt in self._attempts():
             turns[attempt.step].append(attempt)
         return list(turns.values())
 
-    def kept(self) -> Iterator[tuple[Attempt, float]]:
+    def kept(self) -> Iterator[tuple[RecordedAttempt, float]]:
         """The attempts whose work was kept, each with its step's share of the task."""
         return ((last, self._shares[last.step]) for *_, last in self.turns if last.is_kept)
 

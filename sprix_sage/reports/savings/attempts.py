@@ -8,7 +8,7 @@ from ..log import ENDINGS, ending_of, is_whole_entry, number_in
 
 
 @dataclass(slots=True)
-class Attempt:
+class RecordedAttempt:
     """Each piece of news replaces what was known, so one that comes twice changes nothing."""
 
     step: object

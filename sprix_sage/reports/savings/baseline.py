@@ -6,18 +6,16 @@ how hard and how bulky the step proved for those who did run it.
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from ...history.ranges import with_range
 from ...history.results import PASS_MARK
 from ...model.text import some
-from .accounts import Account
+from ...model.value import Json
+from .accounts import RunAccount
 from .forecasts import Forecasts, Sum
 from .judge import Audit
-from .steps import Step
-from .totals import Totals
-
-Json = dict[str, Any]
+from .steps import RecordedStep
+from .totals import TaskTotals
 
 # With fewer tries than this, a figure would be the record's prior and little else.
 _FEWEST_TRIES = 3
@@ -27,7 +25,7 @@ _WIDE_SCORE, _WIDE_SPEND = 0.2, 2.0
 
 class _Comparison:
     def __init__(self) -> None:
-        self.routed, self.own = Totals(), Audit()
+        self.routed, self.own = TaskTotals(), Audit()
         self.score, self.spend = Sum(), Sum()
         self.steps: Counter[str] = Counter()  # by skill
         self.scores = self.bills = 0  # of the agent's own, on those steps
@@ -41,7 +39,7 @@ class Baseline:
         self._agent_id, self._forecasts, self._tasks = agent_id, forecasts, 0
         self._priced, self._unpriced = _Comparison(), _Comparison()
 
-    def add(self, account: Account) -> None:
+    def add(self, account: RunAccount) -> None:
         self._tasks += 1
         if account.score is None or not account.steps:
             return
@@ -53,7 +51,7 @@ class Baseline:
             if attempt.agent_id == self._agent_id:
                 sums.own.add(attempt, share)
 
-    def _add_step(self, sums: _Comparison, step: Step, share: float) -> None:
+    def _add_step(self, sums: _Comparison, step: RecordedStep, share: float) -> None:
         agent_id, first = self._agent_id, step.tries[0]
         own = [each for each in step.tries if each.agent_id == agent_id]
         score = next((each.score for each in own if each.score is not None), None)
@@ -66,12 +64,12 @@ class Baseline:
         sums.score.known += share * (score or 0.0)
         sums.spend.known += cost or 0.0
         if score is None or cost is None:
-            outlook = self._forecasts.at(step, agent_id, step.tries)
+            forecast = self._forecasts.at(step, agent_id, step.tries)
             if score is None:
-                sums.score.add(outlook.score, agent_id, step.skill, share)
-            if cost is None and outlook.cost:
-                sums.spend.add(outlook.cost, agent_id, step.skill)
-            sums.unpriced += cost is None and not outlook.cost
+                sums.score.add(forecast.score, agent_id, step.skill, share)
+            if cost is None and forecast.cost:
+                sums.spend.add(forecast.cost, agent_id, step.skill)
+            sums.unpriced += cost is None and not forecast.cost
 
     def figures(self, whole: Audit) -> Json:
         sums = self._priced if self._priced.routed.tasks else self._unpriced

@@ -4,16 +4,14 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
 
 from ...history.ranges import with_range
 from ...history.results import PASS_MARK
-from .accounts import Account
-from .forecasts import Forecasts, Outlook, Sum
+from ...model.value import Json
+from .accounts import RunAccount
+from .forecasts import Forecasts, Sum, TryForecast
 from .judge import Audit
-from .steps import Step, Try
-
-Json = dict[str, Any]
+from .steps import RecordedStep, RecordedTry
 
 # No loss: the whole range is within this much of the success rate, and this share of the spend.
 _NO_LOSS = 0.01
@@ -24,7 +22,7 @@ _MOST_SUBSTITUTES = 12
 _PLANS_REMEMBERED = 4_096
 
 
-class _Change:
+class _DropEffect:
     def __init__(self) -> None:
         self.score, self.spend, self.own = Sum(), Sum(), Audit()
         self.steps = self.stranded = self.unpriced = 0
@@ -36,12 +34,12 @@ class Dropping:
 
     def __init__(self, forecasts: Forecasts) -> None:
         self._forecasts, self._tasks, self._spend = forecasts, 0, 0.0
-        self._changes: defaultdict[str, _Change] = defaultdict(_Change)
+        self._changes: defaultdict[str, _DropEffect] = defaultdict(_DropEffect)
         self._allowed: set[str] = set()
         self._used: set[str] = set()
         self._lineup = lru_cache(_PLANS_REMEMBERED)(self._best_lineup)
 
-    def add(self, account: Account) -> None:
+    def add(self, account: RunAccount) -> None:
         self._allowed.update(account.terms.allowed if account.terms else ())
         self._used.update(each.agent_id for turns in account.turns for each in turns)
         if account.score is None or not account.steps:
@@ -58,7 +56,7 @@ class Dropping:
             if attempt.agent_id in self._changes and account.status == "done":
                 self._changes[attempt.agent_id].own.add(attempt, share)
 
-    def _redo(self, account: Account, name: object, agent_id: str) -> None:
+    def _redo(self, account: RunAccount, name: object, agent_id: str) -> None:
         step, change, terms = account.steps[name], self._changes[agent_id], account.terms
         change.steps += 1
         is_done, last = account.status == "done", step.tries[-1]
@@ -76,16 +74,18 @@ class Dropping:
         change.substitutes.update(lineup[:1])
         # The plan was made in ignorance of the dropped agent's result, which still shows the step.
         for substitute in lineup:
-            outlook = self._forecasts.at(step, substitute, seen)
-            worth = outlook.score if most == 1 else outlook.score._replace(mean=outlook.passing)
+            forecast = self._forecasts.at(step, substitute, seen)
+            worth = forecast.score if most == 1 else forecast.score._replace(mean=forecast.passing)
             change.score.add(worth, substitute, step.skill, share, reach)
-            if outlook.cost:
-                change.spend.add(outlook.cost, substitute, step.skill, 1.0, reach)
-            change.unpriced += not outlook.cost
-            reach *= outlook.failure
-            seen.append(Try(substitute, 0.0, None))
+            if forecast.cost:
+                change.spend.add(forecast.cost, substitute, step.skill, 1.0, reach)
+            change.unpriced += not forecast.cost
+            reach *= forecast.failure
+            seen.append(RecordedTry(substitute, 0.0, None))
 
-    def _plan(self, account: Account, name: object, failed: list[Try], tries: int) -> list[str]:
+    def _plan(
+        self, account: RunAccount, name: object, failed: list[RecordedTry], tries: int
+    ) -> list[str]:
         step, terms = account.steps[name], account.terms
         tried = {each.agent_id for each in step.tries}
         able = [
@@ -112,16 +112,18 @@ class Dropping:
     ) -> list[str]:
         """Each possible first agent, and then greedily the best next one, as the router plans."""
 
-        def outlooks(lineup: Sequence[str]) -> dict[str, Outlook]:
-            seen = [Try(agent_id, 0.0, None) for agent_id in (*failed, *lineup)]
-            return {a: self._forecasts.at(Step(*kind), a, seen) for a in able if a not in lineup}
+        def forecasts_after(lineup: Sequence[str]) -> dict[str, TryForecast]:
+            seen = [RecordedTry(agent_id, 0.0, None) for agent_id in (*failed, *lineup)]
+            return {
+                a: self._forecasts.at(RecordedStep(*kind), a, seen) for a in able if a not in lineup
+            }
 
-        def gain(outlook: Outlook) -> float:
-            return outlook.passing - (outlook.cost.mean / worth if outlook.cost else 0.0)
+        def gain(forecast: TryForecast) -> float:
+            return forecast.passing - (forecast.cost.mean / worth if forecast.cost else 0.0)
 
         def chain(first: str) -> tuple[float, list[str]]:
             lineup, total, reach = [first], gain(firsts[first]), firsts[first].failure
-            while len(lineup) < tries and (rest := outlooks(lineup)):
+            while len(lineup) < tries and (rest := forecasts_after(lineup)):
                 best = max(rest, key=lambda agent_id: gain(rest[agent_id]))
                 if gain(rest[best]) <= 0:
                     break
@@ -129,7 +131,7 @@ class Dropping:
                 total, reach = total + reach * gain(rest[best]), reach * rest[best].failure
             return total, lineup
 
-        firsts = outlooks(())
+        firsts = forecasts_after(())
         dearest = max((each.cost.mean for each in firsts.values() if each.cost), default=0.0)
         worth = value or _VALUE_IN_TRIES * dearest or 1.0
         return max(map(chain, firsts), default=(0.0, list[str]()))[1]

@@ -17,7 +17,7 @@ from ...learning.predictor import Predictor
 from ...learning.prices import Work
 from ...model.agent import ORDINARY_CLAIM, Agent
 from ...model.work import NO_TRIES
-from .steps import Step, Try
+from .steps import RecordedStep, RecordedTry
 
 # What an agent's other skills say of its bills on this one is worth this many of them.
 _BORROWED_BILLS = 1.0
@@ -42,7 +42,7 @@ class Figure(NamedTuple):
     borrowed: float  # the share of the doubt's variance that the agent's other skills have too
 
 
-class Outlook(NamedTuple):
+class TryForecast(NamedTuple):
     score: Figure
     cost: Figure | None
     passing: float  # the score to expect, if one under the pass mark counts as 0
@@ -138,7 +138,7 @@ class Forecasts:
         kept = agent_id in self._records and self._records[agent_id].skills.get(skill)
         return kept.cost.amounts.weight if kept else 0.0
 
-    def at(self, step: Step, agent_id: str, seen: Iterable[Try]) -> Outlook:
+    def at(self, step: RecordedStep, agent_id: str, seen: Iterable[RecordedTry]) -> TryForecast:
         """On a step as hard and as bulky as the tries `seen` show."""
         tries = NO_TRIES
         for each in seen:
@@ -157,7 +157,7 @@ class Forecasts:
                 cost.mean * times, cost.doubt * times, cost.noise * times**2, cost.borrowed
             )
         passing, failure = against(PASS_MARK, mean, dispersion, skewed)
-        return Outlook(score, cost, passing, failure * self._predictor.caught_by_the_judge)
+        return TryForecast(score, cost, passing, failure * self._predictor.caught_by_the_judge)
 
     def _usual_of(
         self, agent_id: str, skill: str, size: float | None, tags: frozenset[str]

@@ -4,14 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from ...history.ranges import DEVIATIONS
 from ...history.results import PASS_MARK
-from .attempts import Attempt
+from .attempts import RecordedAttempt
 
-Json = dict[str, Any]
-Kind = tuple[str, bool]  # an agent, and whether the judge passed its work
+_Stratum = tuple[str, bool]  # an agent, and whether the judge passed its work
 
 # A judge errs more with some agents than others. The rate for all counts as this many verdicts.
 _BORROWED = 4.0
@@ -22,13 +20,13 @@ _PICKED = 0.8
 
 
 @dataclass(slots=True)
-class _Sums:
+class _AuditSums:
     unaudited: float = 0.0  # steps with only the judge's score, each by its share of its task
     audited: int = 0
     change: float = 0.0  # later verdicts, less the judge's
     squares: float = 0.0
 
-    def add(self, other: "_Sums") -> None:
+    def add(self, other: "_AuditSums") -> None:
         self.unaudited += other.unaudited
         self.audited += other.audited
         self.change += other.change
@@ -44,10 +42,10 @@ class _Sums:
 
 class Audit:
     def __init__(self) -> None:
-        self._sums: defaultdict[Kind, _Sums] = defaultdict(_Sums)
+        self._sums: defaultdict[_Stratum, _AuditSums] = defaultdict(_AuditSums)
         self.judged = self.audited = self.overturned = self._complaints = 0
 
-    def add(self, attempt: Attempt, share: float) -> None:
+    def add(self, attempt: RecordedAttempt, share: float) -> None:
         """`share` is what its score counts for, in whole tasks."""
         first, later = attempt.first_score, attempt.later_score
         if first is None or not attempt.is_of_run:
@@ -57,7 +55,7 @@ class Audit:
         if later is None:
             sums.unaudited += share
             return
-        sums.add(_Sums(0.0, 1, later - first, (later - first) ** 2))
+        sums.add(_AuditSums(0.0, 1, later - first, (later - first) ** 2))
         self.audited += 1
         self.overturned += (first >= PASS_MARK) != (later >= PASS_MARK)
         self._complaints += later < PASS_MARK
@@ -81,7 +79,7 @@ class Audit:
     def _is_picked(self) -> bool:
         return self.overturned >= _PICKED * (self.audited + 1)
 
-    def rates(self) -> dict[Kind, float]:
+    def rates(self) -> dict[_Stratum, float]:
         """What to add to a score that only the judge has given."""
         if self.one_sided:
             return {}
@@ -115,10 +113,13 @@ class Audit:
                 variance += noise * (sums.audited * (say + pooled) ** 2 + apart + sums.unaudited)
         return DEVIATIONS * math.sqrt(variance)
 
-    def _sides(self) -> Iterable[tuple[_Sums, dict[Kind, _Sums]]]:
+    def _sides(self) -> Iterable[tuple[_AuditSums, dict[_Stratum, _AuditSums]]]:
         """The work that the judge passed and the work that it failed, if any of it was audited."""
         for passed in (True, False):
-            side, kinds = _Sums(), {k: sums for k, sums in self._sums.items() if k[1] == passed}
+            side, kinds = (
+                _AuditSums(),
+                {k: sums for k, sums in self._sums.items() if k[1] == passed},
+            )
             for sums in kinds.values():
                 side.add(sums)
             if side.audited:

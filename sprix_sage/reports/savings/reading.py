@@ -9,10 +9,10 @@ from ...journal.records import TRACE
 from ...learning.update import Update
 from ...model.state import Mode
 from ..log import is_logged_by_run
-from .accounts import Account, Terms
+from .accounts import RunAccount, Terms
 
 
-class _Glance(NamedTuple):
+class _TraceSummary(NamedTuple):
     """The little that a report needs of a trace."""
 
     mode: Mode
@@ -22,7 +22,7 @@ class _Glance(NamedTuple):
     terms: Terms | None  # None if only its gist was read
 
     @classmethod
-    def at(cls, trace: Mapping[str, Any]) -> "_Glance":
+    def at(cls, trace: Mapping[str, Any]) -> "_TraceSummary":
         selected, task = trace["selected"], trace["task"]
         return cls(
             Mode(selected["mode"]),
@@ -43,30 +43,32 @@ def _terms_in(trace: Mapping[str, Any]) -> Terms:
     )
 
 
-def _glance(entry: Entry) -> _Glance | None:
+def _summary_of(entry: Entry) -> _TraceSummary | None:
     """Checking a whole trace takes longer than all else, so only one that looks wrong gets that."""
     try:
-        return _Glance.at(entry.record["trace"])
+        return _TraceSummary.at(entry.record["trace"])
     except (AttributeError, KeyError, TypeError, ValueError):
         trace = entry.trace()
-        return _Glance.at(trace.to_dict()) if trace else None
+        return _TraceSummary.at(trace.to_dict()) if trace else None
 
 
 def accounts_in(
     entries: Iterable[Entry], decisions: Counter[str], since_ms: float
-) -> Collection[Account]:
+) -> Collection[RunAccount]:
     """Those under one task id. It also counts the `decisions` made since then."""
-    by_run: dict[str, Account] = {}
-    traces: list[tuple[int, _Glance]] = []  # they name no run, so they go to the next one heard of
+    by_run: dict[str, RunAccount] = {}
+    traces: list[
+        tuple[int, _TraceSummary]
+    ] = []  # they name no run, so they go to the next one heard of
 
-    def account_of(run_id: object, written_ms: int, is_late: bool = False) -> Account:
+    def account_of(run_id: object, written_ms: int, is_late: bool = False) -> RunAccount:
         first_ms = traces[0][0] if traces else written_ms
         if (run := str(run_id or "")) not in by_run:
-            by_run[run] = Account(first_ms, first_ms)
+            by_run[run] = RunAccount(first_ms, first_ms)
         account = by_run[run]
-        for _, glance in traces:
-            account.labels = glance.labels or account.labels
-            account.terms = account.terms or glance.terms  # later ones bar those who have failed
+        for _, summary in traces:
+            account.labels = summary.labels or account.labels
+            account.terms = account.terms or summary.terms  # later ones bar those who have failed
         traces.clear()
         if not is_late:  # or one task's spend would be in two weeks' reports
             account.last_ms = max(account.last_ms, written_ms)
@@ -75,12 +77,12 @@ def accounts_in(
     for entry in entries:
         record, written_ms = entry.record, entry.written_ms
         if record.get("kind") == TRACE:
-            if glance := _glance(entry):
-                traces.append((written_ms, glance))
-            if glance and written_ms >= since_ms:
-                decisions[glance.mode.value] += 1
-                decisions["switches"] += glance.switches
-                decisions["infeasible"] += not glance.is_feasible
+            if summary := _summary_of(entry):
+                traces.append((written_ms, summary))
+            if summary and written_ms >= since_ms:
+                decisions[summary.mode.value] += 1
+                decisions["switches"] += summary.switches
+                decisions["infeasible"] += not summary.is_feasible
         elif is_logged_by_run(record):
             is_late = record.get("kind") == "verdict" or bool(record.get("late"))
             account_of(record.get("run_id"), written_ms, is_late).add_log(record)

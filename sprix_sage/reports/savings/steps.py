@@ -7,7 +7,7 @@ from ...learning.update import StoredObservation, Update
 from .attempts import spent_on
 
 
-class Try(NamedTuple):
+class RecordedTry(NamedTuple):
     """The score and the cost are None unless they are known for the whole step."""
 
     agent_id: str
@@ -16,14 +16,14 @@ class Try(NamedTuple):
 
 
 @dataclass(slots=True)
-class Step:
+class RecordedStep:
     skill: str
     size: float | None = None
     tags: frozenset[str] = frozenset()
-    tries: list[Try] = field(default_factory=list)
+    tries: list[RecordedTry] = field(default_factory=list)
 
     @classmethod
-    def of(cls, observation: StoredObservation) -> "Step":
+    def of(cls, observation: StoredObservation) -> "RecordedStep":
         return cls(observation.skill, observation.size, frozenset(observation.tags))
 
     def add(self, observation: StoredObservation, update: Update, turn: int | None = None) -> int:
@@ -32,7 +32,7 @@ class Step:
         score = observation.score if observation.weight == 1 or update.example else None
         if turn is None:
             turn = len(self.tries)
-            self.tries.append(Try(observation.agent_id, None, None))
+            self.tries.append(RecordedTry(observation.agent_id, None, None))
         was = self.tries[turn]
         score = was.score if score is None else score
         cost = None if score is None else spent_on(observation)

@@ -4,13 +4,11 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
-from typing import Any
 
+from ...model.value import Json
 from ..log import RUN_ENDS
-from .accounts import Account
+from .accounts import RunAccount
 from .judge import Audit
-
-Json = dict[str, Any]
 
 # Past this many different times, they are kept to three digits, which moves a median by under 0.5%.
 _MOST_TIMES = 10_000
@@ -21,7 +19,7 @@ _STRETCHES_MS = [60_000 * n for n in (1, 10, 60, 360, 1_440, 7 * 1_440, 28 * 1_4
 _MOST_STRETCHES = 40
 
 
-class Totals:
+class TaskTotals:
     def __init__(self) -> None:
         self.audit = Audit()
         self._statuses: Counter[str] = Counter()
@@ -30,7 +28,7 @@ class Totals:
         self.tasks = self.scored = self.priced = self.moves = self.resent = 0
         self.scores = self.spend = self.estimated = self.waste = 0.0
 
-    def add(self, account: Account) -> None:
+    def add(self, account: RunAccount) -> None:
         self._count(account, account.spend)
         if (score := account.score) is not None:
             self.scored += 1
@@ -43,7 +41,7 @@ class Totals:
         self.waste += account.waste
         self._add_time(account.time_ms)
 
-    def merge(self, other: "Totals") -> None:
+    def merge(self, other: "TaskTotals") -> None:
         for name in _SUMS:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.audit.merge(other.audit)
@@ -51,7 +49,7 @@ class Totals:
         for time_ms, count in other._times.items():
             self._add_time(time_ms, count)
 
-    def _count(self, account: Account, spend: float | None) -> None:
+    def _count(self, account: RunAccount, spend: float | None) -> None:
         self.tasks += 1
         self._statuses[account.status] += 1
         self.priced += spend is not None
@@ -86,10 +84,10 @@ class Totals:
         }
 
 
-class AgentTotals(Totals):
+class AgentTotals(TaskTotals):
     """One agent's part. Success and time are of its tries, and a move is work that it lost."""
 
-    def add_part(self, account: Account, agent_id: str) -> None:
+    def add_part(self, account: RunAccount, agent_id: str) -> None:
         bills = []
         for turns in account.turns:
             self.moves += sum(a.agent_id == agent_id != b.agent_id for a, b in pairwise(turns))
@@ -106,7 +104,7 @@ class AgentTotals(Totals):
                     self.audit.add(attempt, 1.0)
         self._count(account, sum(bills) if bills else None)
 
-    def add_rest(self, account: Account, spend: float) -> None:
+    def add_rest(self, account: RunAccount, spend: float) -> None:
         """Spend that the records give to no agent."""
         self._count(account, spend)
 
@@ -114,22 +112,22 @@ class AgentTotals(Totals):
 class OverTime:
     def __init__(self) -> None:
         self._length = _STRETCHES_MS[0]
-        self._stretches: defaultdict[int, Totals] = defaultdict(Totals)
+        self._stretches: defaultdict[int, TaskTotals] = defaultdict(TaskTotals)
         self._span: tuple[int, int] | None = None
 
-    def add(self, account: Account) -> None:
+    def add(self, account: RunAccount) -> None:
         first, last = self._span or (account.last_ms, account.last_ms)
         first, last = self._span = min(first, account.last_ms), max(last, account.last_ms)
         while last - first >= self._length * (_MOST_STRETCHES - 1):
             length = next((each for each in _STRETCHES_MS if each > self._length), 2 * self._length)
-            shorter, self._stretches = self._stretches, defaultdict(Totals)
+            shorter, self._stretches = self._stretches, defaultdict(TaskTotals)
             for number, totals in shorter.items():
                 self._stretches[number * self._length // length].merge(totals)
             self._length = length
         self._stretches[account.last_ms // self._length].add(account)
 
-    def whole(self) -> Totals:
-        whole = Totals()
+    def whole(self) -> TaskTotals:
+        whole = TaskTotals()
         for totals in self._stretches.values():
             whole.merge(totals)
         return whole

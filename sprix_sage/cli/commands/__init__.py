@@ -1,0 +1,1 @@
+"""One module for each command. Each defines `COMMAND`, which `main.py` lists."""

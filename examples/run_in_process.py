@@ -87,5 +87,5 @@ def show(record: dict[str, Any]) -> None:
 
 if __name__ == "__main__":
     run = TaskRun(SAGERouter(AGENTS, "steady"), Task("sums", STEPS, budget=1.0), log=show)
-    asyncio.run(drive(run, execute, judge))
+    asyncio.run(drive(run, execute, judge, draft_judge=judge))
     print(f"{run.status}: the total is {run.outputs['total'][0]}")

@@ -47,14 +47,16 @@ class JournaledRouter(SAGERouter):
         """Learn what other workers have recorded."""
         self._recorder.sync()
 
-    def record_verdict(self, task_id: str, step: str, score: float) -> bool:
+    def record_verdict(self, task_id: str, step: str, score: float, *, audit: bool = False) -> bool:
         """Say how a completed step of any worker's run turned out, in place of its judge.
 
         It is for the latest run of the task that has completed the step. False if that step
         already has a verdict, from here or from `TaskRun.record_verdict`.
         """
         task_id, step = checks.identifier(task_id, "task_id"), checks.identifier(step, "step")
-        return self._recorder.record_verdict(task_id, step, checks.score(score, "score"))
+        return self._recorder.record_verdict(
+            task_id, step, checks.score(score, "score"), checks.flag(audit, "audit")
+        )
 
 
 class _JournalRecorder:
@@ -86,8 +88,8 @@ class _JournalRecorder:
     def commit(self, change: Change, key: str | None) -> bool:
         return self._commit(lambda: self._evidence.add(change, key, self._condition_on(change)))
 
-    def record_verdict(self, task_id: str, step: str, score: float) -> bool:
-        return self._commit(lambda: record_verdict(self._tables, task_id, step, score))
+    def record_verdict(self, task_id: str, step: str, score: float, audit: bool) -> bool:
+        return self._commit(lambda: record_verdict(self._tables, task_id, step, score, audit))
 
     def _commit(self, store: Callable[[], bool]) -> bool:
         def in_order() -> bool:

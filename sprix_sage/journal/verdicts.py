@@ -60,13 +60,18 @@ class _Run:
         return min(total / sum(weight for weight, _ in weighed), 1.0)
 
 
-def record_verdict(tables: Tables, task_id: str, name: str, score: float) -> bool:
+def record_verdict(tables: Tables, task_id: str, name: str, score: float, audit: bool) -> bool:
     """Store it with all that follows from it, unless the step has one already."""
     entries = list(tables.records.scan(task_id))
     run_id, run = _latest_run(entries, task_id, name)
     step, former_score = run.steps[name], run.score()
     attempt_id = step.update.attempt_id or ""
-    news = {"score": score, "former_score": step.score, "spent": step.spent}
+    news = {
+        "score": score,
+        "former_score": step.score,
+        "spent": step.spent,
+        "is_audit": audit or None,
+    }
     unchanged = dict.fromkeys(("cost", "latency", "delivered"))
     observation = amended(step.update.lessons[0], is_revision=True, **news, **unchanged)
     verdict, step.score = amended(step.update, lessons=(observation,), step_weight=None), score
@@ -79,7 +84,7 @@ def record_verdict(tables: Tables, task_id: str, name: str, score: float) -> boo
         if is_new and outcome:
             tables.evidence.add(amended(outcome, run_id=run_id), key)
         if is_new and logged:
-            tables.records.add(logged)
+            tables.records.add(logged | {"audit": audit})
         return is_new
 
     return tables.database.transaction(store, is_brief=True)

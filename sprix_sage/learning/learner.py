@@ -158,7 +158,8 @@ class Learner:
         if score is None:
             return None
         if former is not None:
-            self.audits = self.audits.revised(former, score, weight)
+            if observation.is_audit:  # other verdicts are no random sample of the judge's work
+                self.audits = self.audits.revised(former, score, weight)
             return Scored(score, 1.0, Tally.of(score, weight).plus(Tally.of(former, weight), -1.0))
         scored = as_a_first_try(score, weight, usual, earlier)
         if not is_judged or observation.is_revision:

@@ -43,8 +43,9 @@ class StoredObservation(Value):
     is_revision: bool = False
     former_score: Fraction | None = None
     former_cost: Bill | None = None
+    is_audit: bool | None = None  # true for a later verdict on a step that was drawn at random
 
-    _optional = "delivered", "former_score", "former_cost"
+    _optional = "delivered", "former_score", "former_cost", "is_audit"
 
     @property
     def teaches(self) -> bool:

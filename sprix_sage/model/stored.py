@@ -9,6 +9,10 @@ from .value import V
 
 Body = dict[str, Any]
 
+# The fields that version 4 of the formats added to the router's own values, which runs, traces and
+# exchanges all nest.
+ADDED_TO_MODEL_IN_4: tuple[str, ...] = ("is_audit",)
+
 
 class Upgrade(NamedTuple):
     """What one version changed. A new field with a default needs only its name in `added`."""

@@ -17,6 +17,7 @@ from ..model.value import amended
 from .attempt import NO_SPEND, Attempt, Spend
 from .end_reasons import EndReason, Learns
 from .ledger import Ledger
+from .obstacles import Code, Obstacle
 from .pool import Reservation
 from .sharing import Hold, Posting, Sharing
 from .triggers import TIMEOUT_MS, timeout_ms
@@ -252,7 +253,7 @@ class Admission:
 
     # Giving up. It takes a start that has just failed, so a run that slept gets its try first.
 
-    def refused_for_too_long(self) -> str | None:
+    def refused_for_too_long(self) -> Obstacle | None:
         for name in sorted(self._ledger.unaccepted - self._ledger.live.keys()):
             refusals = self._ledger.refusals_at(name)
             if (
@@ -263,7 +264,7 @@ class Admission:
                 return self._nobody_accepts(name)
         return None
 
-    def queued_for_too_long(self) -> str | None:
+    def queued_for_too_long(self) -> Obstacle | None:
         failed = (name for name, wait in self._queued.items() if not wait.hold)
         overdue = (name for name in failed if self._ledger.now_ms >= self._gives_up_ms(name))
         return next(map(self._nobody_accepts, overdue), None)
@@ -275,13 +276,15 @@ class Admission:
             return _last_try_ms(refusals) + max(wait.timeout_ms - TIMEOUT_MS, LONGEST_BACKOFF_MS)
         return wait.since_ms + wait.timeout_ms
 
-    def _nobody_accepts(self, name: str) -> str:
+    def _nobody_accepts(self, name: str) -> Obstacle:
+        code: Code = "refused"
         if refusals := self._ledger.refusals_at(name):
             cause = f"last {refusals[0].agent_id!r}: {refusals[0].reason!r}"
         else:
             agent_id = self._queued[name].claim.agent_id
-            cause = f"it waits for {repr(agent_id) if self._wait_for(agent_id) else 'the pool'}"
-        return f"nobody has accepted the step {name!r} for an hour or more; {cause}"
+            code = "no_agent" if self._wait_for(agent_id) else "pool"
+            cause = f"it waits for {'the pool' if code == 'pool' else repr(agent_id)}"
+        return Obstacle(code, f"nobody has accepted the step {name!r} for an hour or more; {cause}")
 
     # As attempts go on
 
@@ -307,7 +310,7 @@ class Admission:
             if after.rule.backs_off:
                 is_down = after.ending is EndReason.UNREACHABLE
                 self._traffic.refused(agent_id, is_down, retry_after_ms, now_ms)
-            elif after.has_result or after.rule.teaches is Learns.RESULT:
+            elif after.has_result or after.rule.learns is Learns.RESULT:
                 self._traffic.delivered(agent_id, now_ms)
 
     def _posting(self, before: Attempt, after: Attempt) -> Posting:

@@ -76,6 +76,7 @@ class Attempt(Value):
     is_judged: bool = False  # whether that verdict was on this very output
     verdicts: Count = 0  # each of which cost the judge's fee
     late_verdict: Fraction | None = None
+    is_audit: bool = False  # whether that verdict's step was drawn at random
     resends: Count = 0  # after a kill, when its agent may already have had the request
     # The last reports. Times count from its start.
     fraction: Fraction | None = None

@@ -36,6 +36,7 @@ async def drive(
     execute: Execute,
     judge: Judge | None = None,
     *,
+    draft_judge: Judge | None = None,
     resume: Execute | None = None,
     bids: BidSource | None = None,
     on_cancel: Callable[[Cancel], object] | None = None,
@@ -47,20 +48,22 @@ async def drive(
     for an attempt that was open before this call. Without `resume`, such an attempt is begun
     afresh under a new id, unless it is waiting for a person.
 
-    `judge(start, output)` scores outputs, or returns None. `on_cancel(cancel)` stops an attempt
-    that has no generator left. `save()` is called after each change, and before each action.
-    All three may be async, and an error in any is raised. `bids` may be a function of no arguments.
+    `judge(start, output)` scores each finished result, or returns None, and `draft_judge` does the
+    same for drafts. `on_cancel(cancel)` stops an attempt that has no generator left. `save()` is
+    called after each change, and before each action. All four may be async, and an error in any
+    is raised. `bids` may be a function of no arguments.
     """
     if not isinstance(run, TaskRun):
         checks.refuse("run", "a TaskRun", run)
     _check_execute(execute, "execute")
     checks.optional(_check_execute)(resume, "resume")
-    for name, hook in {"judge": judge, "on_cancel": on_cancel, "save": save}.items():
+    hooks = {"judge": judge, "draft_judge": draft_judge, "on_cancel": on_cancel, "save": save}
+    for name, hook in hooks.items():
         checks.optional(checks.function)(hook, name)
     if not (bids is None or callable(bids)):
         bids = checks.each(nested(Bid))(bids, "bids")
 
-    driver = _Driver(run, execute, judge, resume, on_cancel, save)
+    driver = _Driver(run, execute, judge, draft_judge, resume, on_cancel, save)
     with run.attended(driver.wake, has_judge=judge is not None) as next_write:
         try:
             driver.take_over()
@@ -94,11 +97,13 @@ class _Driver:
         run: TaskRun,
         execute: Execute,
         judge: Judge | None,
+        draft_judge: Judge | None,
         resume: Execute | None,
         on_cancel: Callable[[Cancel], object] | None,
         save: Callable[[], object] | None,
     ) -> None:
-        self._run, self._execute, self._judge = run, execute, judge
+        self._run, self._execute = run, execute
+        self._judge, self._draft_judge = judge, draft_judge
         self._resume, self._on_cancel, self._save = resume, on_cancel, save
         self._followed: dict[str, asyncio.Task[None]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
@@ -328,26 +333,28 @@ class _Driver:
             for unjudged, output in run.unjudged:
                 if unjudged.attempt_id == attempt_id:
                     await self._verdict(start, output)
-        elif self._judge and isinstance(event, Progress) and event.output is not None:
+        elif self._draft_judge and isinstance(event, Progress) and event.output is not None:
             score = None
             try:
                 is_new = run.verdict_on(attempt_id, event.output) is None
                 if is_new and run.worth_judging(attempt_id, event.fraction):
-                    score = await self._score(start, event.output)
+                    score = await self._score(self._draft_judge, start, event.output)
             finally:  # the draft is paid for, so it is kept whatever becomes of the judge
                 self._report(amended(event, quality=score))
         else:
             self._report(event)
 
     async def _verdict(self, start: Start, output: Any) -> None:
-        score = self._run.verdict_on(start.attempt_id, output)
+        # One function may judge drafts and results, and need not see the same output twice.
+        is_same_judge = self._judge == self._draft_judge
+        score = self._run.verdict_on(start.attempt_id, output) if is_same_judge else None
         if score is None:
-            score = await self._score(start, output)
+            score = await self._score(self._judge, start, output)
         self._report(Completed(start.attempt_id, score))
 
-    async def _score(self, start: Start, output: Any) -> float | None:
+    async def _score(self, judge: Judge | None, start: Start, output: Any) -> float | None:
         try:
-            score = await _called(self._judge, start, output) if self._judge else None
+            score = await _called(judge, start, output) if judge else None
         except asyncio.CancelledError as error:
             if start.attempt_id in self._followed:  # not by us, so it must not pass for the agent's
                 raise RuntimeError(f"the judge of {start.attempt_id!r} was canceled") from error
@@ -362,7 +369,7 @@ class _Driver:
             self._report(event)  # now that it has ended, this only makes its cost final
         elif self._judge and isinstance(event, Completed):
             self._run.await_verdict(event, _now_ms())
-        elif self._judge and isinstance(event, Progress):
+        elif self._draft_judge and isinstance(event, Progress):
             self._report(amended(event, quality=None))
         else:
             self._report(event)

@@ -47,11 +47,16 @@ class Exclusion(IntEnum):
 
 
 class EndRule(NamedTuple):
-    teaches: Learns
+    learns: Learns
     worked: Worked
     uses_attempt: bool = False
     exclusion: Exclusion = Exclusion.NONE
     backs_off: bool = False
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the run chose to end it, so that it uses an attempt and is still no failure."""
+        return self.learns is Learns.PART
 
 
 RULES = {
@@ -64,7 +69,11 @@ RULES = {
         Learns.LOSS, Worked.AS_FAR_AS_IT_GOT, uses_attempt=True, exclusion=Exclusion.HIGH
     ),
     EndReason.CALLER: EndRule(Learns.NOTHING, Worked.AS_FAR_AS_IT_GOT, uses_attempt=True),
-    EndReason.MOVED: EndRule(Learns.PART, Worked.AS_FAR_AS_IT_GOT, exclusion=Exclusion.LOW),
-    EndReason.STOPPED: EndRule(Learns.PART, Worked.AS_FAR_AS_IT_GOT, exclusion=Exclusion.LOW),
+    EndReason.MOVED: EndRule(
+        Learns.PART, Worked.AS_FAR_AS_IT_GOT, uses_attempt=True, exclusion=Exclusion.LOW
+    ),
+    EndReason.STOPPED: EndRule(
+        Learns.PART, Worked.AS_FAR_AS_IT_GOT, uses_attempt=True, exclusion=Exclusion.LOW
+    ),
     EndReason.DROPPED: EndRule(Learns.NOTHING, Worked.AS_FAR_AS_IT_GOT),
 }

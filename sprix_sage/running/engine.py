@@ -18,6 +18,7 @@ from .attempt import Attempt, Phase
 from .end_reasons import EndReason
 from .handler import EventHandler, News
 from .ledger import Ledger
+from .obstacles import Code, Obstacle, obstacle_in
 from .outbox import Log, Outbox
 from .plan import CurrentPlan
 from .planner import Planner, Proposal
@@ -29,8 +30,6 @@ from .updates import Updates
 from .watchdog import Watchdog
 
 RunStatus = Literal["running", "waiting", "blocked", "done", "canceled"]
-
-_UNPAID, _UNTIL_RENEWED = "the pool cannot pay for the step", " until its next period"
 
 
 class Engine:
@@ -54,7 +53,9 @@ class Engine:
         self._admission = Admission(self._core, ledger, self._sharing)
         self.planner = Planner(router, self.options, ledger, self.plan, self._admission)
         self.approval = Approval(saved.approval, needs_approval, ledger, self.plan, self.planner)
-        self.records = Records(ledger, self.outbox)
+        self.records = Records(
+            ledger, self.outbox, self._sharing.pool.name if self._sharing.pool else None
+        )
         self._updates = Updates(ledger, self.plan, self.outbox)
         self._news = News(saved.has_news, saved.is_routine)
         parts = self.plan, self.approval, self._admission, self.outbox, self.records, self._updates
@@ -62,7 +63,8 @@ class Engine:
             self.options, ledger, *parts, self._news, saved.cancel_reason, saved.revision
         )
         self._watchdog = Watchdog(self._core, self.handler, saved.roster_digest)
-        self.planner.bids, self._obstacle, self._halt = saved.bids, saved.obstacle, saved.halt
+        self.planner.bids, self._obstacle = saved.bids, saved.found_obstacle()
+        self._halt = self._obstacle if saved.halt else None
         self._awaits_records = False  # the unsent starts do, and no error has held them back
         self._has_looked = False  # at other workers' holds, since an `advance` last got to its end
         self._is_forgotten = False
@@ -88,8 +90,10 @@ class Engine:
             roster_digest=self._watchdog.roster_digest,
             has_news=self._news.is_fresh or self._admission.is_waiting,  # queues are not saved
             is_routine=self._news.is_routine,
-            obstacle=self._obstacle,
-            halt=self._halt,
+            obstacle=self._obstacle and self._obstacle.reason,
+            obstacle_code=self._obstacle and self._obstacle.code,
+            ends_with_period=bool(self._obstacle and self._obstacle.ends_with_period),
+            halt=self._halt and self._halt.reason,
             cancel_reason=self.handler.cancel_reason,
         )
 
@@ -116,7 +120,17 @@ class Engine:
         return None
 
     @property
+    def code(self) -> Code | None:
+        if self.status == "waiting":
+            return "approval" if self.pending else "input"
+        return self._blocked_by and self._blocked_by.code
+
+    @property
     def blocked_reason(self) -> str | None:
+        return self._blocked_by and self._blocked_by.reason
+
+    @property
+    def _blocked_by(self) -> Obstacle | None:
         is_busy = self._news.is_fresh or self.approval.decision or self._admission.is_waiting
         return None if is_busy or self.ledger.live or self.handler.is_over else self._obstacle
 
@@ -132,7 +146,7 @@ class Engine:
         ) and ledger.now_ms < ledger.deadline_at_ms:
             times.append(ledger.deadline_at_ms)
         account = self._admission.account
-        if account and (self.blocked_reason or "").endswith(_UNTIL_RENEWED):
+        if account and self._blocked_by and self._blocked_by.ends_with_period:
             times.append(account.span.ends_ms)
         return min((at for at in times if at is not None and at < math.inf), default=None)
 
@@ -141,7 +155,7 @@ class Engine:
     def advance(self, now_ms: float) -> tuple[Action, ...]:
         ledger, outbox = self.ledger, self.outbox
         self.handler.changes += not self.handler.is_over or bool(outbox.actions)
-        if self._has_new_pool and (self.blocked_reason or "").startswith(_UNPAID):
+        if self._has_new_pool and self.code == "pool":
             self._news.hear()
         self._has_new_pool = False
         self._admission.act()
@@ -232,15 +246,13 @@ class Engine:
             try:
                 proposal, status = self._reviewed()
             except NoRouteError as error:
-                obstacle = str(error)
+                obstacle = obstacle_in(error)
         if proposal and status == "declined":
-            obstacle = f"rejected: {proposal.decision.explanation}"
+            obstacle = Obstacle("rejected", f"rejected: {proposal.decision.explanation}")
         elif proposal and (futile := self.planner.not_worth_retrying(proposal.decision)):
-            why = proposal.decision.explanation
-            obstacle, status = (
-                f"another try at the step {futile[0]!r} would not pay. {why}",
-                "declined",
-            )
+            why = f"another try at the step {futile[0]!r} would not pay"
+            obstacle = Obstacle("not_worth_it", f"{why}. {proposal.decision.explanation}")
+            status = "declined"
             self._give_up(self.ledger.ended_at(futile[0])[-1])
         elif proposal and (unpaid := self.planner.beyond_pool(proposal.decision)):
             obstacle, status = self._unpaid(unpaid[0], proposal.decision), "declined"
@@ -257,13 +269,16 @@ class Engine:
             self._admission.keep_only(waiting := [])
         self._news.is_fresh, self._obstacle = False, obstacle
         self.approval.decided(proposal.decision if proposal else None, status, bool(waiting))
-        if self.blocked_reason:
-            self.records.end("blocked", reason=obstacle)
+        if blocked := self._blocked_by:
+            self.records.end("blocked", reason=blocked.reason, code=blocked.code)
 
-    def _unpaid(self, name: str, decision: RouteDecision) -> str:
+    def _unpaid(self, name: str, decision: RouteDecision) -> Obstacle:
         account = self._admission.account
         will_renew = account and account.renews_for(decision.steps[name].cost)
-        return f"{_UNPAID} {name!r}{_UNTIL_RENEWED if will_renew else ''}"
+        until = " until its next period" if will_renew else ""
+        return Obstacle(
+            "pool", f"the pool cannot pay for the step {name!r}{until}", bool(will_renew)
+        )
 
     def _reviewed(self) -> tuple[Proposal, Status]:
         approval, planner = self.approval, self.planner
@@ -273,15 +288,16 @@ class Engine:
             return routine, "applied"
         return approval.review(planner.propose(), has_news=True)
 
-    def _exhausted(self) -> str | None:
+    def _exhausted(self) -> Obstacle | None:
         last = triggers.exhausted(self.ledger, self.options)
         if last is None:
             return None
         self._give_up(last)
-        failures = self.ledger.used[last.requirement]
-        return (
-            f"step {last.requirement!r} has reached max_attempts ({failures} failed), "
-            f"last with {last.agent_id!r}: {last.reason!r}"
+        used = self.ledger.used[last.requirement]
+        return Obstacle(
+            "attempts",
+            f"step {last.requirement!r} has reached max_attempts ({used} used), "
+            f"last with {last.agent_id!r}: {last.reason!r}",
         )
 
     def _give_up(self, last: Attempt) -> None:
@@ -292,8 +308,10 @@ class Engine:
         """Act on the decision, and return the steps that must wait to start."""
         ledger, starts = self.ledger, self.planner.starts_under(decision)
         for attempt in self.planner.displaced_by(decision):
+            # A last try moves only if its agent may no longer have it, which is not its fault.
+            ending = EndReason.DROPPED if self.planner.is_last_try(attempt) else EndReason.MOVED
             self.handler.end(
-                attempt, EndReason.MOVED, f"moved to {decision.assignments[attempt.requirement]}"
+                attempt, ending, f"moved to {decision.assignments[attempt.requirement]}"
             )
         if decision is not self.plan.current:
             self.plan.adopt(decision, ledger, self.planner.is_long)

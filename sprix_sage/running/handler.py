@@ -95,9 +95,11 @@ class EventHandler:
                 after, partial(self.records.attempt, "delivered", after, cost=event.cost, **late)
             )
 
-    def record_verdict(self, attempt: Attempt, score: float) -> None:
-        after = amended(attempt, late_verdict=score)
-        self._book(after, partial(self.records.attempt, "verdict", after, score=score))
+    def record_verdict(self, attempt: Attempt, score: float, is_audit: bool) -> None:
+        after = amended(attempt, late_verdict=score, is_audit=is_audit)
+        self._book(
+            after, partial(self.records.attempt, "verdict", after, score=score, audit=is_audit)
+        )
 
     def record_resend(self, attempt: Attempt) -> None:
         after = amended(attempt, resends=attempt.resends + 1)

@@ -54,7 +54,7 @@ class Ledger:
         self.workers: dict[str, None] = {}
         self.not_before_ms: dict[str, float] = {}  # by agent
         self.failure_count = 0
-        self.used: Counter[str] = Counter()  # by open step, its failures since the last retry
+        self.used: Counter[str] = Counter()  # by open step, the attempts used since `retry`
         self.unaccepted: set[str] = set()  # steps whose last attempt was turned away
         self._unscored = set(self.steps)
         self._at_step: dict[str, list[str]] = {}
@@ -133,7 +133,7 @@ class Ledger:
     def _count(self, attempt: Attempt, sign: int) -> None:
         billed, estimated = self.spend_of(attempt)
         if attempt.uses_attempt:
-            self.failure_count += sign
+            self.failure_count += sign * (not attempt.rule.is_cut_short)
             if attempt.requirement not in self.completed:
                 self.used[attempt.requirement] += sign * self.is_since_retry(attempt)
         if billed:

@@ -20,6 +20,7 @@ from .admission import Admission
 from .attempt import Attempt
 from .end_reasons import EndReason, Exclusion
 from .ledger import ROUNDING, Ledger
+from .obstacles import RefusedError
 from .options import Options
 from .plan import CurrentPlan
 from .state import part_of, state_of
@@ -102,10 +103,9 @@ class Planner:
         holders = {name: self._plan.assignments.get(name, owner) for name in names}
         return {name: agent for name, agent in holders.items() if agent}
 
-    def _stays(self, attempt: Attempt) -> bool:
-        """A step that keeps being moved is hard or noisily judged, and one more will not help."""
-        moves = sum(a.ending is EndReason.MOVED for a in self._ledger.ended_at(attempt.requirement))
-        return moves >= self._options.max_attempts
+    def is_last_try(self, attempt: Attempt) -> bool:
+        """Whether moving this live attempt would take its step past `max_attempts`."""
+        return self._ledger.used[attempt.requirement] + 1 >= self._options.max_attempts
 
     def not_worth_retrying(self, decision: RouteDecision) -> list[str]:
         """The failed steps that it would start again, if the router would rather stop."""
@@ -139,7 +139,7 @@ class Planner:
 
     def worth_of_verdict(self, attempt: Attempt, fraction: float | None) -> float:
         """What judging this attempt's draft is expected to gain, in money."""
-        if self._stays(attempt):
+        if self.is_last_try(attempt):
             return 0.0
         task, bids, state = self._with_exclusions(self._question(), {})
         progress = state.inflight[attempt.requirement]
@@ -180,7 +180,9 @@ class Planner:
             conditions=FrozenMap(conditions),
             accept_score=self._options.accept_score,
             is_committed=self._plan.mode is not None,
-            pinned=frozenset(n for n, a in ledger.live.items() if a.is_open and self._stays(a)),
+            pinned=frozenset(
+                n for n, a in ledger.live.items() if a.is_open and self.is_last_try(a)
+            ),
             funds=account.unspent * ROUNDING if account else math.inf,
         )
         return _Question(task, bids, state)
@@ -210,7 +212,7 @@ class Planner:
             if said := [
                 f"{a.agent_id!r}: {a.reason!r}" for a in refusals if ledger.is_since_retry(a)
             ]:
-                return NoRouteError(f"the step {name!r} was refused by {', '.join(said)}")
+                return RefusedError(f"the step {name!r} was refused by {', '.join(said)}")
         return error
 
     def _with_exclusions(self, question: _Question, lifted: Mapping[str, int]) -> _Question:
@@ -231,7 +233,7 @@ class Planner:
         rule = attempt.rule
         if rule.exclusion is Exclusion.UNTIL_RETRY and not self._ledger.is_since_retry(attempt):
             return Exclusion.NONE
-        if self._options.retry_in_place and rule.uses_attempt:
+        if self._options.retry_in_place and rule.uses_attempt and not rule.is_cut_short:
             return Exclusion.NONE
         if (
             attempt.ending is EndReason.LOST

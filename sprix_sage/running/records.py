@@ -5,15 +5,16 @@ from typing import Any
 from ..model.value import to_json
 from .attempt import LONGEST_REASON, Attempt
 from .end_reasons import EndReason
-from .events import Completed, Event
+from .events import Completed, Event, Waiting
 from .ledger import Ledger
 from .outbox import Outbox
 from .planner import Proposal
 
 
 class Records:
-    def __init__(self, ledger: Ledger, outbox: Outbox) -> None:
+    def __init__(self, ledger: Ledger, outbox: Outbox, pool_name: str | None) -> None:
         self._ledger, self._outbox = ledger, outbox
+        self._pool = {"pool": pool_name} if pool_name else {}
 
     def note(self, kind: str, **fields: Any) -> None:
         if self._outbox.is_logging:
@@ -22,12 +23,13 @@ class Records:
             head |= {"run_id": self._ledger.run_id, "at_ms": at_ms, "labels": task.labels}
             if fields.get("reason"):
                 fields["reason"] = fields["reason"][:LONGEST_REASON]
-            self._outbox.note(to_json(head | fields))
+            self._outbox.note(to_json(head | self._pool | fields))
 
     def decision(self, proposal: Proposal, status: str) -> None:
         decision, replaces, because = proposal
         about = {"decision_id": decision.decision_id, "replaces": replaces, "because": because}
-        self.note("decision", decision=decision, status=status, **about)
+        held = {"code": "approval"} if status == "held" else {}
+        self.note("decision", decision=decision, status=status, **about, **held)
 
     def attempt(self, kind: str, attempt: Attempt, **fields: Any) -> None:
         """It holds the entry as it now stands, so a reader needs only each attempt's last."""
@@ -57,6 +59,8 @@ class Records:
     def event(self, event: Event, attempt: Attempt, is_late: bool) -> None:
         fields = {name: getattr(event, name) for name in event.__dataclass_fields__}
         fields.pop("output", None)
+        if isinstance(event, Waiting):
+            fields["code"] = "input"
         if isinstance(event, Completed):
             fields["accepted"] = attempt.ending is EndReason.COMPLETED
         self.attempt(type(event).__name__.lower(), attempt, **fields, late=is_late)

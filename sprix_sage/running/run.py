@@ -21,6 +21,7 @@ from .attempt import Attempt, Phase, Spend
 from .end_reasons import EndReason
 from .engine import Engine, RunStatus
 from .events import Completed, Event
+from .obstacles import Code
 from .options import Options
 from .outbox import Log, SavedOutbox, Write
 from .plan import SavedPlan
@@ -170,8 +171,12 @@ class TaskRun:
         self._engine.retry()
         self._changed()
 
-    def record_verdict(self, step: str, score: float) -> bool:
-        """Say how a completed step turned out, in place of its judge. False the second time."""
+    def record_verdict(self, step: str, score: float, *, audit: bool = False) -> bool:
+        """Say how a completed step turned out, in place of its judge. False the second time.
+
+        `audit` says that the step was drawn at random, so that it may speak for other steps.
+        """
+        checks.flag(audit, "audit")
         ledger, score = self._engine.ledger, checks.score(score, "score")
         checks.known([checks.identifier(step, "step")], ledger.steps, "step", "step")
         if step not in ledger.completed:
@@ -179,7 +184,7 @@ class TaskRun:
         attempt_id = ledger.completed[step].attempt_id
         is_taken = attempt_id in self._engine.hear_of_verdicts()
         if is_new := not is_taken and ledger.completed[step].late_verdict is None:
-            self._engine.handler.record_verdict(ledger.completed[step], score)
+            self._engine.handler.record_verdict(ledger.completed[step], score, audit)
         self._changed(is_certain=is_new)
         return is_new
 
@@ -296,6 +301,11 @@ class TaskRun:
     def blocked_reason(self) -> str | None:
         """Why there is no way forward, while the status is "blocked"."""
         return self._engine.blocked_reason
+
+    @property
+    def blocked_code(self) -> Code | None:
+        """Why the run is blocked or waiting, as one of a few words that never change."""
+        return self._engine.code
 
     @property
     def wake_at_ms(self) -> float | None:

@@ -1,16 +1,18 @@
 """The stored form of a run, and the way up from earlier versions."""
 
+import re
 from dataclasses import dataclass
 
 from ..model import checks
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.fields import Count, Signed
-from ..model.stored import Body, Format, Upgrade
+from ..model.stored import ADDED_TO_MODEL_IN_4, Body, Format, Upgrade
 from ..model.task import Task
 from ..model.value import Value, nested
 from .approval import SavedApproval
 from .attempt import Attempt
+from .obstacles import Obstacle, StoredCode
 from .options import Options
 from .outbox import SavedOutbox
 from .plan import SavedPlan, forecast_of
@@ -35,6 +37,8 @@ class SavedRun(Value):
     has_news: bool = True  # since the last decision
     is_routine: bool = False  # that news is only of steps that went as forecast
     obstacle: str | None = None  # found by the last decision
+    obstacle_code: StoredCode | None = None
+    ends_with_period: bool = False  # the obstacle is a pool whose next period could pay
     halt: str | None = None  # an obstacle that stands until `retry`
     cancel_reason: str | None = None
 
@@ -45,6 +49,11 @@ class SavedRun(Value):
         checks.known(self.plan.assignments, steps, "the plan", "step")
         for decision in filter(None, (self.plan.current, self.approval.decision)):
             checks.known(decision.steps, steps, "a decision", "step")
+
+    def found_obstacle(self) -> Obstacle | None:
+        if self.obstacle is None:
+            return None
+        return Obstacle(self.obstacle_code or "no_agent", self.obstacle, self.ends_with_period)
 
 
 def _to_version_2(body: Body) -> Body:
@@ -117,6 +126,26 @@ def _to_version_3(body: Body) -> Body:
     return body | {"attempts": list(map(upgraded, body["attempts"]))}
 
 
+# How version 3 began each reason for a block, which had no code. Any other is "no_agent".
+_CODES_IN_3 = {
+    r"the pool cannot pay|nobody has accepted .* waits for the pool$": "pool",
+    r"the budget of|no plan meets .*budget": "budget",
+    r"the deadline of|no plan meets .*deadline": "deadline",
+    r"step .* has reached max_attempts": "attempts",
+    r"the step .* was refused by|nobody has accepted .*; last ": "refused",
+    r"another try at the step": "not_worth_it",
+    r"rejected: ": "rejected",
+}
+
+
+def _to_version_4(body: Body) -> Body:
+    if (reason := body["obstacle"]) is None:
+        return body
+    code = next((code for said, code in _CODES_IN_3.items() if re.match(said, reason)), "no_agent")
+    renews = code == "pool" and reason.endswith(" until its next period")
+    return body | {"obstacle_code": code, "ends_with_period": renews}
+
+
 _ADDED_IN_2 = """
     status revision is_routine retried_at halt cancel_reason stop_at_limits judge_cost has_pool
     labels size tags decision_id propensity violations fallbacks output_modes previous
@@ -127,10 +156,12 @@ _ADDED_IN_3 = """
     run_id resends has_approval unchanged_ms is_judged taught attempt_id former_success
     delivered is_revision former_score former_cost
 """
+_ADDED_IN_4 = "is_audit obstacle_code ends_with_period"
 FORMAT = Format(
     "sprix-sage-router/run",
     {
         2: Upgrade(_ADDED_IN_2.split(), _to_version_2),
         3: Upgrade(_ADDED_IN_3.split(), _to_version_3),
+        4: Upgrade((*_ADDED_IN_4.split(), *ADDED_TO_MODEL_IN_4), _to_version_4),
     },
 )

@@ -11,6 +11,7 @@ from ..routing.checkpoint import demands_of
 from ..routing.eligibility import meets, missing_permissions
 from .attempt import LEAST_DONE, Attempt, Phase
 from .ledger import ROUNDING, Ledger
+from .obstacles import Obstacle
 from .options import Options
 
 # An attempt is looked at again each time that it is this much further past its forecast.
@@ -102,15 +103,15 @@ def is_past_its_reservation(attempt: Attempt, options: Options) -> bool:
     return (attempt.cost or 0.0) > allowed
 
 
-def hard_limit(ledger: Ledger, for_starts: bool) -> str | None:
+def hard_limit(ledger: Ledger, for_starts: bool) -> Obstacle | None:
     """The limit that has been reached. An estimate stops starts, but only a bill stops work."""
     task, spend = ledger.task, ledger.spend
     if spend.billed > task.budget * ROUNDING or (
         for_starts and spend.total and ledger.is_budget_spent
     ):
-        return budget_spent(ledger)
+        return Obstacle("budget", budget_spent(ledger))
     if ledger.now_ms >= ledger.deadline_at_ms:
-        return f"the deadline of {task.deadline_ms:,.0f} ms has passed"
+        return Obstacle("deadline", f"the deadline of {task.deadline_ms:,.0f} ms has passed")
     return None
 
 

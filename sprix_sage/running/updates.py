@@ -60,7 +60,14 @@ class Updates:
         if (after.late_verdict, after.quality) != (before.late_verdict, before.quality):
             news = "#score" if after.late_verdict == before.late_verdict else _VERDICT
             self._teach(
-                after, news, amended(revision, score=observation.score, former_score=taught.score)
+                after,
+                news,
+                amended(
+                    revision,
+                    score=observation.score,
+                    former_score=taught.score,
+                    is_audit=after.is_audit or None,
+                ),
             )
 
     def given_up(self, attempt: Attempt, now_ms: float) -> None:
@@ -96,9 +103,9 @@ class Updates:
         """
         rule, forecast_ms = attempt.rule, attempt.estimate.latency_ms
         took_ms = attempt.worked_ms(attempt.heard_ms)
-        if rule.teaches is Learns.RESULT:
+        if rule.learns is Learns.RESULT:
             return True
-        if rule.teaches is Learns.LOSS:
+        if rule.learns is Learns.LOSS:
             is_lost = not attempt.has_stalled or took_ms >= _FAIR_TRIAL * forecast_ms
         else:
             was_at_work = attempt.is_timed and rule.worked is not Worked.NONE
@@ -111,7 +118,7 @@ class Updates:
 
 def _result_of(attempt: Attempt) -> Result:
     teaches, cost, time = (
-        attempt.rule.teaches,
+        attempt.rule.learns,
         cost_of(attempt.estimate),
         latency_of(attempt.estimate),
     )

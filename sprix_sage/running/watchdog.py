@@ -8,6 +8,7 @@ from . import triggers
 from .attempt import Attempt
 from .end_reasons import EndReason
 from .handler import EventHandler
+from .obstacles import Obstacle
 
 
 class Watchdog:
@@ -40,7 +41,7 @@ class Watchdog:
         limit = self.hard_limit(for_starts=False)
         unsent = set(handler.outbox.unsent)
         for attempt in self._open():
-            if reason := limit or self._overrun_by(attempt):
+            if reason := limit.reason if limit else self._overrun_by(attempt):
                 handler.end(attempt, EndReason.STOPPED, reason)
             elif attempt.attempt_id in unsent:
                 continue
@@ -55,7 +56,7 @@ class Watchdog:
         is_hurried = self._core.settings.weights.latency or self._ledger.task.deadline_ms < math.inf
         return triggers.overdue_at(attempt) if is_hurried else math.inf
 
-    def hard_limit(self, for_starts: bool) -> str | None:
+    def hard_limit(self, for_starts: bool) -> Obstacle | None:
         is_hard = self._handler.options.stop_at_limits
         return triggers.hard_limit(self._ledger, for_starts) if is_hard else None
 

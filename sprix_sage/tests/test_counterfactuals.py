@@ -168,7 +168,7 @@ class Counterfactuals(OnSQLite, unittest.TestCase):
             run = TaskRun(router, Task("t", [Requirement("code")]), max_attempts=1)
             run.report(Completed(run.advance(0)[0].attempt_id, judged, 1), 0)
             if judged:
-                run.record_verdict("code", truth)
+                run.record_verdict("code", truth, audit=True)
         forecast = Forecasts(tables_of(self.log).evidence.learned()).at(
             RecordedStep("code"), "cheap", []
         )

@@ -103,7 +103,7 @@ class Drive(unittest.IsolatedAsyncioTestCase):
         with mock.patch("sprix_sage.running.driver._CLEAN_UP_S", 0.01):
             await drive(run, stuck)
         self.assertEqual((run.status, steps), ("blocked", ["cleaning"]))
-        self.assertIn("(1 failed), last with 'a': 'stalled'", run.blocked_reason)
+        self.assertIn("(1 used), last with 'a': 'stalled'", run.blocked_reason)
 
     async def test_it_returns_for_a_person_and_resumes_the_same_attempt(self):
         async def ask(start):

@@ -201,9 +201,24 @@ class Faults(unittest.IsolatedAsyncioTestCase):
 
         for fee, expected in ((0.001, ["draft", "final"]), (50, ["final"])):
             judged = []
-            run = TaskRun(pair(), one_step(), judge_cost=fee, max_attempts=1)
-            await soon(drive(run, execute, judge))
+            run = TaskRun(pair(), one_step(), judge_cost=fee, max_attempts=2, accept_score=0)
+            await soon(drive(run, execute, judge, draft_judge=judge))
             self.assertEqual(judged, expected)
+
+    async def test_the_judge_sees_each_result_once_and_never_a_draft(self):
+        async def execute(start):
+            yield Progress(start.attempt_id, 0.2, output="half")
+            yield Progress(start.attempt_id, 0.9, output="whole")
+            yield Completed(start.attempt_id, output="whole")
+
+        for has_draft_judge in (False, True):
+            results, drafts = [], []
+            judge, draft_judge = (
+                lambda start, output, to=seen: to.append(output) or 1 for seen in (results, drafts)
+            )
+            options = {"draft_judge": draft_judge} if has_draft_judge else {}
+            await soon(drive(TaskRun(pair(), one_step()), execute, judge, **options))
+            self.assertEqual((results, drafts), (["whole"], ["half", "whole"] * has_draft_judge))
 
     async def test_a_save_that_fails_starts_nothing_and_is_not_tried_again(self):
         def save():

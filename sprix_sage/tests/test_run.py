@@ -76,7 +76,7 @@ class Basics(unittest.TestCase):
         for now_ms in range(20):
             moves += sum(isinstance(action, Cancel) for action in run.advance(now_ms))
             run.report(Progress(run.open_attempts[0].attempt_id, 0.2 + now_ms / 100, 0), now_ms)
-        self.assertEqual(moves, 3)
+        self.assertEqual(moves, 2)  # which makes three attempts
 
     def test_unknown_progress_is_charged_by_the_time_that_has_passed(self):
         run, _ = started()

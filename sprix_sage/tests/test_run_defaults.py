@@ -331,8 +331,12 @@ class Driven(unittest.IsolatedAsyncioTestCase):
 
         for last, fee in itertools.product(("the answer", None, "another"), (0, 1 / 1024)):
             router, judged = SAGERouter([coder("a", 0.95), coder("b", 0.7)]), []
-            run = TaskRun(router, one_step(), judge_cost=fee, max_attempts=1)
-            await drive(run, execute, lambda start, output, to=judged: to.append(output) or 1)
+            run = TaskRun(router, one_step(), judge_cost=fee, max_attempts=2, accept_score=0)
+
+            def judge(start, output, to=judged):
+                return to.append(output) or 1
+
+            await drive(run, execute, judge, draft_judge=judge)
             self.assertEqual(judged, ["the answer", "another"][: 1 + (last == "another")])
             self.assertEqual(run.spent, (1 + fee * len(judged), 0))
 

@@ -41,6 +41,8 @@ async def drive(
     bids: BidSource | None = None,
     on_cancel: Callable[[Cancel], object] | None = None,
     save: Callable[[], object] | None = None,
+    before_stall: Callable[[str], object] | None = None,
+    draft_of: Callable[[str], Any] | None = None,
 ) -> None:
     """Run until the task is over or only a person can help. `run.status` says which.
 
@@ -52,19 +54,23 @@ async def drive(
     same for drafts. `on_cancel(cancel)` stops an attempt that has no generator left. `save()` is
     called after each change, and before each action. All four may be async, and an error in any
     is raised. `bids` may be a function of no arguments.
+
+    `before_stall(attempt_id)` is awaited before an attempt is given up as stalled, and an event
+    that comes meanwhile saves it. `draft_of(attempt_id)` gives the partial work of an attempt that
+    the run ends, so that drafts need not be reported on the way.
     """
     if not isinstance(run, TaskRun):
         checks.refuse("run", "a TaskRun", run)
     _check_execute(execute, "execute")
     checks.optional(_check_execute)(resume, "resume")
     hooks = {"judge": judge, "draft_judge": draft_judge, "on_cancel": on_cancel, "save": save}
-    for name, hook in hooks.items():
+    for name, hook in (hooks | {"before_stall": before_stall}).items():
         checks.optional(checks.function)(hook, name)
     if not (bids is None or callable(bids)):
         bids = checks.each(nested(Bid))(bids, "bids")
 
-    driver = _Driver(run, execute, judge, draft_judge, resume, on_cancel, save)
-    with run.attended(driver.wake, has_judge=judge is not None) as next_write:
+    driver = _Driver(run, execute, judge, draft_judge, resume, on_cancel, save, before_stall)
+    with run.attended(driver.wake, has_judge=judge is not None, draft_of=draft_of) as next_write:
         try:
             driver.take_over()
             await driver.loop(next_write, bids)
@@ -101,7 +107,9 @@ class _Driver:
         resume: Execute | None,
         on_cancel: Callable[[Cancel], object] | None,
         save: Callable[[], object] | None,
+        before_stall: Callable[[str], object] | None,
     ) -> None:
+        self._before_stall = before_stall
         self._run, self._execute = run, execute
         self._judge, self._draft_judge = judge, draft_judge
         self._resume, self._on_cancel, self._save = resume, on_cancel, save
@@ -135,6 +143,7 @@ class _Driver:
 
     async def loop(self, next_write: Callable[[], Write | None], bids: BidSource | None) -> None:
         run = self._run
+        checked: set[str] = set()  # by `before_stall`, since the last advance
         while not self._errors:
             if _now_ms() - (run.wake_at_ms or math.inf) > _HELD_UP_MS:
                 await asyncio.sleep(_HELD_UP_MS / 1000.0)
@@ -143,6 +152,11 @@ class _Driver:
             now_ms = _now_ms()
             for attempt_id in self._unheard:
                 run.reset_silence(attempt_id, now_ms)
+            if self._before_stall and (stalled := run.stalled_by(now_ms) - checked):
+                checked |= stalled
+                await asyncio.gather(*(_called(self._before_stall, each) for each in stalled))
+                continue
+            checked.clear()
             status, actions = run.status, run.advance(now_ms, bids() if callable(bids) else bids)
             self._is_unsaved |= bool(actions) or status != run.status
             if not actions and next_write():

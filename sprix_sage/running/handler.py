@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+from ..model import checks
 from ..model.task import Requirement
 from ..model.value import amended
 from . import triggers
@@ -48,6 +50,7 @@ class EventHandler:
     news: News
     cancel_reason: str | None
     changes: int
+    draft_of: Callable[[str], Any] | None = None  # the driver's, by attempt id
 
     @property
     def is_over(self) -> bool:
@@ -109,6 +112,8 @@ class EventHandler:
     def end(self, attempt: Attempt, ending: EndReason, reason: str) -> None:
         """End an attempt on the run's own account, and tell its agent if it has it."""
         after = attempt.ended(ending, reason, self.ledger.now_ms)
+        if attempt.is_open and self.draft_of and (draft := self.draft_of(attempt.attempt_id)):
+            after = amended(after, output=checks.json_value(draft, "the draft"), is_judged=False)
         if self.outbox.withdraw(attempt.attempt_id):  # its Start never reached the caller
             after = amended(
                 after, ending=EndReason.DROPPED, is_timed=False, cost=0.0, cost_fraction=1.0

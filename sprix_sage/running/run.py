@@ -28,6 +28,7 @@ from .plan import SavedPlan
 from .pool import BudgetPool
 from .saved import FORMAT, SavedRun
 from .state import state_of
+from .triggers import stalls_at
 
 # All that new runs have in common, checked once and not for each of them.
 _UNBEGUN = SavedRun(
@@ -230,6 +231,21 @@ class TaskRun:
             ledger.restart_clock(attempt, delay_ms)
             self._engine.handler.changes += 1
 
+    def heartbeat(self, attempt_id: str, now_ms: float, *, has_progressed: bool = False) -> None:
+        """Count a sign of life, with no record and no save. Progress resets both timeouts."""
+        ledger, attempt = self._engine.ledger, self._engine.ledger.find(attempt_id)
+        if attempt.phase is Phase.WORKING:
+            self._engine.handler.tick(checks.signed(now_ms, "now_ms"))
+            unchanged_ms = attempt.unchanged_ms + ledger.now_ms - attempt.heard_ms
+            unchanged_ms = 0.0 if has_progressed else unchanged_ms
+            ledger.store(amended(attempt, heard_ms=ledger.now_ms, unchanged_ms=unchanged_ms))
+            self._engine.handler.changes += 1
+
+    def stalled_by(self, now_ms: float) -> set[str]:
+        """The ids of the attempts that `advance(now_ms)` would give up as stalled."""
+        now_ms = self._engine.ledger.no_earlier(checks.signed(now_ms, "now_ms"))
+        return {a.attempt_id for a in self._live() if stalls_at(a, self._engine.options) <= now_ms}
+
     def record_resend(self, attempt_id: str) -> None:
         """Say that an attempt's request goes out again, so that its agent may bill it twice."""
         attempt = self._engine.ledger.find(attempt_id)
@@ -252,23 +268,29 @@ class TaskRun:
 
     @contextmanager
     def attended(
-        self, wake: Callable[[], object], *, has_judge: bool = False
+        self,
+        wake: Callable[[], object],
+        *,
+        has_judge: bool = False,
+        draft_of: Callable[[str], Any] | None = None,
     ) -> Iterator[Callable[[], Write | None]]:
         """For an event loop: `wake` is called at each change, and no call waits for a journal.
 
         It gives a function that returns the next slow write, to be called in any thread, or None.
         `advance` returns no actions until those writes are done. With `has_judge`, results will be
-        scored in time, so fallbacks are planned.
+        scored in time, so fallbacks are planned. `draft_of` is that of `drive`.
         """
         if self._wake is not None:
             raise InputError(f"{self._name} is already being driven")
         self._wake = checks.function(wake, "wake")
         self._engine.planner.has_judge = checks.flag(has_judge, "has_judge")
+        self._engine.handler.draft_of = checks.optional(checks.function)(draft_of, "draft_of")
         self._engine.defer_slow_writes(True)
         try:
             yield self._engine.outbox.next_slow_write
         finally:
             self._wake, self._engine.planner.has_judge = None, False
+            self._engine.handler.draft_of = None
             self._engine.defer_slow_writes(False)
 
     # Looking at it

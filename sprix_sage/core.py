@@ -135,7 +135,7 @@ class Core:
 
     def forecast(self, name: str, step: StepEstimate) -> Forecast | None:
         """What is now expected of a step's agent on the whole step, if it still has the skill."""
-        work = Work(name, step.skill, step.share, step.size, step.tags)
+        work = Work(name, step.skill, step.share, step.size, step.tags, step.words)
         with self.lock:
             agent = self.roster.agents.get(step.agent_id or "")
             if agent is None or step.skill not in agent.skills:

@@ -75,6 +75,7 @@ def lesson_from(seen: Observation, agent: Agent | None) -> StoredObservation:
         size=seen.size,
         tags=seen.tags,
         version=agent.version if agent else None,
+        words=seen.words,
     )
 
 
@@ -111,6 +112,7 @@ def observation_of(
         step.tags,
         step.version,
         step.tries,
+        words=step.words,
     )
 
 
@@ -196,7 +198,7 @@ def _bills(
     alike: dict[object, list[str]] = defaultdict(list)
     for name in billed:
         step = steps[name]
-        alike[step.agent_id, step.skill, step.size, step.tags].append(name)
+        alike[step.agent_id, step.skill, step.size, step.tags, step.words].append(name)
     whole, bills = sum(billed.values()), {}
     for names in alike.values():
         part = sum(billed[name] for name in names)

@@ -27,6 +27,7 @@ class Work:
     share: float  # of the work that a quote for a whole task covers
     size: float | None
     tags: Collection[str]
+    words: str | None = None
 
 
 def bid_for(work: Work, bids: Mapping[str | None, Bid]) -> Bid | None:

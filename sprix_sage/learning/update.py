@@ -8,6 +8,7 @@ from ..model import checks
 from ..model.evidence import PairScores, pair_rows
 from ..model.fields import Amount, Fraction, Id, Ids, Tags, Total
 from ..model.value import Value
+from ..model.words import Words
 from ..model.work import NO_TRIES, Tries
 from .bills import Bill, Weight
 
@@ -44,8 +45,9 @@ class StoredObservation(Value):
     former_score: Fraction | None = None
     former_cost: Bill | None = None
     is_audit: bool | None = None  # true for a later verdict on a step that was drawn at random
+    words: Words | None = None
 
-    _optional = "delivered", "former_score", "former_cost", "is_audit"
+    _optional = "delivered", "former_score", "former_cost", "is_audit", "words"
 
     @property
     def teaches(self) -> bool:

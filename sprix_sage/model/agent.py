@@ -43,7 +43,8 @@ class Agent(Value):
 
     `cost` and `latency_ms` quote a whole task, `quotes` one step of a skill, and all may be left
     out. An `availability` of 0 bars it, and a `max_concurrent` of 0 from all but the steps that it
-    has in flight. The modes are media types by skill; none listed means any.
+    has in flight. The modes are media types by skill; none listed means any. `specialties` are
+    claims by tag, which stand in for the skill's claim on steps with that tag.
     """
 
     agent_id: Id
@@ -59,8 +60,10 @@ class Agent(Value):
     quotes: Mapping[str, Quote] = field(default_factory=dict)
     version: Id | None = None
     max_concurrent: Count | None = None
+    specialties: Mapping[str, Fraction] = field(default_factory=dict)
 
     _named_by = "agent_id"
+    _optional = ("specialties",)
 
     if TYPE_CHECKING:  # `skills` is read as a mapping, though a list may be given
 
@@ -79,6 +82,7 @@ class Agent(Value):
             quotes: Mapping[str, Quote] = ...,
             version: str | None = None,
             max_concurrent: int | None = None,
+            specialties: Mapping[str, float] = ...,
         ) -> None: ...
 
     def _reconcile(self) -> None:

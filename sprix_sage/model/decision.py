@@ -9,6 +9,7 @@ from .errors import InputError
 from .fields import Amount, Finite, Fraction, Id, Ids, Pair, Tags, Total
 from .state import Mode
 from .value import Value
+from .words import Words
 from .work import NO_TRIES, Rate, Tries
 
 
@@ -40,6 +41,9 @@ class StepEstimate(Value):
     cost_rate: Rate | None = None
     latency_rate: Rate | None = None
     tries: Tries = NO_TRIES
+    words: Words | None = None
+
+    _optional = ("words",)
 
 
 class Violation(NamedTuple):

@@ -1,13 +1,14 @@
 """What happened, for the router to learn from."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 from typing import Annotated, Any
 
 from . import checks
 from .errors import InputError
 from .fields import Amount, Id, Score, Tags
 from .value import Value
+from .words import Words, words_given
 
 _scores_by_pair = checks.mapping(checks.score, key=checks.pair)
 _rows = checks.each(checks.each(lambda value, _: value))
@@ -56,7 +57,7 @@ class Observation(Value):
 
     The quotes default to the agent's own for a whole task. `retry` marks work that had already
     been failed once, which is harder than usual. Results with one `task_id` and skill are tries at
-    the same work, in order.
+    the same work, in order. `size`, `tags` and `text` are as for a `Requirement`.
     """
 
     agent_id: Id
@@ -71,5 +72,12 @@ class Observation(Value):
     task_id: Id | None = None
     size: Amount | None = None
     tags: Tags = ()
+    text: InitVar[str | None] = None
+    words: Words | None = None
 
     _named_by = "agent_id"
+    _optional = ("words",)
+
+    def __post_init__(self, text: str | None) -> None:
+        object.__setattr__(self, "words", words_given(text, self.words, "Observation"))
+        Value.__post_init__(self)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass, field
 from typing import Annotated
 
 from . import checks
 from .fields import Amount, Fraction, Id, Limit, MediaTypes, Names, OrderedNames, Positive, Tags
 from .graph import dependency_order
-from .value import Value, nested
+from .value import Value, amended, nested
+from .words import Words, hashed_words, words_given
 
 # Far past any real plan, and still routed in seconds.
 MAX_STEPS = 10_000
@@ -21,7 +22,8 @@ class Requirement(Value):
     `weight` is its share of the work, relative to the other steps. `minimum` is the least score
     that an agent must declare to newly take it. An agent must read all of `input_modes` and
     write one of `output_modes`. `skill` defaults to the step's name. `size`, in any one unit, and
-    `tags` say what kind of work it is, so that the router can learn who suits that kind.
+    `tags` say what kind of work it is, so that the router can learn who suits that kind. So
+    does `text`, the request itself, of which only the hashed `words` are kept.
     """
 
     name: Id
@@ -35,8 +37,15 @@ class Requirement(Value):
     output_modes: MediaTypes = ()
     size: Amount | None = None
     tags: Tags = ()
+    text: InitVar[str | None] = None
+    words: Words | None = None
 
     _named_by = "name"
+    _optional = ("words",)
+
+    def __post_init__(self, text: str | None) -> None:
+        object.__setattr__(self, "words", words_given(text, self.words, "Requirement"))
+        Value.__post_init__(self)
 
     def _reconcile(self) -> None:
         object.__setattr__(self, "skill", skill_of(self))
@@ -80,3 +89,11 @@ class Task(Value):
         for name, needs in depends_on.items():
             checks.known(needs, depends_on, f"depends_on of {name!r}", "step")
         dependency_order(depends_on)
+
+
+def with_text(task: Task, text: str) -> Task:
+    """The task, with this text on each step that has none of its own."""
+    if all(step.words for step in task.requirements) or not (words := hashed_words(text)):
+        return task
+    steps = [step if step.words else amended(step, words=words) for step in task.requirements]
+    return amended(task, requirements=tuple(steps))

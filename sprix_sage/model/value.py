@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, MISSING, Field, fields, make_dataclass
+from dataclasses import KW_ONLY, MISSING, Field, InitVar, fields, make_dataclass
 from enum import Enum
 from functools import cache
 from inspect import get_annotations
@@ -39,7 +39,8 @@ class Value:
     def __init_subclass__(cls) -> None:
         if Value in cls.__bases__:  # the fields of a caller's own subclass are not ours to check
             kinds = get_annotations(cls).items()
-            cls._checks = {name: check_of(kind) for name, kind in kinds if kind is not KW_ONLY}
+            stored = [(n, k) for n, k in kinds if k is not KW_ONLY and not isinstance(k, InitVar)]
+            cls._checks = {name: check_of(kind) for name, kind in stored}
 
     def __post_init__(self) -> None:
         try:
@@ -64,7 +65,7 @@ class Value:
             for name in self._checks
         }
         for name in self._optional:
-            if data[name] is None:
+            if data[name] is None or data[name] == {}:
                 del data[name]
         return data
 

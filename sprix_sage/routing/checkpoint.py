@@ -112,7 +112,7 @@ class Checkpoint:
 
     def work_of(self, step: Requirement) -> Work:
         share = self.scope * step.weight / self.total_weight
-        return Work(step.name, skill_of(step), share, step.size, step.tags)
+        return Work(step.name, skill_of(step), share, step.size, step.tags, step.words)
 
     def _check_names(self, in_flight: Collection[str]) -> None:
         state = self.state

@@ -205,4 +205,5 @@ class Estimator:
             cost_rate=None,
             latency_rate=None,
             tries=NO_TRIES,
+            words=work.words,
         )

@@ -199,6 +199,7 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
             cost_rate=offer.cost_rate,
             latency_rate=offer.latency_rate,
             tries=table.estimates.tries.get(step.name, NO_TRIES),
+            words=step.work.words,
         )
     return FrozenMap(steps)
 

@@ -29,8 +29,8 @@ from sprix_sage import InputError
 from sprix_sage.history.grouping import by_task
 from sprix_sage.history.overlap import FEWEST_TASKS
 from sprix_sage.history.results import Case, case_of
+from sprix_sage.history.results_file import ResultsFile
 from sprix_sage.history.rules import Setting
-from sprix_sage.history.spreadsheet import Spreadsheet
 
 from . import openhands
 from .harness.charts import Bars
@@ -61,7 +61,7 @@ class History(NamedTuple):
 
 def read_or_exit(path: Path) -> History:
     try:
-        with by_task(openhands.read_index(path) if path.is_dir() else Spreadsheet(path)) as tasks:
+        with by_task(openhands.read_index(path) if path.is_dir() else ResultsFile(path)) as tasks:
             everything = sorted(map(case_of, tasks), key=lambda case: (case.skill, case.task_id))
     except (InputError, OSError) as error:
         raise SystemExit(str(error)) from error

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ..history.header import COLUMNS
 from ..history.numbers import DECIMAL_MARKS, LARGEST_AMOUNT, tidy
-from ..history.spreadsheet import Layout, Spreadsheet
+from ..history.results_file import Layout, ResultsFile
 from ..model.errors import InputError
 from ..model.text import printable, some
 
 
 def add_file_options(parser: ArgumentParser) -> None:
-    what = "a CSV file, with a row for each try by an agent at a task"
+    what = "a CSV, JSON or JSON Lines file, with a row for each try by an agent at a task"
     parser.add_argument("results", type=Path, metavar="RESULTS", help=what)
     add = parser.add_argument_group("how to read the file").add_argument
     add(
@@ -23,7 +23,7 @@ def add_file_options(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=HEADING",
-        help=f"read this heading as NAME, one of {', '.join(COLUMNS)}; may be repeated",
+        help=f"read this heading or JSON path as NAME, one of {', '.join(COLUMNS)}; repeatable",
     )
     add("--skill", type=_skill, metavar="NAME", help="the skill of every row")
     add(
@@ -39,23 +39,25 @@ def add_file_options(parser: ArgumentParser) -> None:
     add("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help=mark)
 
 
-def results_file(options: Namespace, needs_skill: bool = False) -> Spreadsheet:
+def results_file(options: Namespace, needs_skill: bool = False) -> ResultsFile:
     columns = dict(options.column)
     if len(columns) < len(set(options.column)):
         raise InputError("--column gives two headings for one column")
+    if columns.get("latency_ms") and columns.get("latency_s"):
+        raise InputError("give --column for latency_ms or for latency_s, and not both")
     if options.skill and columns.get("skill"):
         raise InputError("give --skill or --column skill=HEADING, and not both")
     layout = Layout(columns, options.skill, options.out_of, options.encoding, options.decimal)
-    return Spreadsheet(options.results, layout, needs_skill)
+    return ResultsFile(options.results, layout, needs_skill)
 
 
 def unused_columns(
-    sheet: Spreadsheet, wanted: Iterable[str], is_stored: bool = False
+    file: ResultsFile, wanted: Iterable[str], is_stored: bool = False
 ) -> Iterator[str]:
     """A column that was meant to be read may be among those that were not."""
-    if sheet.ignored:
-        yield printable(f"Columns ignored: {some(sheet.ignored)}.")
-        if lacking := [column for column in wanted if column not in sheet.columns]:
+    if file.ignored:
+        yield printable(f"Columns ignored: {some(file.ignored)}.")
+        if lacking := [column for column in wanted if column not in file.columns]:
             example = f"--column {lacking[0]}=HEADING"
             yield f"No column was read as {' or '.join(lacking)}. If one is, say so: {example}"
             is_named_by_figures = "task_id" in lacking and "timestamp" not in lacking

@@ -1,11 +1,8 @@
-"""Finds a file's header, and which of its columns holds what."""
+"""Which of a file's headings holds which column."""
 
-import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import product
 from typing import NamedTuple
 
 from ..model.errors import InputError
@@ -18,6 +15,7 @@ COLUMNS = (
     "score",
     "cost",
     "latency_ms",
+    "latency_s",
     "size",
     "tags",
     "timestamp",
@@ -26,23 +24,21 @@ COLUMNS = (
 _NAMED = {column.replace("_", ""): column for column in COLUMNS} | {
     "timems": "latency_ms",
     "durationms": "latency_ms",
+    "latencyseconds": "latency_s",
+    "durationseconds": "latency_s",
 }
-# What spreadsheets and databases put between fields.
-_DELIMITERS = ",;\t|"
 # A refusal lists a whole export's headings, but not a whole line of some other kind of file.
 _LONGEST_LIST = 1_000
 # More headings than an export has.
 _REMEMBERED = 1_024
-# How a file of JSON, or of JSON lines, begins.
-_JSON = re.compile(r'(\[\s*)?(\{\s*"|[\[{]$)')
 _NAME = re.compile(r"[^\W\d]\S*(?: \S+){0,2}")
 
 
 class Header(NamedTuple):
-    skipped: int  # lines above its last
-    delimiter: str
     headings: Sequence[str]
     places: Mapping[str, Sequence[int]]  # by column, the headings that could be it
+    skipped: int = 0  # in CSV, the lines above its last
+    delimiter: str = ","
 
     @property
     def ignored(self) -> list[str]:
@@ -50,20 +46,18 @@ class Header(NamedTuple):
         return [name for place, name in enumerate(self.headings) if name and place not in used]
 
 
-def find_header(lines: Sequence[str], chosen: Mapping[str, str], needs_skill: bool) -> Header:
-    """The first line that has the columns needed. `chosen` is as `Layout.columns`."""
-    if lines and "\0" in lines[0]:
-        raise InputError("it has NUL characters; if it is CSV, name its encoding with --encoding")
-    if lines and _JSON.match(lines[0]):
-        raise InputError("it looks like JSON; save it as CSV, with a row for each try")
+def choose_header(
+    possible: Iterable[Header], chosen: Mapping[str, str], needs_skill: bool
+) -> Header:
+    """The first that has the columns needed. `chosen` is `Layout.columns`."""
     candidates = []
-    for header in _candidates(lines, chosen):
+    for header in possible:
         if not _lack(header, chosen, needs_skill):
             for column, places in header.places.items():
                 if len(places) > 1:
                     names = " and ".join(repr(header.headings[place]) for place in places)
                     raise InputError(
-                        f"line {header.skipped + 1}: {names} could each be {column}; "
+                        f"{names} could each be {column}; "
                         f"rename one, or choose with --column {column}=HEADING"
                     )
             return header
@@ -82,21 +76,7 @@ def _likeness(header: Header) -> tuple[int, int]:
     return len(header.places), len(set(names))
 
 
-def _candidates(lines: Sequence[str], chosen: Mapping[str, str]) -> Iterator[Header]:
-    for first, delimiter in product(range(len(lines)), _DELIMITERS):
-        # A quoted heading may hold a line break. Failing that, a stray quotation mark is text.
-        for source, is_strict in ((lines[first:], True), (lines[first : first + 1], False)):
-            reader = csv.reader(
-                source, delimiter=delimiter, skipinitialspace=True, strict=is_strict
-            )
-            with suppress(csv.Error):
-                if any(headings := [tidy(field) for field in next(reader, [])]):
-                    skipped = first + reader.line_num - 1
-                    yield Header(skipped, delimiter, headings, _places(headings, chosen))
-                break
-
-
-def _places(headings: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
+def places_of(headings: Sequence[str], chosen: Mapping[str, str]) -> dict[str, list[int]]:
     spelled = [letters(heading) for heading in headings]
     places = {
         column: [place for place, heading in enumerate(headings) if heading == tidy(name)]
@@ -108,6 +88,8 @@ def _places(headings: Sequence[str], chosen: Mapping[str, str]) -> dict[str, lis
     for place, own in enumerate(spelled):
         if (column := _NAMED.get(own)) and column not in chosen and place not in taken:
             places.setdefault(column, []).append(place)
+    if places.get("latency_ms") and places.get("latency_s"):  # one time is enough
+        del places["latency_ms" if chosen.get("latency_s") else "latency_s"]
     return {column: each for column, each in places.items() if each}
 
 

@@ -14,7 +14,7 @@ from ..model.errors import InputError
 from ..model.value import amended, builder
 from ..running.updates import verdict_key
 from .results import Row
-from .spreadsheet import Naming
+from .results_file import Naming
 
 _RowKey = tuple[str, str, str]  # a task, a skill and an agent
 

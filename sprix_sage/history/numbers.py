@@ -10,7 +10,9 @@ DECIMAL_MARKS = (".", ",")
 MISSING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"}
 _PASSES = "true t yes y pass passed success succeeded successful resolved solved correct ok"
 _FAILURES = "false f no n fail failed failure error errored unresolved unsolved incorrect timeout"
-_VERDICTS = dict.fromkeys(_PASSES.split(), 1.0) | dict.fromkeys(_FAILURES.split(), 0.0)
+# Correct, partly correct and incorrect, as the Inspect framework writes them.
+GRADES = {"c": 1.0, "p": 0.5, "i": 0.0}
+_VERDICTS = dict.fromkeys(_PASSES.split(), 1.0) | dict.fromkeys(_FAILURES.split(), 0.0) | GRADES
 # Far past any real cost, time or size, and within what the router accepts.
 LARGEST_AMOUNT = 1e12
 CURRENCY = re.compile(r"[$€£¥]|\b(?:USD|EUR|GBP)\b")
@@ -54,6 +56,14 @@ def read_amount(text: str, mark: str) -> float | None:
     if amount is None or amount > LARGEST_AMOUNT or text.endswith("%"):
         raise CellError(f"but must be an amount from 0 to {LARGEST_AMOUNT:g}, such as 1{mark}25")
     return amount
+
+
+def read_seconds(text: str, mark: str) -> float | None:
+    """In milliseconds."""
+    seconds = read_amount(text, mark)
+    if seconds is not None and 1_000 * seconds > LARGEST_AMOUNT:
+        raise CellError(f"but must be at most {LARGEST_AMOUNT / 1_000:g} seconds")
+    return seconds and 1_000 * seconds
 
 
 def marks_for(text: str, delimiter: str) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Checks that each field of a row stands under its own heading."""
+"""Checks that each field of a CSV row stands under its own heading."""
 
 import re
 
@@ -6,9 +6,9 @@ from ..model.errors import InputError
 from .header import Header
 from .numbers import CURRENCY, number
 
-NUMBERS = ("score", "cost", "latency_ms", "size")
+NUMBERS = ("score", "cost", "latency_ms", "latency_s", "size")
 # A row may leave these out at its end.
-_OPTIONAL = ("latency_ms", "size", "tags", "timestamp")
+_OPTIONAL = ("latency_ms", "latency_s", "size", "tags", "timestamp")
 # No number of its own begins with a needless zero, and cents seldom follow whole dollars.
 _ZERO_FIRST, _THOUSANDS = re.compile(r"0\d"), re.compile(r"\d{3}\.\d\d")
 

@@ -36,7 +36,7 @@ def _add_options(parser: ArgumentParser) -> None:
 
 def _run(options: Namespace, meter: Meter) -> Printout:
     check_output(options.chart, options.results, "the results")
-    lists, sheet, has_costs = dict(options.rule), results_file(options), False
+    lists, file, has_costs = dict(options.rule), results_file(options), False
     longest = max(map(len, lists.values()), default=0)
     tries = options.tries or max(longest, _USUAL_TRIES)
     if longest > tries:
@@ -44,14 +44,14 @@ def _run(options: Namespace, meter: Meter) -> Printout:
 
     def rows() -> Iterator[Row]:
         nonlocal has_costs
-        for row in meter.watch("Rows read", sheet):
+        for row in meter.watch("Rows read", file):
             has_costs = has_costs or row.cost is not None
             yield row
 
     with by_task(rows()) as tasks:
         overlap = overlap_of(meter.watch("Tasks sorted", tasks), has_costs)
     found = backtest(overlap, options.value, tries, lists, meter.watch)
-    lines = [*backtest_lines(found), *unused_columns(sheet, ("task_id", "score", "cost"))]
+    lines = [*backtest_lines(found), *unused_columns(file, ("task_id", "score", "cost"))]
     can_draw = found["replayed"] and is_priced(found)
     if can_draw and options.chart:
         options.chart.write_bytes(chart_of(found).draw().encode())
@@ -59,7 +59,7 @@ def _run(options: Namespace, meter: Meter) -> Printout:
         lines.append("--chart FILE.svg draws solved against spend.")
     elif options.chart:
         lines.append("No chart was drawn.")
-    return Printout(found | {"ignored_columns": sheet.ignored}, lines)
+    return Printout(found | {"ignored_columns": file.ignored}, lines)
 
 
 def _tries(text: str) -> int:

@@ -1,4 +1,4 @@
-"""Reads a team's own results from a CSV file, a row at a time."""
+"""Reads a team's own results from a CSV or JSON file, a row at a time."""
 
 import csv
 import gzip
@@ -10,24 +10,33 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from ..model.errors import InputError
 from ..model.fields import MAX_TAGS
+from . import sizes
+from .csv_table import CsvTable
 from .dates import ADVICE, orders_for, read_time
-from .header import COLUMNS, Header, find_header, letters
-from .numbers import CURRENCY, MISSING, CellError, marks_for, number, read_amount, read_score, tidy
+from .header import Header, letters
+from .json_table import JsonTable, is_json
+from .numbers import (
+    CURRENCY,
+    GRADES,
+    MISSING,
+    CellError,
+    marks_for,
+    number,
+    read_amount,
+    read_score,
+    read_seconds,
+    tidy,
+)
 from .results import Row
 from .shape import NUMBERS, Shape
 
-# Room for any model's transcript, yet one stray quotation mark cannot fill memory.
-LONGEST_CELL = 20_000_000
 # Of a cell that is used: far more than any name, number or list of tags.
 _LONGEST_USED = 2_000
-# Far more lines than any title takes, so that a file of another kind is refused at once.
-_MOST_TITLE_LINES = 100
 # Enough of a cell to find it by.
 _QUOTED_LENGTH = 60
 # "NA" may well be a name, such as a region's.
@@ -40,13 +49,16 @@ _FIGURE = re.compile(r"(?!0\d+$)\.?\d")
 _REMEMBERED = 4_096
 # What a list of tags is written with, as JSON or as PostgreSQL's array too.
 _BETWEEN_TAGS = re.compile(r"""[,;|"\[\]{}]""")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+# Where each column goes in a `Row`.
+_FIELDS = {name: index for index, name in enumerate(Row._fields)}
+_FIELDS["latency_s"] = _FIELDS["latency_ms"]
 # The skill of a file that names none.
 _ANY_SKILL = "work"
 
 
 class Layout(NamedTuple):
-    """What the user says of a file, where the file does not show it."""
+    """What the user says about a file, with options such as `--column`."""
 
     columns: Mapping[str, str] = {}  # each one's heading, or "" to do without it
     skill: str | None = None
@@ -56,37 +68,40 @@ class Layout(NamedTuple):
 
 
 class Naming(NamedTuple):
-    """Files with the same headings may hold the same rows, which another rule would name anew."""
+    """How rows get their ids. A journal keeps it, to refuse the same rows under other ids."""
 
-    source: str
-    rule: str
+    source: str  # a hash of the headings
+    rule: str  # a hash of which of them make up a row's id
 
 
-class Spreadsheet:
-    """Iterating it yields the rows, or raises `InputError` with the line of a bad one."""
+class ResultsFile:
+    """Iterating it yields the rows, or raises `InputError` that says where a bad one is."""
 
     def __init__(self, path: Path, layout: Layout | None = None, needs_skill: bool = False) -> None:
         self._path, self._layout = path, layout or Layout()
         self._needs_skill = needs_skill and not self._layout.skill
         self._spellings: dict[tuple[str, str], tuple[int, str]] = {}
         self._currency: str | None = None
-        self._line = 0
+        self._letters: set[str] = set()  # the scores of one letter that it has
+        self._unit, self._number = "", 0  # of the row being read, such as line 7
         # Once its first row has been read:
         self.columns: Collection[str] = ()
         self.ignored: list[str] = []  # the headings of the others
         self.naming = Naming("", "")
 
     def __iter__(self) -> Iterator[Row]:
-        encoding, usual_limit = self._layout.encoding, csv.field_size_limit(LONGEST_CELL)
+        encoding, usual_limit = self._layout.encoding, csv.field_size_limit(sizes.LONGEST_ROW)
         try:
             if self._path.exists() and not (self._path.is_file() or self._path.is_dir()):
                 raise InputError("it is read twice, so it must be a file and not a pipe")
-            opened: Callable[..., TextIO] = gzip.open if self._path.suffix == ".gz" else open
+            opened: Callable[..., TextIO] = (
+                gzip.open if self._path.suffix.lower() == ".gz" else open
+            )
             with opened(self._path, "rt", encoding=encoding) as file:
                 yield from self._rows(file)
         except UnicodeError:
             raise InputError(
-                f"{self._path}: it is not {encoding} text; if it is CSV, name its encoding, "
+                f"{self._path}: it is not {encoding} text; if it is CSV or JSON, name its encoding, "
                 "as with --encoding cp1252 or --encoding utf-16"
             ) from None
         except (InputError, EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -97,54 +112,78 @@ class Spreadsheet:
     def _rows(self, file: TextIO) -> Iterator[Row]:
         layout = self._layout
         chosen = {**layout.columns, "skill": ""} if layout.skill else layout.columns
-        top = [line.lstrip("\ufeff") for line in islice(file, _MOST_TITLE_LINES)]
-        header = find_header(top, chosen, self._needs_skill)
+        table = (JsonTable if is_json(self._path, file) else CsvTable)(
+            file, chosen, self._needs_skill
+        )
+        header, self._unit = table.header, table.unit
         self.columns, self.ignored = header.places.keys(), header.ignored
         self.naming, left_out = _naming(header, layout.skill), _figures_to_come(header)
-        readers = self._readers(file, header)
+        readers = self._readers(table)
         used = [
-            (COLUMNS.index(column), place, lru_cache(_REMEMBERED)(partial(_read, readers[column])))
+            (column, _FIELDS[column], place, readers[column])
             for column, (place,) in header.places.items()
         ]
-        values: list[Any] = [None, layout.skill or _ANY_SKILL, *[None] * 5, (), None]
-        shape, is_named = Shape(header), "task_id" in header.places
-        for self._line, fields in _split(file, header):
-            shape.check(self._line, fields)
-            for index, place, read in used:
+        is_named, skill = "task_id" in header.places, layout.skill or _ANY_SKILL
+        values: list[Any] = [*Row("", skill, "", None, None, is_named=is_named)]
+        shape = Shape(header) if isinstance(table, CsvTable) else None
+        for self._number, fields in table.rows():
+            if shape:
+                shape.check(self._number, fields)
+            for column, index, place, read in used:
                 try:
                     values[index] = read(fields[place])
                 except CellError as error:
-                    raise _refusal(self._line, COLUMNS[index], fields[place], error) from None
+                    where = f"{self._unit} {self._number}"
+                    raise _refusal(where, column, fields[place], error) from None
             if not is_named:
-                values[0] = _digest(fields, header, left_out)
-            yield Row._make([*values, is_named])
-        if not self._line:
+                values[0] = _digest(fields, header, left_out, counts_blanks=bool(shape))
+            yield Row._make(values)
+        if not self._number:
             raise InputError("it has a header, but no rows")
 
-    def _readers(self, file: TextIO, header: Header) -> dict[str, Callable[[str], object]]:
-        marks = partial(marks_for, delimiter=header.delimiter)
-        advice = "pass --decimal . or --decimal ,"
-        mark = self._layout.mark or _settled(file, header, NUMBERS, marks, advice) or "."
-        order = _settled(file, header, ["timestamp"], orders_for, ADVICE)
-        return {
+    def _readers(self, table: CsvTable | JsonTable) -> dict[str, Callable[[str], object]]:
+        mark = self._decimal_mark(table)
+        order = _settled(table, ["timestamp"], orders_for, ADVICE)
+        readers: dict[str, Callable[[str], object]] = {
             "task_id": _name,
             "skill": partial(self._spelled_one_way, "skill"),
             "agent_id": partial(self._spelled_one_way, "agent_id"),
-            "score": partial(read_score, mark=mark, out_of=self._layout.out_of),
+            "score": partial(self._score, mark=mark),
             "cost": partial(self._cost, mark=mark),
             "latency_ms": partial(read_amount, mark=mark),
+            "latency_s": partial(read_seconds, mark=mark),
             "size": partial(read_amount, mark=mark),
             "tags": _tags,
             "timestamp": partial(read_time, mark=mark, order=order),
         }
+        return {
+            name: lru_cache(_REMEMBERED)(partial(_read, read)) for name, read in readers.items()
+        }
+
+    def _decimal_mark(self, table: CsvTable | JsonTable) -> str:
+        if isinstance(table, JsonTable):
+            if self._layout.mark == ",":
+                raise InputError("JSON's decimal mark is always a point; leave out --decimal")
+            return "."
+        marks = partial(marks_for, delimiter=table.header.delimiter)
+        advice = "pass --decimal . or --decimal ,"
+        return self._layout.mark or _settled(table, NUMBERS, marks, advice) or "."
+
+    def _score(self, text: str, mark: str) -> float | None:
+        if len(text) == 1:
+            self._letters.add(text.casefold())
+            # Beside an F, a P is likely a pass and a C a middling grade.
+            if "f" in self._letters and self._letters & GRADES.keys():
+                raise CellError("but F beside C, P or I can be read two ways; write pass and fail")
+        return read_score(text, mark, self._layout.out_of)
 
     def _spelled_one_way(self, column: str, text: str) -> str:
         """Refuse what would otherwise pass for another agent or skill."""
         plain = unicodedata.normalize("NFKC", _name(text)).casefold().rstrip(".")
         visible = "".join(filter(str.isprintable, plain))
-        line, first = self._spellings.setdefault((column, visible), (self._line, text))
+        number, first = self._spellings.setdefault((column, visible), (self._number, text))
         if first != text:
-            raise CellError(f"but {first!r} on line {line}; spell it one way")
+            raise CellError(f"but {first!r} on {self._unit} {number}; spell it one way")
         return text
 
     def _cost(self, text: str, mark: str) -> float | None:
@@ -155,59 +194,25 @@ class Spreadsheet:
         return read_amount(text, mark)
 
 
-def _split(file: TextIO, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Each row below the header, with the line where it begins."""
-    file.seek(0)
-    start, first_heading = header.skipped + 1, header.headings[0]
-    lines = (line.removeprefix("\ufeff") for line in islice(file, start, None))
-    # Strict, or else one stray quote would swallow every row after it.
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-    line = start + 1
-    try:
-        for fields in reader:
-            last = start + reader.line_num
-            if last > line and _may_be_rows(fields, header):
-                raise InputError(
-                    f"lines {line} to {last} may be rows of their own, or one with a quoted cell; "
-                    "remove their quotation marks, or save the file with commas"
-                )
-            # Files that were joined end to end repeat their header.
-            if any(map(str.strip, fields)) and not (
-                tidy(fields[0]) == first_heading and list(map(tidy, fields)) == header.headings
-            ):
-                yield line, fields
-            line = last + 1
-    except csv.Error as error:
-        if "field limit" in str(error):
-            cause = f"a cell has over {LONGEST_CELL:,} characters; shorten it, or close its quotes"
-            raise InputError(f"line {line}: {cause}") from None
-        raise InputError(f"line {line}: {error}; check its quotation marks") from None
-
-
-def _may_be_rows(fields: Sequence[str], header: Header) -> bool:
-    """Many writers of tabs quote nothing, so two marks in their text can enclose whole rows."""
-    lines, tabs = "\t".join(fields).split("\n"), len(header.headings) - 1
-    return header.delimiter == "\t" and all(line.count("\t") == tabs for line in lines)
-
-
 def _settled(
-    file: TextIO,
-    header: Header,
+    table: CsvTable | JsonTable,
     columns: Sequence[str],
     ways_for: Callable[[str], Sequence[str]],
     advice: str,
 ) -> str | None:
-    """The way of writing that the first telling cell shows. If it matters, never a guess."""
+    """The decimal mark or date order that the first unambiguous cell shows. It never guesses."""
+    header = table.header
     places = {column: header.places[column][0] for column in columns if column in header.places}
     doubt, ways_for = None, lru_cache(_REMEMBERED)(ways_for)
-    for line, fields in _split(file, header) if places else ():
+    for row, fields in table.rows() if places else ():
         for column, place in places.items():
             text = fields[place] if place < len(fields) else ""
             ways = ways_for(tidy(text[:_LONGEST_USED]))
             if len(ways) == 1:
                 return ways[0]
             if ways and not doubt:
-                doubt = _refusal(line, column, text, f"which can be read two ways; {advice}")
+                reason = f"which can be read two ways; {advice}"
+                doubt = _refusal(f"{table.unit} {row}", column, text, reason)
     if doubt:
         raise doubt
     return None
@@ -219,15 +224,16 @@ def _read(reader: Callable[[str], object], field: str) -> object:
     return reader(tidy(field))
 
 
-def _refusal(line: int, column: str, field: str, reason: object) -> InputError:
-    text = tidy(field)
+def _refusal(where: str, column: str, field: str, reason: object) -> InputError:
+    text = tidy(field[:_LONGEST_USED])
     shown = text[:_QUOTED_LENGTH] + "..." * (len(text) > _QUOTED_LENGTH)
-    return InputError(f"line {line}: {column} is {shown!r}, {reason}")
+    return InputError(f"{where}: {column} is {shown!r}, {reason}")
 
 
 def _figures_to_come(header: Header) -> Collection[int]:
-    """A row that has no task id is named by its cells. Given its time, these are not among them."""
-    figures = [header.places.get(column, ()) for column in NUMBERS]
+    """The places left out of a row's id, if it has a timestamp, since they may be filled in."""
+    # Not `latency_s`: journals hold rows that were named when that column was not read.
+    figures = [header.places.get(column, ()) for column in NUMBERS if column != "latency_s"]
     return {place for each in figures for place in each} if "timestamp" in header.places else ()
 
 
@@ -246,11 +252,14 @@ def _naming(header: Header, skill: str | None) -> Naming:
     return Naming(_hashed(source), _hashed(rule))
 
 
-def _digest(fields: Sequence[str], header: Header, left_out: Collection[int]) -> str:
+def _digest(
+    fields: Sequence[str], header: Header, left_out: Collection[int], counts_blanks: bool
+) -> str:
+    """A row's id, from its cells. Blanks do not count in JSON, where later records add keys."""
     cells = sorted(
         (letters(heading), str(_plain(field)))
         for place, (heading, field) in enumerate(zip(header.headings, fields))
-        if heading and place not in left_out
+        if heading and place not in left_out and (field or counts_blanks)
     )
     return _hashed(cells)
 

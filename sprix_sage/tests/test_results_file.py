@@ -8,10 +8,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 from sprix_sage import InputError
-from sprix_sage.history import spreadsheet
+from sprix_sage.history import sizes
 from sprix_sage.history.grouping import by_task
 from sprix_sage.history.results import Row
-from sprix_sage.history.spreadsheet import Layout, Spreadsheet
+from sprix_sage.history.results_file import Layout, ResultsFile
 
 HEADER = "task_id,skill,agent_id,score,cost\n"
 SEMICOLON_HEADER = HEADER.replace(",", ";")
@@ -52,7 +52,7 @@ REFUSED = {
     "Export\n" + PLAIN.replace("agent_id", "model"): "--column agent_id=.*: task_id, skill, model,",
     "who,turns\nann,1|0|0|1\n": "Its columns are: who, turns$",
     "agent_id,grade\nann,1\n": "no column is named score or cost",
-    PLAIN.replace("cost", "cost,Cost"): "line 1: 'cost' and 'Cost' could each be cost",
+    PLAIN.replace("cost", "cost,Cost"): "'cost' and 'Cost' could each be cost",
     HEADER + "t1,sql,ann,85,1\n": "line 2: score is '85', but must be from 0 to 1; .*--out-of",
     HEADER + "t1,sql,ann,maybe,1\n": "line 2: score is 'maybe', but must be a score",
     TIMED + "t1,sql,ann,1,0.5,900\nt2,sql,ann,1,0,25,\n": "line 3: cost may be '0,25'",
@@ -73,8 +73,8 @@ REFUSED = {
     HEADER + "t1,sql,ann,1\n": "line 2: expected 5 fields, not 4",
     HEADER + "t1,sql\x1b,ann,1,1\n": "line 2: skill .* holds a control character",
     HEADER + "NULL,sql,ann,1,1\n": "line 2: task_id is 'NULL', but every result needs one",
-    '{"agent_id": "ann", "score": 1}\n': "looks like JSON",
-    '[\n{"who": "ann"}\n': "looks like JSON",
+    HEADER + "t1,sql,ann,P,1\nt2,sql,ann,F,1\n": "line 3: score is 'F', .* two ways",
+    "agent_id,score,latency_s\nann,1,1e10\n": "line 2: latency_s .* at most 1e.09 seconds",
     NOTED + "t1,sql,ann,1,$1,200.50\n": r"cost may be '\$1,200.50'",
     HEADER + "t1,,ann,1,1\n": "line 2: skill is ''",
     HEADER + "t1,sql,ann,1,$1\nt1,sql,bob,1,€1\n": "line 3: .* use one currency",
@@ -94,13 +94,15 @@ REFUSED = {
 }
 
 
-class SpreadsheetTest(unittest.TestCase):
+class Reading:
     def read(self, text, saved_as="utf-8", name="results.csv", **layout):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, name)
             path.write_bytes(text if isinstance(text, bytes) else text.encode(saved_as))
-            return list(Spreadsheet(path, Layout(**layout)))
+            return list(ResultsFile(path, Layout(**layout)))
 
+
+class CsvFiles(Reading, unittest.TestCase):
     def test_saved_forms_read_the_same(self):
         for form, text in SAME.items():
             with self.subTest(form):
@@ -147,13 +149,27 @@ class SpreadsheetTest(unittest.TestCase):
             rows = self.read(f"agent_id,score\nann,{bad}\nann,{good}\n", out_of=5)
             self.assertEqual([row.score for row in rows], [0, 1])
 
+    def test_letter_grades_are_correct_partial_and_incorrect(self):
+        rows = self.read("agent_id,score\nann,C\nann,P\nann,I\n")
+        self.assertEqual([row.score for row in rows], [1, 0.5, 0])
+
+    def test_seconds_become_milliseconds(self):
+        for heading, columns in (("Latency (s)", {}), ("took", {"latency_s": "took"})):
+            (row,) = self.read(f"agent_id,score,{heading}\nann,1,1.5\n", columns=columns)
+            self.assertEqual(row.latency_ms, 1500)
+
+    def test_of_two_columns_of_time_the_one_that_is_asked_for_is_read(self):
+        text = "agent_id,score,latency_ms,latency_s\nann,1,7,2\n"
+        self.assertEqual(self.read(text)[0].latency_ms, 7)
+        self.assertEqual(self.read(text, columns={"latency_s": "latency_s"})[0].latency_ms, 2000)
+
     def test_a_long_ignored_cell_is_read_up_to_the_limit(self):
         text, limit = f"transcript,{HEADER}{'word ' * 40_000},{ANN}", csv.field_size_limit()
         self.assertEqual(self.read(text), EXPECTED[:1])
         self.assertEqual(csv.field_size_limit(), limit)
         with (
-            patch.object(spreadsheet, "LONGEST_CELL", 1000),
-            self.assertRaisesRegex(InputError, "line 2: a cell has over 1,000 characters"),
+            patch.object(sizes, "LONGEST_ROW", 1000),
+            self.assertRaisesRegex(InputError, "line 2: this row has over 1,000 characters"),
         ):
             self.read(text)
 

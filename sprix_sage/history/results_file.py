@@ -101,8 +101,8 @@ class ResultsFile:
                 yield from self._rows(file)
         except UnicodeError:
             raise InputError(
-                f"{self._path}: it is not {encoding} text; if it is CSV or JSON, name its encoding, "
-                "as with --encoding cp1252 or --encoding utf-16"
+                f"{self._path}: it is not {encoding} text; if it is CSV or JSON, name its "
+                "encoding, as with --encoding cp1252 or --encoding utf-16"
             ) from None
         except (InputError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InputError(f"{self._path}: {error}") from None

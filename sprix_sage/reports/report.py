@@ -116,13 +116,16 @@ def _groups(groups: Mapping[str | None, TaskTotals], whole: Audit) -> list[Json]
 
 def _judge(whole: TaskTotals) -> Json:
     audit, corrected = whole.audit, None
-    if (success := whole.success(audit)) is not None and audit.rates():
+    if (success := whole.success(audit)) is not None and audit.audited:
         corrected = with_range(success, audit.margin() / whole.scored, 0.0, 1.0)
     return {
         "judged": audit.judged,
         "audited": audit.audited,
         "overturned": audit.overturned,
-        "one_sided": audit.one_sided,
+        "feedback": audit.feedback,
+        "disputed": audit.disputed,
+        "feedback_only": audit.feedback_only,
+        "one_sided": None,  # audits are a fair sample, whatever they find
         "uncorrected": whole.scores / whole.scored if whole.scored else None,
         "corrected": corrected,
     }

@@ -1,6 +1,5 @@
 """A report in words and tables. The terminal and the page show the same sections."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -30,10 +29,10 @@ def report_lines(found: Json) -> Iterator[str]:
 def accounts(found: Json) -> Iterator[ReportSection]:
     """The sections that answer for the money, as far as there is anything to say."""
     yield _tasks(found)
-    if found["judge"]["judged"]:
+    if found["judge"]["judged"] or found["judge"]["feedback_only"]:
         yield _judge(found["judge"])
     if "baseline" in found:
-        yield _baseline(found["baseline"], found["judge"]["corrected"])
+        yield _baseline(found["baseline"])
     if found["by_agent"]:
         yield _agents(found["by_agent"])
     if found.get("if_dropped"):
@@ -94,34 +93,33 @@ def _totals(name: str, row: Json) -> list[str]:
 
 
 def _judge(judge: Json) -> ReportSection:
-    title, audited, overturned = "The judge", judge["audited"], judge["overturned"]
-    if not audited:
-        note = "Success is the judge's word. To check it, give a random few steps a later verdict."
-        return ReportSection(title, notes=[note])
-    findings = [
-        f"Of {judge['judged']:,} judged steps, {audited:,} have a later verdict, which overturned "
-        f"the judge on {overturned:,} ({share(overturned / audited)})."
-    ]
-    if audited == judge["judged"]:
-        return ReportSection(title, findings=findings)
-    if judge["one_sided"]:
-        findings += [
-            f"Those verdicts are no fair sample, being all or mostly {judge['one_sided']}, so the "
-            "report cannot correct the judge's other scores."
-        ]
-        return ReportSection(
-            title, findings=findings, notes=["For that, check steps picked at random."]
+    audited, overturned, findings, notes = judge["audited"], judge["overturned"], [], []
+    if audited:
+        findings.append(
+            f"Of {judge['judged']:,} judged steps, {audited:,} were audited. The audit overturned "
+            f"the judge on {overturned:,} ({share(overturned / audited)})."
         )
-    if corrected := judge["corrected"]:
-        findings += [
-            f"Corrected for that, success is {_range(corrected, share)}. "
+    if judge["corrected"] and audited + judge["feedback"] < judge["judged"]:
+        findings.append(
+            f"Corrected for that, success is {_range(judge['corrected'], share)}. "
             f"Uncorrected, it is {share(judge['uncorrected'])}."
-        ]
-    note = "The correction and its 90% range assume that the checked steps were picked at random."
-    return ReportSection(title, findings=findings, notes=[note])
+        )
+    if judge["feedback"]:
+        findings.append(
+            f"Feedback came on {judge['feedback']:,} judged steps, and overturned the judge on "
+            f"{judge['disputed']:,}. It is no random sample, so it counts for those steps alone."
+        )
+    if judge["feedback_only"]:
+        findings.append(
+            f"{judge['feedback_only']:,} steps have no score but feedback. Their success says "
+            "little about steps that got none."
+        )
+    if not audited:
+        notes.append("To check the scores, give random steps a later verdict with audit=True.")
+    return ReportSection("The judge", findings=findings, notes=notes)
 
 
-def _baseline(compared: Json, corrected: Json | None) -> ReportSection:
+def _baseline(compared: Json) -> ReportSection:
     def row(name: str, figure: str, show: Callable[[float | None], str]) -> list[str]:
         alone = compared[figure]
         limits = f"{show(alone['low'])} to {show(alone['high'])}" if alone else UNKNOWN
@@ -133,12 +131,12 @@ def _baseline(compared: Json, corrected: Json | None) -> ReportSection:
         f"Savings, against one try by {compared['agent_id']} at the same tasks",
         header,
         rows if compared["tasks"] else [],
-        list(_verdict(compared, corrected)),
+        list(_verdict(compared)),
         compared["caveats"],
     )
 
 
-def _verdict(compared: Json, corrected: Json | None) -> Iterator[str]:
+def _verdict(compared: Json) -> Iterator[str]:
     """A gain or a loss is claimed only if the whole range shows it."""
     if saved := compared["saved"]:
         low, middle, high = (amount(abs(saved[name])) for name in ("low", "estimate", "high"))
@@ -149,18 +147,16 @@ def _verdict(compared: Json, corrected: Json | None) -> Iterator[str]:
             yield f"Routing cost about {middle} more ({high} to {low})."
         else:
             yield f"No saving is shown: routing cost between {high} less and {low} more."
-    if alone := compared["score"]:
-        lead = compared["routed"]["score"] - alone["estimate"]
-        # Once corrected for the judge, the routed success has a range of its own.
-        facing = (
-            (alone, "high" if lead > 0 else "low"),
-            (corrected, "low" if lead > 0 else "high"),
-        )
-        if abs(lead) <= math.hypot(*(each[end] - each["estimate"] for each, end in facing if each)):
-            yield "No difference in success is shown."
+    if lead := compared["lead"]:
+        if lead["low"] <= 0 <= lead["high"]:
+            yield f"No difference in success is shown: in points, {_range(lead, _points)}."
         else:
-            side = "higher" if lead > 0 else "lower"
-            yield f"Success was about {100 * abs(lead):.1f} points {side}."
+            side = "higher" if lead["low"] > 0 else "lower"
+            yield f"Success was about {100 * abs(lead['estimate']):.1f} points {side}."
+
+
+def _points(change: float) -> str:
+    return f"{round(100 * change, 1) or 0:+.1f}"
 
 
 def _dropping(dropped: Sequence[Json], idle: Sequence[str]) -> ReportSection:
@@ -169,7 +165,7 @@ def _dropping(dropped: Sequence[Json], idle: Sequence[str]) -> ReportSection:
             row["agent_id"],
             row["substitute"] or UNKNOWN,
             f"{row['steps']:,}",
-            _range(row["success"], lambda change: f"{round(100 * change, 1) or 0:+.1f}"),
+            _range(row["success"], _points),
             _range(row["spend"], lambda change: "+" * (change > 0) + amount(change)),
         ]
         for row in dropped

@@ -180,7 +180,7 @@ class Accounts(OnSQLite, unittest.TestCase):
         for n in range(24):
             run = self.play(f"t{n}", 1, tenant="acme")
             if n < 8:
-                run.record_verdict("code", n % 4 > 0)
+                run.record_verdict("code", n % 4 > 0, audit=True)
         found = self.report("--by", "tenant")
         self.assert_has(found["judge"], judged=24, audited=8, overturned=2, uncorrected=22 / 24)
         for each in (found, *found["by"]["groups"], *found["by_agent"]):
@@ -197,31 +197,22 @@ class Accounts(OnSQLite, unittest.TestCase):
         self.assert_has(self.report("--since", "7d"), tasks=1, success=1, spend=1)
         self.assert_has(self.report(), tasks=3, spend=5)
 
-    def test_verdicts_that_are_all_of_one_kind_correct_nothing(self):
-        for verdict, kind, success in ((0, "complaints", 0.75), (1, "praise", 1)):
-            with patch("time.time", return_value=time.time() + verdict * 10 * DAY):
-                runs = [self.play(f"{kind} {n}", 1) for n in range(4)]
-                runs[0].record_verdict("code", verdict)
-                found = self.report("--since", "1d")
-                printed = command("report", self.where, "--since", "1d")[1]
-            self.assertEqual((found["success"], found["judge"]["corrected"]), (success, None))
-            self.assertIn(f"mostly {kind}, so the report cannot correct", printed)
+    def test_feedback_counts_for_its_own_step_alone(self):
+        runs = [self.play(f"t{n}", 1, logged=n % 2, tenant="acme") for n in range(20)]
+        for n, run in enumerate(runs[:8]):
+            run.record_verdict("code", n >= 4)
+        found = self.report("--by", "tenant")
+        self.assert_has(found["judge"], audited=0, feedback=8, disputed=4, corrected=None)
+        groups = found, *found["by"]["groups"], *found["by_agent"]
+        self.assertEqual([each["success"] for each in groups], [0.8] * 3)
 
-    def test_one_word_of_praise_does_not_make_a_sample_of_complaints(self):
-        runs = [self.play(f"t{n}", 1) for n in range(40)]
-        for n, run in enumerate(runs[:9]):
-            run.record_verdict("code", n == 0)
-        found = self.report()
-        self.assertEqual((found["success"], found["judge"]["corrected"]), (0.8, None))
-
-    def test_a_tenant_that_only_complains_is_not_corrected_by_anothers_audit(self):
+    def test_audits_that_all_agree_with_the_judge_give_a_range_too(self):
         for n in range(20):
-            audited, other = self.play(f"a{n}", 1, tenant="a"), self.play(f"c{n}", 1, tenant="c")
-            audited.record_verdict("code", n % 5 > 0)
-            if n < 4:
-                other.record_verdict("code", 0)
-        groups = self.report("--by", "tenant")["by"]["groups"]
-        self.assertEqual([round(row["success"], 9) for row in groups], [0.8, 0.8])
+            run = self.play(f"t{n}", 1)
+            if n < 5:
+                run.record_verdict("code", 1, audit=True)
+        corrected = self.report()["judge"]["corrected"]
+        self.assertTrue(0.5 < corrected["low"] < corrected["estimate"] == 1, corrected)
 
     def test_the_saving_is_against_one_try_at_the_same_tasks(self):
         self.routing.observe([Observation("dear", "code", 1, cost=10)] * 30)
@@ -235,11 +226,12 @@ class Accounts(OnSQLite, unittest.TestCase):
         self.assertIn("Routing cost about", command("report", self.where, "--baseline", "cheap")[1])
 
     def test_a_difference_in_success_must_pass_the_doubt_about_the_judge_too(self):
+        self.routing.observe([Observation("cheap", "code", 1, cost=1)] * 300)
         self.routing.observe([Observation("dear", "code", 1, cost=10)] * 300)
-        runs = [self.play(f"t{n}", 1) for n in range(20)]
-        for audited, words in ((runs[:4], "No difference in success"), (runs[4:], "points lower")):
-            for n, run in enumerate(audited):
-                run.record_verdict("code", n % 4 > 0)
+        runs = [self.play(f"t{n}", 0.875) for n in range(20)]
+        for audited, words in ((runs[:2], "No difference in success"), (runs[2:], "points lower")):
+            for run in audited:
+                run.record_verdict("code", 0.875, audit=True)
             self.assertIn(words, command("report", self.where, "--baseline", "dear")[1])
 
     def test_no_figure_is_given_without_evidence(self):
@@ -272,7 +264,12 @@ class Sums(unittest.TestCase):
             for agent_id, good, checked in [("weak", 0.7, 0.15), ("strong", 0.95, 0.3)] * 200:
                 verdict = float(random.random() < good)
                 later = verdict if random.random() < checked else None
-                audit.add(RecordedAttempt("s", agent_id, first_score=1.0, later_score=later), 1.0)
+                audit.add(
+                    RecordedAttempt(
+                        "s", agent_id, first_score=1.0, later_score=later, is_audit=True
+                    ),
+                    1.0,
+                )
                 truth += (verdict - 1.0) * (later is None)
             covered += abs(audit.correction(audit) - truth) <= audit.margin()
         self.assertTrue(165 <= covered <= 195, covered)

@@ -25,6 +25,7 @@ class RecordedAttempt:
     weight: float = 1.0  # of its step
     first_score: float | None = None
     later_score: float | None = None  # a verdict in place of the judge's
+    is_audit: bool = False  # whether that verdict's step was drawn at random
     turn: int | None = None  # its place among the step's tries, once it has taught
 
     @property
@@ -70,7 +71,7 @@ class RecordedAttempt:
         self.weight = number_in(record, "weight") or self.weight
         score = number_in(record, "step_score")
         if record["kind"] == "verdict":
-            self.later_score = score
+            self.later_score, self.is_audit = score, record.get("audit") is True
         elif self.first_score is None and self.later_score is None:
             self.first_score = score
 
@@ -85,10 +86,8 @@ class RecordedAttempt:
             if observation.spent != self.spent:
                 self.spent, self.estimated = observation.spent, self.repeated
         else:
-            if observation.former_score is not None:
-                self.first_score, self.later_score = observation.former_score, observation.score
-            elif self.later_score is None:
-                self.first_score = observation.score
+            self.first_score, self.later_score = observation.former_score, observation.score
+            self.is_audit = bool(observation.is_audit)
             if observation.spent and observation.spent > (self.spent or 0.0) and not self.estimated:
                 self.spent = observation.spent  # by the judge's fee
 

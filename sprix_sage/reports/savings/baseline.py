@@ -2,10 +2,15 @@
 
 Where the agent ran a step, its result stands. Elsewhere the router's record forecasts it, given
 how hard and how bulky the step proved for those who did run it.
+
+Both sides must be scored alike. Later verdicts correct the routed tasks, but the record has them
+only in part. So forecasts move by the gap between the record and the agent's corrected results.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 
 from ...history.ranges import with_range
 from ...history.results import PASS_MARK
@@ -30,6 +35,9 @@ class _Comparison:
         self.steps: Counter[str] = Counter()  # by skill
         self.scores = self.bills = 0  # of the agent's own, on those steps
         self.escalated = self.unpriced = 0
+        # In shares of a task: the steps that the agent ran, and the steps that are forecast.
+        self.ran = self.forecast = 0.0
+        self.surprise = 0.0  # on the first, its scores less what the record expects
 
 
 class Baseline:
@@ -37,10 +45,12 @@ class Baseline:
 
     def __init__(self, agent_id: str, forecasts: Forecasts) -> None:
         self._agent_id, self._forecasts, self._tasks = agent_id, forecasts, 0
+        self._unscored = 0  # tasks with some finished work, and no score
         self._priced, self._unpriced = _Comparison(), _Comparison()
 
     def add(self, account: RunAccount) -> None:
         self._tasks += 1
+        self._unscored += account.score is None and bool(account.steps)
         if account.score is None or not account.steps:
             return
         sums = self._unpriced if account.spend is None else self._priced
@@ -63,6 +73,14 @@ class Baseline:
         sums.escalated += is_second and (first.score or 0.0) < PASS_MARK
         sums.score.known += share * (score or 0.0)
         sums.spend.known += cost or 0.0
+        if score is None:
+            sums.forecast += share
+        else:
+            earlier = takewhile(lambda each: each.agent_id != agent_id, step.tries)
+            sums.ran += share
+            sums.surprise += share * (
+                score - self._forecasts.at(step, agent_id, earlier).score.mean
+            )
         if score is None or cost is None:
             forecast = self._forecasts.at(step, agent_id, step.tries)
             if score is None:
@@ -76,22 +94,45 @@ class Baseline:
         routed, tasks, agent_id = sums.routed.figures(whole), sums.routed.tasks, self._agent_id
         scores = sum(self._forecasts.scores_of(agent_id, skill) for skill in sums.steps)
         bills = sum(self._forecasts.bills_of(agent_id, skill) for skill in sums.steps)
-        score = spend = saved = None
+        score = lead = spend = saved = None
         if max(scores, sums.scores) >= _FEWEST_TRIES:
-            total = sums.score.total + sums.own.correction(whole)
-            score = with_range(total / tasks, sums.score.margin / tasks, 0.0, 1.0)
+            score, lead = self._success(sums, whole, scores)
         if max(bills, sums.bills) >= _FEWEST_TRIES and not sums.unpriced:
             spend = {name: total / tasks for name, total in sums.spend.skewed_range().items()}
         if spend and routed["spend"] is not None:
             saved = {name: each * tasks - routed["spend"] for name, each in spend.items()}
         found = {"agent_id": agent_id, "tasks": tasks, "score": score, "spend": spend}
         caveats = list(self._caveats(sums, score, spend, has_history=scores > sums.scores + 1))
+        if score and (whole.possible_error or (whole.feedback_only and self._unscored)):
+            caveats.append(
+                "Feedback is no random sample, so it widens the range of success. "
+                "To narrow it, give random steps a verdict with audit=True."
+            )
         if 0 < tasks < self._tasks:
             caveats.append(
                 f"Tasks left out for lack of a score or a cost: {self._tasks - tasks:,}."
             )
         real = {"score": routed["success"], "spend": routed["spend_per_task"]}
-        return found | {"caveats": caveats, "routed": real, "saved": saved}
+        return found | {"caveats": caveats, "routed": real, "saved": saved, "lead": lead}
+
+    def _success(self, sums: _Comparison, whole: Audit, on_record: float) -> tuple[Json, Json]:
+        """The agent's success, and routing's lead over it. It has `on_record` scores in all."""
+        routed, tasks, correction = sums.routed, sums.routed.tasks, sums.own.correction(whole)
+        # The part of its record that comes from these tasks, so that its scoring can be checked.
+        checked = sums.scores / max(on_record, sums.scores) if whole.known_error else 0.0
+        reach = checked * sums.forecast / (sums.ran or 1.0)
+        estimate = (sums.score.total + correction + reach * (sums.surprise + correction)) / tasks
+        audit_margin = (1 + reach) * (sums.own.margin() or abs(correction))
+        margin = math.hypot(sums.score.margin, audit_margin) / tasks
+        # The rest of its record may have been scored by the same judge, and never corrected.
+        doubt = whole.known_error * (1 - checked) * sums.forecast / tasks + whole.possible_error
+        # A task that has a score only because someone spoke up is unlike those that have none.
+        self_selected = min(routed.audit.feedback_only / tasks, 1.0)
+        doubt += self_selected * self._unscored / (self._unscored + tasks)
+        score = with_range(estimate, margin + doubt, 0.0, 1.0)
+        lead = (routed.success(whole) or 0.0) - score["estimate"]
+        lead_margin = math.hypot(margin, routed.audit.margin() / tasks) + doubt
+        return score, with_range(lead, lead_margin, -1.0, 1.0)
 
     def _caveats(
         self, sums: _Comparison, score: Json | None, spend: Json | None, has_history: bool
@@ -116,7 +157,6 @@ class Baseline:
             )
         if 0 < sums.scores == sums.escalated and not has_history:
             yield f"{name} only ran what others had failed, so the rest is inferred."
-        if (score and score["high"] - score["low"] > _WIDE_SCORE) or (
-            spend and spend["high"] > _WIDE_SPEND * spend["low"]
-        ):
+        is_wide = score and 2 * sums.score.margin / sums.routed.tasks > _WIDE_SCORE
+        if is_wide or (spend and spend["high"] > _WIDE_SPEND * spend["low"]):
             yield f"The range is wide. To narrow it, import results of {name} on random tasks."

@@ -26,6 +26,7 @@ class _DropEffect:
     def __init__(self) -> None:
         self.score, self.spend, self.own = Sum(), Sum(), Audit()
         self.steps = self.stranded = self.unpriced = 0
+        self.replaced = 0.0  # the steps that a substitute gets, in shares of a task
         self.substitutes: Counter[str] = Counter()
 
 
@@ -71,6 +72,7 @@ class Dropping:
                 (account.score or 0.0) if last.score is None else last.score
             )
             change.stranded += not lineup
+        change.replaced += share * bool(lineup)
         change.substitutes.update(lineup[:1])
         # The plan was made in ignorance of the dropped agent's result, which still shows the step.
         for substitute in lineup:
@@ -145,7 +147,11 @@ class Dropping:
         """The change in the success rate and in all the spend, the most used agent first."""
         for agent_id, change in sorted(self._changes.items(), key=lambda c: (-c[1].steps, c[0])):
             gained = change.score.total - change.own.correction(whole)
-            success = with_range(gained / self._tasks, change.score.margin / self._tasks, -1.0, 1.0)
+            # A substitute's record may lack the corrections that the dropped agent's work has.
+            margin = change.score.margin + change.replaced * (
+                whole.known_error + whole.possible_error
+            )
+            success = with_range(gained / self._tasks, margin / self._tasks, -1.0, 1.0)
             spend = None if change.unpriced else change.spend.skewed_range()
             is_cheap = spend is not None and spend["high"] <= _NO_LOSS * self._spend
             yield {

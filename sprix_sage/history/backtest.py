@@ -12,7 +12,7 @@ from ..model.value import Json
 from .overlap import MOST_PLAYS, Overlap
 from .ranges import DEVIATIONS, with_range
 from .results import Case
-from .routing import ROUTER, routing
+from .routing import ROUTER, routing, routing_without_text
 from .rules import (
     Earned,
     Policy,
@@ -32,6 +32,7 @@ Watch = Callable[[str, Collection[Case]], Iterable[Case]]  # shows progress thro
 Plays = list[tuple[Case, Earned]]
 
 COLD, FITTED = "Router, with no history", "Best fixed list on the known tasks"
+NO_TEXT = "Router, without the text"
 HINDSIGHT = "Best for each skill, in hindsight"
 # Shuffles reuse the same tasks, so more add little. A long history needs fewer.
 _MOST_SHUFFLES = 3
@@ -85,6 +86,8 @@ def backtest(
     curve = {each: played(ROUTER, routing, Setting(each, tries)) for each in values}
     rivals = {name: played(name, partial(_fixed, lineup)) for name, lineup in lists.items()}
     rivals[FITTED] = played(FITTED, fitted)
+    if any(case.words for case in overlap.cases):
+        rivals[NO_TEXT] = played(NO_TEXT, routing_without_text)
     policies = {
         ROUTER: curve[setting.value],
         COLD: played(COLD, lambda trial, at: routing(trial._replace(known=[]), at)),

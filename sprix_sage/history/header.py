@@ -19,6 +19,7 @@ COLUMNS = (
     "size",
     "tags",
     "timestamp",
+    "text",
 )
 # By the letters of a heading, so that `Task ID`, `task-id` and `taskId` all name `task_id`.
 _NAMED = {column.replace("_", ""): column for column in COLUMNS} | {

@@ -13,7 +13,7 @@ from ..learning.update import StoredObservation, Update
 from ..model.errors import InputError
 from ..model.value import amended, builder
 from ..running.updates import verdict_key
-from .results import Row
+from .results import Row, words_of
 from .results_file import Naming
 
 _RowKey = tuple[str, str, str]  # a task, a skill and an agent
@@ -56,7 +56,8 @@ class Importer:
         batch: dict[str, tuple[Row, int]] = {}
         for rows in tasks:
             turns: Counter[str] = Counter()
-            for row in rows:
+            words = words_of(rows)
+            for row in [each._replace(words=words) for each in rows] if words else rows:
                 turn = turns[row.agent_id] = turns[row.agent_id] + 1
                 key = json.dumps(["import", *row[:3], turn])
                 if row.has_figures:  # if not, it keeps its turn until they are filled in
@@ -121,7 +122,7 @@ def _observation_of(row: Row) -> StoredObservation:
     figures = row.cost, row.latency_ms
     cost, latency = [None if x is None else builder(Bill)(None, 1.0, x, None) for x in figures]
     own = {"agent_id": row.agent_id, "skill": row.skill, "task_id": row.task_id, "score": row.score}
-    own |= {"spent": row.cost, "size": row.size}
+    own |= {"spent": row.cost, "size": row.size, "words": row.words}
     return builder(StoredObservation)(
         **_PLAIN | own | {"cost": cost, "latency": latency, "tags": frozenset(row.tags)}
     )

@@ -22,6 +22,7 @@ class Row(NamedTuple):
     size: float | None = None
     tags: tuple[str, ...] = ()
     timestamp: float | None = None  # in epoch seconds
+    words: str | None = None  # the request's text, as hashed words
     is_named: bool = True  # or else it is a task of its own, and `task_id` is made from its cells
 
     @property
@@ -43,6 +44,7 @@ class Case(NamedTuple):
     size: float | None = None
     tags: tuple[str, ...] = ()
     trials: Mapping[str, Sequence[TryResult]] = {}  # of those agents
+    words: str | None = None
 
     def trials_of(self, agent_id: str) -> Sequence[TryResult]:
         return self.trials.get(agent_id) or [self.results[agent_id]]
@@ -70,4 +72,9 @@ def case_of(rows: Sequence[Row]) -> Case:
         results[agent_id] = TryResult(*map(fmean, zip(*own)))
         # So the file's order changes nothing, and no two agents' failures are lined up.
         Random(f"{first.task_id}\n{agent_id}").shuffle(own)
-    return Case(first.task_id, first.skill, results, first.size, first.tags, trials)
+    return Case(first.task_id, first.skill, results, first.size, first.tags, trials, words_of(rows))
+
+
+def words_of(rows: Sequence[Row]) -> str | None:
+    """A task's text. If its rows differ, all get the same one, whatever their order."""
+    return min((row.words for row in rows if row.words), default=None)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TextIO
 
 from ..model.errors import InputError
 from ..model.fields import MAX_TAGS
+from ..model.words import hashed_words
 from . import sizes
 from .csv_table import CsvTable
 from .dates import ADVICE, orders_for, read_time
@@ -52,7 +53,7 @@ _BETWEEN_TAGS = re.compile(r"""[,;|"\[\]{}]""")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 # Where each column goes in a `Row`.
 _FIELDS = {name: index for index, name in enumerate(Row._fields)}
-_FIELDS["latency_s"] = _FIELDS["latency_ms"]
+_FIELDS |= {"latency_s": _FIELDS["latency_ms"], "text": _FIELDS["words"]}
 # The skill of a file that names none.
 _ANY_SKILL = "work"
 
@@ -156,9 +157,9 @@ class ResultsFile:
             "tags": _tags,
             "timestamp": partial(read_time, mark=mark, order=order),
         }
-        return {
-            name: lru_cache(_REMEMBERED)(partial(_read, read)) for name, read in readers.items()
-        }
+        cached = {name: lru_cache(_REMEMBERED)(partial(_read, r)) for name, r in readers.items()}
+        # A text may be very long, so only the last is kept: a task's rows often follow one another.
+        return {**cached, "text": lru_cache(1)(_words)}
 
     def _decimal_mark(self, table: CsvTable | JsonTable) -> str:
         if isinstance(table, JsonTable):
@@ -220,7 +221,9 @@ def _settled(
 
 def _read(reader: Callable[[str], object], field: str) -> object:
     if len(field) > _LONGEST_USED:
-        raise CellError(f"but only an ignored column may hold over {_LONGEST_USED:,} characters")
+        raise CellError(
+            f"but only text and ignored columns may hold over {_LONGEST_USED:,} characters"
+        )
     return reader(tidy(field))
 
 
@@ -288,6 +291,10 @@ def _name(text: str) -> str:
     if _CONTROL.search(text):
         raise CellError("which holds a control character; remove it")
     return text
+
+
+def _words(field: str) -> str | None:
+    return None if field.strip().casefold() in MISSING else hashed_words(field)
 
 
 def _tags(text: str) -> tuple[str, ...]:

@@ -29,6 +29,11 @@ def routing(trial: Trial, setting: Setting, log: LogFunction | None = None) -> P
     return running_on(router, setting, log)
 
 
+def routing_without_text(trial: Trial, setting: Setting) -> Policy:
+    policy = routing(trial._replace(known=[c._replace(words=None) for c in trial.known]), setting)
+    return lambda case: policy(case._replace(words=None))
+
+
 def roster_of(trial: Trial) -> list[Agent]:
     claims: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for case in (*trial.known, *trial.unseen):
@@ -39,18 +44,27 @@ def roster_of(trial: Trial) -> list[Agent]:
 
 def history_of(trial: Trial) -> list[Observation]:
     return [
-        Observation(agent_id, skill, score, cost=cost, task_id=task_id, size=size, tags=tags)
-        for task_id, skill, results, size, tags, _ in trial.known
-        for agent_id, (score, cost) in results.items()
+        Observation(
+            agent_id,
+            case.skill,
+            score,
+            cost=cost,
+            task_id=case.task_id,
+            size=case.size,
+            tags=case.tags,
+            words=case.words,
+        )
+        for case in trial.known
+        for agent_id, (score, cost) in case.results.items()
     ]
 
 
 def running_on(router: SAGERouter, setting: Setting, log: LogFunction | None = None) -> Policy:
-    # With one try the verdict comes too late to act on, though it still teaches.
+    # With one try the verdict comes too late to act on, though it is still learned from.
     accept_score = PASS_MARK if setting.tries > 1 else 0.0
 
     def policy(case: Case) -> Sequence[TryResult]:
-        step = Requirement(case.skill, size=case.size, tags=case.tags)
+        step = Requirement(case.skill, size=case.size, tags=case.tags, words=case.words)
         # A recorded try began from nothing, so none can build on another's work.
         task = Task(
             f"{case.skill}/{case.task_id}", [step], setting.value, context_transferability=0

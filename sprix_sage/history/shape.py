@@ -8,7 +8,7 @@ from .numbers import CURRENCY, number
 
 NUMBERS = ("score", "cost", "latency_ms", "latency_s", "size")
 # A row may leave these out at its end.
-_OPTIONAL = ("latency_ms", "latency_s", "size", "tags", "timestamp")
+_OPTIONAL = ("latency_ms", "latency_s", "size", "tags", "timestamp", "text")
 # No number of its own begins with a needless zero, and cents seldom follow whole dollars.
 _ZERO_FIRST, _THOUSANDS = re.compile(r"0\d"), re.compile(r"\d{3}\.\d\d")
 

@@ -1,4 +1,4 @@
-"""A recorded decision in words: who was in the running, who was not, and what settled it."""
+"""A recorded decision in words: who was considered, who was excluded, and what settled it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from ..model.text import some
 from ..routing.drawing import runner_up, who_does_what
 from ..routing.explanation import deciding_terms
 from ..routing.trace import RoutingTrace
+from .choice import why_chosen
 
 Details = dict[str, str]  # label -> text
 
@@ -33,6 +34,7 @@ def reasoning(trace: RoutingTrace, counts: Mapping[str, Any]) -> Details:
         for step, reasons in steps.items()
     ]
     details = {
+        "why": why_chosen(trace),
         "considered": ", ".join(trace.eligible_agents),
         **exclusions(trace.excluded_agents, counts),
         "barred": "; ".join(barred),

@@ -31,9 +31,9 @@ def duration(ms: float | None) -> str:
     return f"{ms / _UNITS[unit]:,.1f} {unit}" if unit else f"{ms:,.0f} ms"
 
 
-def moment(epoch_ms: float) -> str:
+def moment(epoch_ms: float, seconds: bool = False) -> str:
     """In UTC."""
-    return time.strftime("%Y-%m-%d %H:%M", time.gmtime(epoch_ms / 1000))
+    return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.gmtime(epoch_ms / 1000))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], names: int = 1) -> Iterator[str]:

@@ -7,6 +7,21 @@ from ..model.checks import MAX_AMOUNT
 
 ENDINGS = ("completed", "failed", "cancel")  # of an attempt
 RUN_ENDS = ("done", "blocked", "canceled")
+# Why a run is blocked or waiting, by its `code`.
+CODE_MEANINGS: Mapping[str, str] = {
+    "pool": "the pool ran out of money",
+    "budget": "the task's own budget was not enough",
+    "deadline": "the deadline could not be met",
+    "attempts": "a step used all its attempts",
+    "refused": "every agent turned a step away",
+    "no_agent": "no agent could take a step",
+    "unpriced": "only agents with no known cost were left",
+    "not_worth_it": "another try would cost more than it gains",
+    "rejected": "a person rejected the only plan",
+    "approval": "a person must approve a decision",
+    "input": "an agent has asked a question",
+}
+NO_CODE = "unknown"  # stands for that of a record from a release that had none
 _OF_A_RUN = ("decision", "start", "progress", *ENDINGS, *RUN_ENDS)
 
 

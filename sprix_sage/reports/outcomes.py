@@ -17,6 +17,7 @@ class ShownPlan:
     details: Details  # as the timeline shows them
     made_ms: float
     spent: float | None  # by then
+    after: str = ""  # the last attempt that fell through before it, in words
 
     def is_of(self, decision: RouteDecision) -> bool:
         """The first release's decisions have no id."""
@@ -30,7 +31,14 @@ class Outcomes:
         self._proposed: list[ShownPlan] = []
         self._adopted: dict[str | None, ShownPlan] = {}  # by decision id; with none, the latest
         self._holding: list[ShownPlan] = []
+        self._held: list[ShownPlan] = []  # when the run was done
+        self._last_loss = ""
         self._started_by: dict[str, ShownPlan | None] = {}  # by attempt id
+
+    @property
+    def decisive(self) -> ShownPlan | None:
+        """The earliest plan that held to the end, or else the last that was adopted."""
+        return next(iter(self._holding or self._held), self._adopted.get(None))
 
     def proposed(self, plan: ShownPlan) -> ShownPlan:
         self._proposed.append(plan)
@@ -46,7 +54,7 @@ class Outcomes:
 
     def adopted(self, plan: ShownPlan) -> None:
         """In a run, from now on."""
-        steps = plan.decision.assignments
+        steps, plan.after = plan.decision.assignments, self._last_loss
         for held in self._holding:
             if any(steps.get(step, to) != to for step, to in held.decision.assignments.items()):
                 held.details["outcome"] = f"replaced after {plan.made_ms - held.made_ms:,.0f} ms"
@@ -57,9 +65,10 @@ class Outcomes:
         self._started_by[attempt_id] = self._adopted.get(decision_id)
 
     def fell_through(self, attempt_id: str, step: str, agent_id: str, how: str) -> None:
+        self._last_loss = f"{step} by {agent_id} {how}"
         counting_on = [p for p in self._holding if p.decision.assignments.get(step) == agent_id]
         for plan in filter(None, [self._started_by[attempt_id], *counting_on]):
-            plan.details["outcome"] = f"{step} by {agent_id} {how}"
+            plan.details["outcome"] = self._last_loss
         self._holding = [held for held in self._holding if "outcome" not in held.details]
 
     def done(self, score: float | None, spent: float, now_ms: float) -> None:
@@ -68,4 +77,4 @@ class Outcomes:
             if plan.spent is not None:
                 figures.append(f"cost {spent - plan.spent:.3g}")
             plan.details["outcome"] = ", ".join([*figures, f"{now_ms - plan.made_ms:,.0f} ms"])
-        self._holding = []
+        self._held, self._holding = self._holding, []

@@ -31,6 +31,7 @@ class _ReportSums:
         self._label, self._since_ms = label, since_ms
         self.over_time, self.labels = OverTime(), set[str]()
         self.by_label: defaultdict[str | None, TaskTotals] = defaultdict(TaskTotals)
+        self.by_pool: defaultdict[str | None, TaskTotals] = defaultdict(TaskTotals)
         self.by_agent: defaultdict[str | None, AgentTotals] = defaultdict(AgentTotals)
         self.bins: defaultdict[int, Counter[str]] = defaultdict(Counter)
 
@@ -39,6 +40,8 @@ class _ReportSums:
         self.labels.update(account.labels)
         if self._label is not None:
             self.by_label[account.labels.get(self._label)].add(account)
+        if account.pool is not None:
+            self.by_pool[account.pool].add(account)
         attempts = [attempt for turns in account.turns for attempt in turns]
         for agent_id in {attempt.agent_id for attempt in attempts}:
             self.by_agent[agent_id].add_part(account, agent_id)
@@ -65,7 +68,7 @@ def report(
 ) -> Json:
     """Agents are as learned from all evidence. The rest covers the records not yet pruned.
 
-    A task belongs to the period, whole, if its last record does, late news aside.
+    A task belongs to the period, whole, if its last record does, late bills and verdicts aside.
     """
     tables, start_ms = tables_of(journal), since_ms or 0
     totals, decisions = _ReportSums(label, start_ms), Counter[str]()
@@ -86,6 +89,7 @@ def report(
         "judge": _judge(whole),
         "over_time": list(totals.over_time.figures(whole.audit)),
         "by_agent": _groups(totals.by_agent, whole.audit),
+        "by_pool": _groups(totals.by_pool, whole.audit),
         "agents": list(summaries(learner)),
         **_calibration(totals.bins),
         "modes": {mode.value: decisions[mode.value] for mode in Mode},
@@ -109,7 +113,7 @@ def report(
 
 
 def _groups(groups: Mapping[str | None, TaskTotals], whole: Audit) -> list[Json]:
-    """The dearest first. What belongs to none is under None."""
+    """The highest spend first. What belongs to no group is under None."""
     rows = [{"value": value, **totals.figures(whole)} for value, totals in groups.items()]
     return sorted(rows, key=lambda row: (-(row["spend"] or 0.0), row["value"] or ""))
 

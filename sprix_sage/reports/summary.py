@@ -1,34 +1,30 @@
 """A report in words and tables. The terminal and the page show the same sections."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
-from ..model.text import printable, some
+from ..model.text import some
 from ..model.value import Json
-from .figures import UNKNOWN, amount, duration, moment, share, table
+from .figures import UNKNOWN, amount, duration, moment, share
+from .log import CODE_MEANINGS
+from .sections import ReportSection, section_lines
 
-
-class ReportSection(NamedTuple):
-    title: str
-    header: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
-    findings: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    names: int = 1  # how many of its first columns are text
+# As many as a reader can take in. The JSON has them all.
+_MOST_SPECIALTIES = 20
 
 
 def report_lines(found: Json) -> Iterator[str]:
-    sections = [*accounts(found), _trust(found), calibration(found), _decisions(found)]
-    for number, section in enumerate(sections):
-        yield "\n" * bool(number) + printable(section.title)
-        if section.rows or not (section.findings or section.notes):
-            yield from table(section.header, section.rows, section.names)
-        yield from (f"  {printable(line)}" for line in (*section.findings, *section.notes))
+    learned = [_trust(found), *specialties(found), calibration(found), _decisions(found)]
+    return section_lines([*accounts(found), *learned])
 
 
 def accounts(found: Json) -> Iterator[ReportSection]:
     """The sections that answer for the money, as far as there is anything to say."""
     yield _tasks(found)
+    if found["blocked"]:
+        yield _blocked(found)
+    if found["by_pool"]:
+        yield _pools(found)
     if found["judge"]["judged"] or found["judge"]["feedback_only"]:
         yield _judge(found["judge"])
     if "baseline" in found:
@@ -43,9 +39,13 @@ def period(found: Json) -> str:
     return "on record" if found["since_ms"] is None else f"since {moment(found['since_ms'])} UTC"
 
 
-def _tasks(found: Json) -> ReportSection:
+def _by_label(found: Json) -> Json:
     by = found.get("by")
-    by = by if by and by["groups"] is not found["by_agent"] else {"label": "", "groups": []}
+    return by if by and by["groups"] is not found["by_agent"] else {"label": "", "groups": []}
+
+
+def _tasks(found: Json) -> ReportSection:
+    by = _by_label(found)
     header = [by["label"], "tasks", "success", "spend", "a task", "median time", "moves", "waste"]
     rows = [_totals(_name(row), row) for row in by["groups"]]
     rows += [_totals("all", found)] if found["tasks"] else []
@@ -59,9 +59,53 @@ def _tasks(found: Json) -> ReportSection:
     notes = [f"{meaning}: {found[name]:,}" for name, meaning in meanings.items() if found[name]]
     if found["estimated"]:
         notes += [f"Spend that is estimated, since no bill has come: {amount(found['estimated'])}"]
+    findings = []
+    if found["blocked"]:
+        code, count = next(iter(found["blocked_by"].items()))
+        cause = (
+            f", {count:,} of them because {CODE_MEANINGS[code]}" if code in CODE_MEANINGS else ""
+        )
+        findings.append(f"{found['blocked']:,} of {found['tasks']:,} tasks were blocked{cause}.")
     if not found["tasks"] and found["agents"] and found["since_ms"] is None:
         notes += ["None. Results that were imported or observed are no tasks."]
-    return ReportSection(f"Tasks {period(found)}", header, rows, notes=notes)
+    return ReportSection(f"Tasks {period(found)}", header, rows, findings, notes)
+
+
+def _blocked(found: Json) -> ReportSection:
+    """By the label that was asked for, or else by pool."""
+    label, groups = _by_label(found)["label"], _by_label(found)["groups"]
+    if not groups:
+        outside: Counter[str] = Counter(found["blocked_by"])
+        for pool in found["by_pool"]:
+            outside -= Counter(pool["blocked_by"])
+        rest = {"value": None, "blocked_by": outside}
+        label, groups = "pool" if found["by_pool"] else "", [*found["by_pool"], rest]
+    counts = [(n, code, _name(g)) for g in groups for code, n in g["blocked_by"].items()]
+    rows = [
+        [*[name] * bool(label), _meaning(code), code, f"{count:,}"]
+        for count, code, name in sorted(counts, key=lambda each: -each[0])
+    ]
+    header = [*[label] * bool(label), "why", "code", "tasks"]
+    return ReportSection("Why tasks were blocked", header, rows, names=len(header) - 1)
+
+
+def _meaning(code: str) -> str:
+    return CODE_MEANINGS.get(code, "not recorded; `explain` gives each task's reason")
+
+
+def _pools(found: Json) -> ReportSection:
+    rows = [
+        [
+            row["value"],
+            f"{row['tasks']:,}",
+            share(row["success"]),
+            amount(row["spend"]),
+            f"{row['blocked_by'].get('pool', 0):,}",
+        ]
+        for row in found["by_pool"]
+    ]
+    header = ["pool", "tasks", "success", "spend", "blocked for lack of money"]
+    return ReportSection("Spend by pool", header, rows)
 
 
 def _agents(groups: Sequence[Json]) -> ReportSection:
@@ -214,6 +258,41 @@ def _trust(found: Json) -> ReportSection:
     ]
     title = "What the router has learned, in all periods"
     return ReportSection(title, header, rows, notes=notes if rows else [], names=2)
+
+
+def specialties(found: Json) -> Iterator[ReportSection]:
+    """The tags and topics on which an agent differs most from its own usual score, if any."""
+    pairs = [
+        (row, kind)
+        for row in found["agents"]
+        for kind in row.get("kinds", ())
+        if kind["kind"] != "size" and f"{kind['trust']:.2f}" != f"{row['trust']:.2f}"
+    ]
+    pairs.sort(key=lambda pair: -abs(pair[1]["trust"] - pair[0]["trust"]))
+    shown = sorted(
+        pairs[:_MOST_SPECIALTIES],
+        key=lambda pair: (pair[0]["skill"], pair[1]["kind"], pair[1]["name"], -pair[1]["trust"]),
+    )
+    rows = [
+        [
+            row["skill"],
+            f"{kind['kind']} {kind['name']}",
+            row["agent_id"],
+            f"{kind['evidence']:,.1f}",
+        ]
+        + [f"{figure:.2f}" for figure in (kind["trust"], kind["uncertainty"], row["trust"])]
+        for row, kind in shown
+    ]
+    notes = ["Usual is the agent's trust on the whole skill."]
+    if any(kind["kind"] == "topic" for _, kind in shown):
+        notes.append(
+            "A topic is a group of similar texts. It has only a number: no word is stored."
+        )
+    if len(pairs) > len(shown):
+        notes.append(f"These differ most from usual, of {len(pairs):,}. --json has them all.")
+    header = ["skill", "on", "agent", "evidence", "trust", "+/-", "usual"]
+    if rows:
+        yield ReportSection("Who is good at which tag or topic", header, rows, notes=notes, names=3)
 
 
 def calibration(found: Json) -> ReportSection:

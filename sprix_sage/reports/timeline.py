@@ -1,4 +1,4 @@
-"""A task's story, told from its records alone."""
+"""A task's timeline, built from its records alone."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,13 +9,18 @@ from ..journal.records import NO_ROUTE, OWN_KINDS, Record
 from ..learning.update import Example, StoredObservation, Update
 from ..model.decision import RouteDecision, StepEstimate
 from ..model.text import printable, some
+from .choice import what_was_chosen
 from .decisions import Details, exclusions, forecast, reasoning
 from .figures import moment
 from .log import ENDINGS, ending_of, is_logged_by_run, number_in
 from .outcomes import Outcomes, ShownPlan
 
-# Room for the longest kind of event, and the longest label of a detail.
-_KIND_WIDTH, _LABEL_WIDTH = 11, 15
+# Room for the longest label of a detail.
+_LABEL_WIDTH = 15
+# Records of what a person told the run to do.
+_COMMANDS = ("approval", "retry", "answer", "cancel_requested")
+# Records that end a wait or a block.
+_RESUMING = ("approval", "retry", "answer", "start", "progress", "delivered", *ENDINGS, "done")
 # By how an attempt ended. Any other way is a failure.
 _FATES = {
     "completed": "completed",
@@ -38,14 +43,14 @@ class TimelineEntry:
 
     @property
     def is_routine(self) -> bool:
-        """Whether the story reads the same without it."""
+        """Whether it changed nothing, so that `--brief` leaves it out."""
         is_quiet = self.details.get("status") == "unchanged"
         return is_quiet or self.kind in ("progress", "delivered", "learned")
 
 
 @dataclass(slots=True)
 class AttemptSpan:
-    """An attempt, from its start to the last that was heard of it."""
+    """An attempt, from its start to its last record."""
 
     agent_id: str
     step: str
@@ -68,6 +73,10 @@ class Timeline:
             tuple[TimelineEntry, ShownPlan]
         ] = []  # until a run says what became of them
         self._now_ms = 0.0
+        self._whys: dict[str | None, str] = {}  # by decision id
+        self._worked: tuple[str, ...] = ()  # the team of the last outcome, outside a run
+        self._latest: ShownPlan | None = None
+        self._stops: dict[str | None, Record] = {}  # by the attempt that waits, or None for the run
         times = (entry.record["at_ms"] for entry in entries if is_logged_by_run(entry.record))
         self._run_began_ms = next(times, None)
         self._origins_ms: dict[str, float] = {}  # by run, the time on its clock that counts as 0
@@ -80,13 +89,33 @@ class Timeline:
     def title(self) -> str:
         return f"Task {self.task_id}, from {moment(self.events[0].written_ms)} UTC"
 
+    @property
+    def stopped_by(self) -> Record | None:
+        """The record by which the task is now blocked, canceled or waiting, if it is."""
+        return self._stops.get(None) or next(iter(self._stops.values()), None)
+
+    def why(self) -> str:
+        """Why the task went to the agent that finished it, or that had it last."""
+        plan = self._outcomes[next(reversed(self._origins_ms), "")].decisive or self._latest
+        if plan is None:
+            return "No agent was chosen."
+        # A plan that was held for approval has its trace under its first record.
+        why = plan.details.get("why") or self._whys.get(plan.decision.decision_id or "")
+        why = why or what_was_chosen(plan.decision)
+        if own := plan.details.get("the run's own"):
+            return f"{why} {own}"
+        if self._run_began_ms is not None and not self.attempts:
+            return f"{why} It was not started."
+        if self._worked and self._worked != plan.decision.agents:
+            return f"{why} That was not acted on: {some(self._worked)} did the work."
+        return f"{why} Before that, {plan.after}." if plan.after else why
+
     def lines(self, brief: bool = False) -> Iterator[str]:
         times = [f"{event.elapsed_ms:,.0f} ms" for event in self.events]
-        width = max(map(len, times))
-        yield printable(self.title)
+        width, kind_width = max(map(len, times)), max(len(event.kind) for event in self.events)
         for time, event in zip(times, self.events):
             if not (brief and event.is_routine):
-                yield printable(f"{time:>{width}}  {event.kind:<{_KIND_WIDTH}}  {event.summary}")
+                yield printable(f"{time:>{width}}  {event.kind:<{kind_width}}  {event.summary}")
                 for label, text in event.details.items():
                     yield printable(f"{'':{width}}    {label:<{_LABEL_WIDTH}}  {text}")
 
@@ -110,7 +139,7 @@ class Timeline:
             self._traced.append(self._decision(trace.selected, entry, details, trace.state.spent))
         elif isinstance(update := entry.change(), Update):
             if update.lessons:
-                self._add("learned", "; ".join(map(_lesson, update.lessons)), entry)
+                self._add("learned", "; ".join(map(_learned, update.lessons)), entry)
             # A run's own records have already told how it ended.
             is_untold = update.lessons or self._run_began_ms is None
             if (seen := update.example) and (is_untold or seen.former_success is not None):
@@ -127,12 +156,16 @@ class Timeline:
     ) -> tuple[TimelineEntry, ShownPlan]:
         event = self._add("decision", decision.explanation, entry, details | forecast(decision))
         self.plans.append((self._now_ms, decision))
-        plan = ShownPlan(decision, event.details, self._now_ms, spent)
+        plan = self._latest = ShownPlan(decision, event.details, self._now_ms, spent)
+        if "why" in details:
+            self._whys[decision.decision_id] = details["why"]
         return event, self._outcomes[""].proposed(plan)
 
     def _outcome(self, seen: Example, update: Update, entry: Entry) -> None:
         summary = f"score {seen.success:.0%} for {', '.join(seen.team)}"
         self._add("outcome", f"{summary}, against a forecast of {seen.forecast:.0%}", entry)
+        if update.run_id is None and self._run_began_ms is None:
+            self._worked = seen.team
         if seen.former_success is None or self._run_began_ms is None:
             self._outcomes[""].recorded(update.decision_id, seen)
 
@@ -154,8 +187,8 @@ class Timeline:
             self._add("no route", str(record["reason"]), entry, details)
         elif kind == "decision":
             self._run_decision(entry)
-        elif kind == "approval":
-            self._add(kind, "approved" if record["approved"] else "rejected", entry)
+        elif kind in _COMMANDS:
+            self._add(kind, _command(record), entry)
         elif kind in ("blocked", "canceled"):
             self._add(kind, str(record["reason"]), entry)
         elif kind == "done":
@@ -163,12 +196,26 @@ class Timeline:
             self._outcomes[_run_of(record)].done(record["score"], record["spent"], self._now_ms)
         elif kind == "steps_added":
             self._add("steps added", some(record["steps"]), entry)
-        elif kind == "retry":
-            self._add(kind, "every step gets its attempts again", entry)
         elif kind == "verdict":
-            self._add(kind, f"{record['requirement']}: {_figures(record, ['score'])}", entry)
+            summary = f"{record['requirement']}: {_figures(record, ['score'])}"
+            self._add(kind, summary + ", from an audit" * bool(record.get("audit")), entry)
         else:
             self._attempt(str(kind), record["attempt_id"], entry)
+        self._track_stops(record)
+
+    def _track_stops(self, record: Record) -> None:
+        kind = record["kind"]
+        if kind in ("blocked", "canceled") or record.get("status") == "held":
+            self._stops[None] = record
+        elif kind == "waiting" and not record.get("late"):
+            self._stops[record["attempt_id"]] = record
+        elif kind in _RESUMING and not record.get("late"):
+            step = record.get("requirement")
+            self._stops = {
+                attempt_id: stop
+                for attempt_id, stop in self._stops.items()
+                if _still_stands(stop, kind, step)
+            }
 
     def _run_decision(self, entry: Entry) -> None:
         record, traced = entry.record, None
@@ -196,9 +243,9 @@ class Timeline:
             self.attempts[key] = AttemptSpan(agent_id, step, self._now_ms, self._now_ms)
             outcomes.started(attempt_id, record.get("decision_id"))
         span, expected, details = self.attempts[key], self._estimates[key], {}
-        news = [_figures(record, ("fraction", "quality", "score", "cost")), record.get("reason")]
+        facts = [_figures(record, ("fraction", "quality", "score", "cost")), record.get("reason")]
         if record.get("late"):
-            news.append("late, so only its cost counts")
+            facts.append("late, so only its cost counts")
         else:
             span.end_ms = self._now_ms
             if kind in ENDINGS:
@@ -210,15 +257,37 @@ class Timeline:
                 if span.fate != "completed":
                     outcomes.fell_through(attempt_id, span.step, span.agent_id, took)
         if kind == "resent":
-            news.append("sent again after a kill, so it may be billed twice")
+            facts.append("sent again after a kill, so it may be billed twice")
         if record.get("repeated") and (kind == "resent" or kind in ENDINGS):
             details["possible repeat"] = f"cost {record['repeated']:.3g}"
         if record.get("cause", "work") != "work":
-            news.append(f"its cause is {record['cause']!r}")
+            facts.append(f"its cause is {record['cause']!r}")
         number = list(self._origins_ms).index(run_id) + 1
         name = attempt_id if number == 1 else f"{attempt_id} of run {number}"
-        parts = [f"{span.step} by {span.agent_id} ({name})", *filter(None, news)]
+        parts = [f"{span.step} by {span.agent_id} ({name})", *filter(None, facts)]
         self._add(kind, ": ".join(parts), entry, details)
+
+
+def _still_stands(stop: Record, kind: str, step: object) -> bool:
+    """After a record of this kind about this step. Other steps go on during a wait."""
+    if stop["kind"] == "waiting":
+        return kind != "done" and stop["requirement"] != step
+    return kind not in ("approval", "retry", "start", "done")
+
+
+def _command(record: Record) -> str:
+    """Who did what, and when. One given through the run's own methods names neither."""
+    if record["kind"] == "approval":
+        words = "approved" if record["approved"] else "rejected"
+    elif record["kind"] == "answer":
+        words = f"the question at {record['requirement']} was answered"
+    else:
+        words = "a retry was asked for" if record["kind"] == "retry" else "a cancel was asked for"
+    if record.get("by"):
+        words += f" by {record['by']}"
+    if (asked_ms := number_in(record, "asked_ms")) is not None:
+        words += f" at {moment(asked_ms, seconds=True)} UTC"
+    return words
 
 
 def _run_of(record: Record) -> str:
@@ -233,7 +302,7 @@ def _expectation(step: StepEstimate) -> str:
     return f"quality {step.quality:.2f}, cost {step.cost:.3g}, {step.latency_ms:,.0f} ms"
 
 
-def _lesson(observation: StoredObservation) -> str:
+def _learned(observation: StoredObservation) -> str:
     scores = ("claimed", observation.claim), ("scored", observation.score)
     facts = [f"{name} {score:.2f}" for name, score in scores if score is not None]
     for name, bill in (("cost", observation.cost), ("time", observation.latency)):

@@ -19,7 +19,7 @@ from sprix_sage.reports.pages.frontier import FrontierChart
 
 from .cases import one_step
 from .stores import OnPostgres, OnSQLite
-from .test_command_line import command
+from .test_command_line import Page, command
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "made_up_runs.csv"
 
@@ -160,6 +160,19 @@ class Backtest(Results, unittest.TestCase):
         for shown in ("<dear&>: 100.0% for 10", "V = 300: 100.0%", "on the known tasks: "):
             self.assertIn(shown, words)
         self.assertIn("would overwrite the results", command("backtest", path, "--chart", path)[2])
+
+    def test_the_page_opens_with_the_answer_and_names_stay_text(self):
+        path = self.write([(*row[:2], f"<a>{row[2]}", *row[3:]) for row in fleet(12)])
+        self.assertEqual(command("backtest", path, "--html", path.with_name("b.html"))[0], 0)
+        page = Page(path.with_name("b.html"))
+        self.assertEqual(page.tags & {"svg", "a"}, {"svg"})
+        self.assertRegex("".join(page.text), "(?s)Routing solves.*<a>dear.*against spend.*A replay")
+
+    def test_a_text_column_adds_a_router_that_does_not_read_it(self):
+        rows = [(*row, "Sum the ledger.") for row in fleet(12)]
+        path = self.write(rows, "task_id,skill,agent_id,score,cost,text")
+        self.assertIn("Reading the text shows no gain", command("backtest", path)[1])
+        self.assertNotIn("text", command("backtest", path, "--column", "text=")[1].split("used")[0])
 
     def test_long_names_that_begin_alike_can_be_told_apart_on_the_chart(self):
         agents = {f"https://agents.example.com/fleet/{n}": (n / 4, n) for n in (1, 2)}
@@ -346,6 +359,14 @@ class ImportToSQLite(Import, OnSQLite, unittest.TestCase):
         self.assertEqual((found["empty"], found["ignored_columns"]), (1, ["note"]))
         taught = [(e["task_id"], e["agent_id"], e["size"], e["tags"]) for e in self.lessons()]
         self.assertEqual(taught, [(t, a, 200, ["scan"]) for t in ("t2", "t1") for a in "ab"])
+
+    def test_a_text_is_learned_as_observe_would_and_none_of_its_words_is_stored(self):
+        text = "Reconcile the zebrafish ledger. " * 100
+        rows = [("t", "sql", "a", 1, text), ("t", "sql", "b", 0, "")]
+        self.imported(self.write(rows, "task_id,skill,agent_id,score,text"))
+        words = Observation("a", "sql", 1, text=text).words
+        self.assertEqual([each["words"] for each in self.lessons()], [words, words])
+        self.assertNotIn("zebrafish", json.dumps(self.journal().records()))
 
     def test_a_long_import_leaves_workers_as_its_evidence_would(self):
         random, roster = Random(0), [Agent(name, ["sql"]) for name in "ab"]

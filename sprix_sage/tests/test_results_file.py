@@ -65,7 +65,7 @@ REFUSED = {
     DATED + "t1,sql,ann,1,1,01/02/2026\n": "line 2: timestamp is '01/02/2026', .* two ways",
     DATED + "t1,sql,ann,1,1,13/1/2026\nt2,sql,ann,1,1,1/13/2026\n": "line 3: .* no date",
     DATED + "t1,sql,ann,1,1,2026-02-30\n": "line 2: .* no date .* --column timestamp=",
-    HEADER + "t" * 3000 + ANN: "line 2: task_id .* only an ignored column",
+    HEADER + "t" * 3000 + ANN: "line 2: task_id .* only text and ignored",
     HEADER + "t1,sql,ann,1,-1\n": "line 2: cost is '-1', but must be an amount",
     HEADER + "t1,sql,ann,1,inf\n": "line 2: cost is 'inf'",
     HEADER + f"t1,sql,ann,1,{'9' * 400}\n": "line 2: cost is '999",

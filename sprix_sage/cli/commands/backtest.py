@@ -12,17 +12,20 @@ from ...history.numbers import tidy
 from ...history.overlap import overlap_of
 from ...history.results import Row
 from ...model.errors import InputError
-from ...reports.findings import backtest_lines, chart_of, is_priced
+from ...reports.findings import backtest_sections, chart_of
+from ...reports.pages.backtest import backtest_page
 from ...reports.progress import Meter
+from ...reports.sections import section_lines
 from ..command import Command, Printout
 from ..file_options import add_file_options, positive_amount, results_file, unused_columns
-from ..page_options import check_output
+from ..page_options import add_html_option, check_output
 
 _USUAL_TRIES = 2  # a first agent and a fallback, as most teams run
 
 
 def _add_options(parser: ArgumentParser) -> None:
     add_file_options(parser)
+    add_html_option(parser)
     worth = "what a solved task is worth (default: about ten tries by the most successful agent)"
     parser.add_argument("--value", type=positive_amount, metavar="V", help=worth)
     most = f"the most at one task (default: {_USUAL_TRIES}, or the longest rule)"
@@ -35,7 +38,8 @@ def _add_options(parser: ArgumentParser) -> None:
 
 
 def _run(options: Namespace, meter: Meter) -> Printout:
-    check_output(options.chart, options.results, "the results")
+    for output in (options.chart, options.html):
+        check_output(output, options.results, "the results")
     lists, file, has_costs = dict(options.rule), results_file(options), False
     longest = max(map(len, lists.values()), default=0)
     tries = options.tries or max(longest, _USUAL_TRIES)
@@ -51,12 +55,12 @@ def _run(options: Namespace, meter: Meter) -> Printout:
     with by_task(rows()) as tasks:
         overlap = overlap_of(meter.watch("Tasks sorted", tasks), has_costs)
     found = backtest(overlap, options.value, tries, lists, meter.watch)
-    lines = [*backtest_lines(found), *unused_columns(file, ("task_id", "score", "cost"))]
-    can_draw = found["replayed"] and is_priced(found)
-    if can_draw and options.chart:
-        options.chart.write_bytes(chart_of(found).draw().encode())
-    elif can_draw:
-        lines.append("--chart FILE.svg draws solved against spend.")
+    lines = list(section_lines(backtest_sections(found)))
+    lines += (f"  {line}" for line in unused_columns(file, ("task_id", "score", "cost")))
+    if options.html:
+        options.html.write_bytes(backtest_page(found).encode())
+    if options.chart and (chart := chart_of(found)):
+        options.chart.write_bytes(chart.draw().encode())
     elif options.chart:
         lines.append("No chart was drawn.")
     return Printout(found | {"ignored_columns": file.ignored}, lines)

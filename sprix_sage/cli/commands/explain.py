@@ -5,6 +5,8 @@ from dataclasses import asdict
 
 from ...journal.journal import tables_of
 from ...model.errors import InputError
+from ...model.text import columns, printable
+from ...reports.overview import overview_of
 from ...reports.pages.task import task_page
 from ...reports.progress import Meter
 from ...reports.timeline import Timeline
@@ -26,15 +28,21 @@ def _run(options: Namespace, meter: Meter) -> Printout:
     check_output(options.html, options.journal, "the journal")
     with open_journal(options) as journal:
         records = tables_of(journal).records
-        timeline = Timeline(options.task_id, list(records.scan(options.task_id)))
+        entries = list(records.scan(options.task_id))
+        timeline = Timeline(options.task_id, entries)
         if not timeline.events:
             latest = ", ".join(records.latest_tasks()[:_TASKS_SUGGESTED])
             hint = latest and f"; its latest are {latest}"
             raise InputError(f"the journal has no record of the task {options.task_id!r}{hint}")
+    overview = overview_of(timeline, entries)
     if options.html:
-        options.html.write_bytes(task_page(timeline).encode())
+        options.html.write_bytes(task_page(timeline, overview).encode())
     events = [asdict(e) for e in timeline.events if not (options.brief and e.is_routine)]
-    return Printout({"task_id": options.task_id, "entries": events}, timeline.lines(options.brief))
+    found = {"task_id": options.task_id, **overview._asdict(), "entries": events}
+    opening = (f"  {line}" for line in columns(list(overview.sentences().items())))
+    return Printout(
+        found, [printable(timeline.title), *opening, "", *timeline.lines(options.brief)]
+    )
 
 
 COMMAND = Command("explain", "a task's outcome, and each decision's reasons", _add_options, _run)

@@ -5,22 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from ...model.value import Json
 from ..figures import UNKNOWN, amount, duration, moment, share
-from ..summary import ReportSection, accounts, calibration
-from .markup import Content, Markup, element, lines, page
+from ..sections import ReportSection
+from ..summary import accounts, calibration, specialties
+from .markup import Content, Markup, element, page
+from .parts import STYLE, cards, note, section_markup, table_markup
 
 _STYLE = """
-.lead { font-size: 1.1rem; }
-.cards { display: grid; grid-template-columns: repeat(auto-fit, minmax(9.5rem, 1fr)); gap: .75rem;
-  margin-top: 1.2rem; }
-.cards div { border: 1px solid var(--line); border-radius: 8px; padding: .6rem .9rem; }
-.cards b { display: block; font-size: 1.6rem; }
-.scroll { overflow-x: auto; margin: .6rem 0; }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums;
-  overflow-wrap: normal; }
-th, td { padding: .35rem .5rem; border-bottom: 1px solid var(--line); text-align: right; }
-td { white-space: nowrap; } th:first-child { padding-left: 0; }
-tbody th { font-weight: normal; overflow-wrap: anywhere; min-width: 6.5em; }
-.name { text-align: left; }
 .columns { display: flex; align-items: end; justify-content: center; gap: 2px; height: 10rem;
   border-top: 1px dashed var(--line); border-bottom: 1px solid #888; }
 .columns > div { flex: 1; max-width: 6rem; }
@@ -31,8 +21,7 @@ tbody th { font-weight: normal; overflow-wrap: anywhere; min-width: 6.5em; }
 .bar { height: .5rem; margin: 2px 0; border-radius: 2px; min-width: 1px; }
 .bars { width: 12rem; max-width: 22vw; margin-left: auto; }
 .shade { margin: -.35rem -.5rem; padding: .35rem .5rem; }
-@media (max-width: 40rem) { table { font-size: 13px; } th, td { padding: .35rem .3rem; }
-  .shade { margin: -.35rem -.3rem; } }
+@media (max-width: 40rem) { .shade { margin: -.35rem -.3rem; } }
 """
 # As many as a reader can take in. Those with the most results are shown.
 _MOST_AGENTS, _MOST_SKILLS = 25, 8
@@ -42,36 +31,28 @@ _NO_BASELINE = "To compare with using one agent for everything, add --baseline A
 
 
 def fleet_page(found: Json) -> str:
-    body = [_note("Amounts are in the currency of the bills."), _cards(found)]
+    body = [note("Amounts are in the currency of the bills."), _cards(found)]
     for section in accounts(found):
-        body += _section(section)
+        body += section_markup(section)
     if "baseline" not in found:
-        body += _section(ReportSection("Savings", notes=[_NO_BASELINE]))
-    body += (*_over_time(found["over_time"]), *_skills(found["agents"]), *_calibration(found))
-    return page("Routing report", _STYLE, body)
+        body += section_markup(ReportSection("Savings", notes=[_NO_BASELINE]))
+    body += (*_over_time(found["over_time"]), *_skills(found["agents"]))
+    for section in specialties(found):
+        body += section_markup(section)
+    body += _calibration(found)
+    return page("Routing report", STYLE + _STYLE, body)
 
 
 def _cards(found: Json) -> Markup:
     is_corrected = found["judge"]["corrected"] and found["success"] != found["judge"]["uncorrected"]
-    cards = {
+    figures = {
         "tasks": f"{found['tasks']:,}",
         "success, corrected" if is_corrected else "success": share(found["success"]),
+        **({"blocked": f"{found['blocked']:,}"} if found["blocked"] else {}),
         "spent": amount(found["spend"]),
         "median time": duration(found["time_ms"]),
     }
-    boxes = (element("div", element("b", figure), name) for name, figure in cards.items())
-    return element("div", boxes, class_="cards")
-
-
-def _section(section: ReportSection) -> Iterator[Markup]:
-    yield element("h2", section.title)
-    if section.findings:
-        yield element("p", " ".join(section.findings), class_="lead")
-    if section.rows:
-        yield _table(section.header, section.rows, section.names)
-    elif not (section.findings or section.notes):
-        yield element("p", "None recorded.")
-    yield from map(_note, section.notes)
+    return cards(figures)
 
 
 def _over_time(stretches: Sequence[Json]) -> Iterator[Markup]:
@@ -112,9 +93,9 @@ def _skills(rows: Sequence[Json]) -> Iterator[Markup]:
         [agent_id, *(_trust(known.get((agent_id, skill))) for skill in skills)]
         for agent_id, _ in by_agent.most_common(_MOST_AGENTS)
     ]
-    yield _table(["agent", *skills], cells)
+    yield table_markup(["agent", *skills], cells)
     if len(by_agent) > len(cells) or len(by_skill) > len(skills):
-        yield _note(
+        yield note(
             f"These are the most used of {len(by_agent):,} agents and {len(by_skill):,} skills."
         )
 
@@ -142,8 +123,8 @@ def _calibration(found: Json) -> Iterator[Markup]:
         element("div", _bar("grey", row["forecast"]), _bar("blue", row["outcome"]), class_="bars")
         for row in found["calibration"]
     )
-    yield _table([*section.header, ""], [[*row, bar] for row, bar in zip(section.rows, bars)])
-    yield from map(_note, section.notes)
+    yield table_markup([*section.header, ""], [[*row, bar] for row, bar in zip(section.rows, bars)])
+    yield from map(note, section.notes)
 
 
 def _bar(colour: str, part: float) -> Markup:
@@ -152,18 +133,3 @@ def _bar(colour: str, part: float) -> Markup:
 
 def _key(colour: str, meaning: str) -> Content:
     return element("span", class_=f"key {colour}"), f" {meaning}"
-
-
-def _note(words: str) -> Markup:
-    return element("p", words, class_="quiet")
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]], names: int = 1) -> Markup:
-    """The first `names` columns are text, which may wrap, and the rest are figures."""
-
-    def row(cells: Sequence[str], tag: str) -> Markup:
-        named = (element("th", name, class_="name") for name in cells[:names])
-        return element("tr", named, (element(tag, cell) for cell in cells[names:]))
-
-    head, body = element("thead", row(header, "th")), lines(row(cells, "td") for cells in rows)
-    return element("div", element("table", head, element("tbody", body)), class_="scroll")

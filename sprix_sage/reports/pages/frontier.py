@@ -37,7 +37,7 @@ class FrontierChart:
     def draw(self) -> str:
         kinds = {
             "Router, by a task's value V": (self.curve, COLOURS[0]),
-            "A simple rule, as many tries": (self.rules, COLOURS[1]),
+            "A fixed list, as many tries": (self.rules, COLOURS[1]),
             "One agent, one try": (self.agents, GREY),
         }
         solved, spends = zip(*(point for points, _ in kinds.values() for point in points.values()))

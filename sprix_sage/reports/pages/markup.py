@@ -12,7 +12,8 @@ _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem;
   overflow-wrap: anywhere; print-color-adjust: exact; }
 h1 { margin-bottom: 0; } h2 { margin: 2.2rem 0 .4rem; } p { margin: .4rem 0; }
-.quiet, small { opacity: .75; }"""
+.quiet, small { opacity: .75; }
+@media (max-width: 40rem) { h1 { font-size: 1.4rem; } h2 { font-size: 1.2rem; } }"""
 # Should an id ever get past the escaping, the browser would still run and fetch nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...model.text import some
+from ..overview import Overview
 from ..timeline import AttemptSpan, Timeline, TimelineEntry
 from .markup import Markup, element, page
 
@@ -21,15 +22,24 @@ _STYLE = """
 summary { cursor: pointer; }
 dl { display: grid; grid-template-columns: 8rem 1fr; margin: .3rem 0 0; font-size: 14px; }
 dd { margin: 0; }
+.overview { grid-template-columns: 6rem 1fr; font-size: 1.1rem; margin-top: 1rem; }
+.overview dd { margin-bottom: .5rem; }
 @media (max-width: 40rem) { .entry, .lane, .axis { grid-template-columns: 1fr; gap: 0; }
-  .entry > :first-child { text-align: left; } }
+  .entry > :first-child { text-align: left; } dl { grid-template-columns: 5.5rem 1fr; }
+  .overview { grid-template-columns: 1fr; } }
 """
 # A label starts where its bar does, unless the bar starts so late that it would have no room.
 _LAST_LABEL_AT = 0.7
 
 
-def task_page(timeline: Timeline) -> str:
-    body = [*_lanes(timeline), element("h2", "Timeline"), *map(_event, timeline.events)]
+def task_page(timeline: Timeline, overview: Overview) -> str:
+    said = ((element("dt", name), element("dd", s)) for name, s in overview.sentences().items())
+    body = [
+        element("dl", said, class_="overview"),
+        *_lanes(timeline),
+        element("h2", "Timeline"),
+        *map(_event, timeline.events),
+    ]
     return page(timeline.title, _STYLE, body)
 
 
@@ -71,6 +81,9 @@ def _event(event: TimelineEntry) -> Markup:
         rows = ((element("dt", name), element("dd", said)) for name, said in event.details.items())
         state = "" if event.is_routine else "open"
         body = element("details", element("summary", body), element("dl", rows), open=state)
-    cells = element("div", f"{event.elapsed_ms:,.0f} ms"), element("b", event.kind)
+    cells = (
+        element("div", f"{event.elapsed_ms:,.0f} ms"),
+        element("b", event.kind.replace("_", " ")),
+    )
     kind = "entry routine" if event.is_routine else "entry"
     return element("div", cells, element("div", body), class_=kind)

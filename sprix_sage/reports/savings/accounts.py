@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from ...journal.records import Record
 from ...learning.update import Example, StoredObservation, Update
-from ..log import RUN_ENDS, is_whole_entry, number_in
+from ..log import NO_CODE, RUN_ENDS, is_whole_entry, number_in
 from .attempts import RecordedAttempt
 from .steps import RecordedStep
 
-_KEPT_OF_END = ("kind", "score", "spent", "billed", "elapsed_ms")
+_KEPT_OF_END = ("kind", "score", "spent", "billed", "elapsed_ms", "code")
 
 
 class Terms(NamedTuple):
@@ -36,6 +36,7 @@ class RunAccount:
     first_ms: int  # when its records were written
     last_ms: int
     labels: Mapping[str, str] = field(default_factory=dict)
+    pool: str | None = None  # the name of its latest
     terms: Terms | None = None
     steps: dict[object, RecordedStep] = field(default_factory=dict)
     examples: list[tuple[int, Example]] = field(default_factory=list)  # each with its time
@@ -100,6 +101,7 @@ class RunAccount:
         kind, attempt_id = record["kind"], str(record.get("attempt_id"))
         if isinstance(labels := record.get("labels"), dict):
             self.labels = {name: str(value) for name, value in labels.items()} or self.labels
+        self.pool = str(record["pool"]) if record.get("pool") else self.pool
         if kind in RUN_ENDS:
             self._end = {name: record.get(name) for name in _KEPT_OF_END}
             total, seen = number_in(record, "spent") or 0.0, sum(self._bills())
@@ -123,6 +125,10 @@ class RunAccount:
         if self._end:
             return str(self._end["kind"])
         return "open" if self._has_log or not self.examples else "done"
+
+    @property
+    def blocked_code(self) -> str | None:
+        return str((self._end or {}).get("code") or NO_CODE) if self.status == "blocked" else None
 
     @cached_property
     def score(self) -> float | None:

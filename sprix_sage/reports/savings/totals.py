@@ -12,7 +12,6 @@ from .judge import Audit
 
 # Past this many different times, they are kept to three digits, which moves a median by under 0.5%.
 _MOST_TIMES = 10_000
-_SUMS = ("tasks", "scored", "scores", "priced", "spend", "estimated", "moves", "resent", "waste")
 # Spend over time is summed by the shortest of these that gives no more bars than fit on a phone.
 # Each is a whole number of the one before, and past the last they double.
 _STRETCHES_MS = [60_000 * n for n in (1, 10, 60, 360, 1_440, 7 * 1_440, 28 * 1_440)]
@@ -23,6 +22,7 @@ class TaskTotals:
     def __init__(self) -> None:
         self.audit = Audit()
         self._statuses: Counter[str] = Counter()
+        self._blocked_by: Counter[str] = Counter()  # by code
         self._times: Counter[float] = Counter()
         self._is_rounded = False
         self.tasks = self.scored = self.priced = self.moves = self.resent = 0
@@ -42,8 +42,16 @@ class TaskTotals:
         self._add_time(account.time_ms)
 
     def merge(self, other: "TaskTotals") -> None:
-        for name in _SUMS:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.tasks += other.tasks
+        self.scored += other.scored
+        self.scores += other.scores
+        self.priced += other.priced
+        self.spend += other.spend
+        self.estimated += other.estimated
+        self.moves += other.moves
+        self.resent += other.resent
+        self.waste += other.waste
+        self._blocked_by.update(other._blocked_by)
         self.audit.merge(other.audit)
         self._statuses.update(other._statuses)
         for time_ms, count in other._times.items():
@@ -52,6 +60,8 @@ class TaskTotals:
     def _count(self, account: RunAccount, spend: float | None) -> None:
         self.tasks += 1
         self._statuses[account.status] += 1
+        if code := account.blocked_code:
+            self._blocked_by[code] += 1
         self.priced += spend is not None
         self.spend += spend or 0.0
 
@@ -72,6 +82,7 @@ class TaskTotals:
         return {
             "tasks": self.tasks,
             **{status: self._statuses[status] for status in (*RUN_ENDS, "open")},
+            "blocked_by": dict(self._blocked_by.most_common()),
             "success": self.success(whole),
             "spend": self.spend if self.priced else None,
             "spend_per_task": self.spend / self.priced if self.priced else None,

@@ -16,8 +16,13 @@ from autogen_agentchat.teams import SelectorGroupChat
 from sprix_sage import Agent, Completed, Requirement, SAGERouter, Task, TaskRun
 
 SAYS = {"quick": "41", "careful": "42", "writer": "The sum is 42."}
-AGENTS = [Agent("quick", {"sum": 0.9}, 0.01, 100), Agent("careful", {"sum": 0.9}, 0.2, 100)]
-AGENTS.append(Agent("writer", {"write": 0.9}, 0.01, 100))
+AGENTS = [
+    Agent("https://quick.example", {"sum": 0.9}, 0.01, 100),
+    Agent("https://careful.example", {"sum": 0.9}, 0.2, 100),
+    Agent("https://writer.example", {"write": 0.9}, 0.01, 100),
+]
+# A member's name must be a Python identifier, which an id often is not.
+NAMES = {agent.agent_id: name for agent, name in zip(AGENTS, SAYS)}
 task = Task("sum", [Requirement("sum"), Requirement("write", depends_on=["sum"])])
 run = TaskRun(SAGERouter(AGENTS), task, accept_score=0.5)
 
@@ -38,7 +43,7 @@ def is_over(messages: Any) -> bool:
     """Judge what was just said, and let the run decide who speaks next, if anyone."""
     now_ms, said = time.time() * 1000, messages[-1].to_text()
     for start in run.open_attempts:
-        print(f"{start.agent_id} says {said}")
+        print(f"{NAMES[start.agent_id]} says {said}")
         run.report(Completed(start.attempt_id, score="42" in said, output=said), now_ms)
     run.advance(now_ms)
     return not run.open_attempts
@@ -48,7 +53,7 @@ no_model: Any = None  # the team asks its model only when the selector names nob
 team = SelectorGroupChat(
     [Member(name, description=name) for name in SAYS],
     no_model,
-    selector_func=lambda messages: run.open_attempts[0].agent_id,
+    selector_func=lambda messages: NAMES[run.open_attempts[0].agent_id],
     termination_condition=FunctionalTermination(is_over),
 )
 asyncio.run(team.run(task="What is 20 + 22?"))

@@ -21,12 +21,16 @@ spans, metrics, traces = InMemorySpanExporter(), InMemoryMetricReader(), TracerP
 traces.add_span_processor(SimpleSpanProcessor(spans))
 tracer, meter = traces.get_tracer("sprix"), MeterProvider([metrics]).get_meter("sprix")
 spent = meter.create_up_down_counter("sprix.spent")  # a bill may be less than its estimate
-took = meter.create_histogram("sprix.took", "ms")
+# The conventions want durations in seconds. The SDK's own buckets suit milliseconds.
+SECONDS = [0.01 * 2**power for power in range(18)]
+took = meter.create_histogram(
+    "sprix.attempt.duration", "s", explicit_bucket_boundaries_advisory=SECONDS
+)
 counted: dict[str, float] = {}  # by attempt; in a service, keep one for each run
 
 
 def log(record: dict[str, Any]) -> None:
-    """One span and one time for each attempt that ends. Later news changes only the spend."""
+    """One span and one duration for each attempt that ends. A late bill changes only the spend."""
     if not record.get("ending"):
         return
     about = {f"sprix.{key}": record[key] for key in ("agent_id", "skill", "ending")}
@@ -35,13 +39,15 @@ def log(record: dict[str, Any]) -> None:
     spent.add(record["spent"] - (before or 0.0), about)
     if before is not None:
         return
-    took.record(record["took_ms"], about)
+    if is_failure := record["kind"] == "failed" or record.get("accepted") is False:
+        about = about | {"error.type": record["ending"]}  # it must have few values, so no reason
+    took.record(record["took_ms"] / 1000, about)
     ids = {
         f"sprix.{key}": record[key] for key in ("task_id", "run_id", "attempt_id", "decision_id")
     }
     began_ns = int((record["at_ms"] - record["took_ms"]) * 1e6)
     span = tracer.start_span(record["requirement"], attributes=about | ids, start_time=began_ns)
-    span.set_status(StatusCode.ERROR if record["kind"] == "failed" else StatusCode.UNSET)
+    span.set_status(StatusCode.ERROR if is_failure else StatusCode.UNSET)
     span.end(int(record["at_ms"] * 1e6))
 
 
@@ -54,5 +60,8 @@ run.record_verdict("total", 1.0)
 for each in spans.get_finished_spans():
     print(f"span {each.name}", *(each.attributes or {}).values())
 collected: Any = metrics.get_metrics_data()
-points = collected.resource_metrics[0].scope_metrics[0].metrics[0].data.data_points
+spend, durations = collected.resource_metrics[0].scope_metrics[0].metrics
+errors = [p for p in durations.data.data_points if "error.type" in p.attributes]
+print(f"failed attempts took {sum(p.sum for p in errors):.3f} {durations.unit}")
+points = spend.data.data_points
 print(f"sprix.spent adds up to {sum(p.value for p in points):.3f} of {run.state.spent:.3f}")

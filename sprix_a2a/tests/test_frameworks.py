@@ -36,7 +36,8 @@ class Frameworks(unittest.TestCase):
     def test_langgraph_resumes_a_run_from_its_own_checkpoint_and_repeats_nothing(self):
         self.assertRegex(
             self.output("langgraph_router.py", "langgraph"),
-            r"\Aquick says 41\npaused.*\ncareful is busy\ncareful says 42\ndone {'sum': 42}\n\Z",
+            r"\Ahttps://quick.example says 41\npaused.*\n.*careful.* is busy\n.*careful.* says 42\n"
+            r"done {'sum': 42}\n\Z",
         )
 
     def test_an_autogen_team_passes_over_a_member_who_was_wrong(self):
@@ -49,6 +50,8 @@ class Frameworks(unittest.TestCase):
         printed = self.output("opentelemetry_log.py", "opentelemetry", "opentelemetry.sdk")
         self.assertRegex(printed, r"span squares sloppy squares moved sums \w+ sums#\d \w+")
         self.assertRegex(printed, r"span total steady total completed")
+        self.assertRegex(printed, r"span cubes flaky cubes (\w+) \1 sums")  # ending, and error.type
+        self.assertRegex(printed, r"failed attempts took \d\.\d+ s")
         attempts = re.findall(r"sums#\d+", printed)
         self.assertEqual(len(attempts), len(set(attempts)))
         counted, spent = re.search(r"adds up to (\S+) of (\S+)", printed).groups()

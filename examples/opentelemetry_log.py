@@ -1,6 +1,6 @@
 """A run's log as OpenTelemetry spans and metrics. It needs: pip install ".[frameworks]"
 
-The task is that of run_in_process.py. A late bill or verdict revises an attempt that has ended.
+The task is that of run_in_process.py. A late cost or verdict revises an attempt that has ended.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from sprix_sage import Completed, SAGERouter, Task, TaskRun, drive
 spans, metrics, traces = InMemorySpanExporter(), InMemoryMetricReader(), TracerProvider()
 traces.add_span_processor(SimpleSpanProcessor(spans))
 tracer, meter = traces.get_tracer("sprix"), MeterProvider([metrics]).get_meter("sprix")
-spent = meter.create_up_down_counter("sprix.spent")  # a bill may be less than its estimate
+spent = meter.create_up_down_counter("sprix.spent")  # an actual cost may be less than its estimate
 # The conventions want durations in seconds. The SDK's own buckets suit milliseconds.
 SECONDS = [0.01 * 2**power for power in range(18)]
 took = meter.create_histogram(
@@ -30,7 +30,7 @@ counted: dict[str, float] = {}  # by attempt; in a service, keep one for each ru
 
 
 def log(record: dict[str, Any]) -> None:
-    """One span and one duration for each attempt that ends. A late bill changes only the spend."""
+    """One span and one duration for each attempt that ends. A late cost changes only the spend."""
     if not record.get("ending"):
         return
     about = {f"sprix.{key}": record[key] for key in ("agent_id", "skill", "ending")}
@@ -53,7 +53,7 @@ def log(record: dict[str, Any]) -> None:
 
 run = TaskRun(SAGERouter(AGENTS, "steady"), Task("sums", STEPS, budget=1.0), log=log)
 with tracer.start_as_current_span("sums"):
-    asyncio.run(drive(run, execute, judge))
+    asyncio.run(drive(run, execute, judge, draft_judge=judge))
 run.report(Completed(list(counted)[-1], cost=0.5), time.time() * 1000)
 run.record_verdict("total", 1.0)
 

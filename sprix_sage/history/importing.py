@@ -1,10 +1,11 @@
-"""A history as evidence for a journal, less whatever the journal has already learned."""
+"""Turns rows into evidence for a journal, leaving out whatever it has already learned."""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
+from dataclasses import asdict
 from itertools import islice
+from operator import attrgetter
 
 from ..journal.evidence import Bundle
 from ..journal.journal import Tables
@@ -19,31 +20,31 @@ from .results_file import Naming
 _RowKey = tuple[str, str, str]  # a task, a skill and an agent
 
 # Rows in one piece of evidence. Many are learned faster than one by one, and a page of such pieces
-# still fits in a worker's memory. A task is never split, so that its trials teach their mean.
+# still fits in a worker's memory. A task is never split, so its trials are learned as a mean.
 _ROWS_TOGETHER = 100
 # Under the 999 values that an old SQLite allows in a statement.
 _KEYS_AT_ONCE = 900
 # What may be filled in after a first import.
-_FIGURES = ("score", "cost")
-_BLANK = StoredObservation("agent", "skill", None, None)
-_PLAIN = {field.name: getattr(_BLANK, field.name) for field in fields(StoredObservation)}
+_FIGURES = {"score": attrgetter("score"), "cost": attrgetter("cost")}
+_PLAIN = asdict(StoredObservation("agent", "skill", None, None))  # every field, at its default
 
 
 class Importer:
     """A row is known by its task, skill and agent, and by which of that agent's tries it is.
 
-    Its figures are no part of its key, so a file that was saved again, rounded, teaches nothing.
-    A figure that it lacks leaves a key of its own, and so does that figure when it comes.
+    Its figures are no part of its key, so a file that was saved again, rounded, adds nothing.
+    A missing score or cost is marked by a key that ends in `?score` or `?cost`. When a later file
+    has that figure, it is learned under a key that ends in `+score` or `+cost`.
     """
 
     def __init__(self, tables: Tables, naming: Naming) -> None:
         self._records, self._is_blank = tables.records, not tables.evidence.last_position()
-        self.new = 0  # rows that teach anything
-        self.already_run = 0  # rows that tell of the journal's own attempts, and add nothing
+        self.new = 0  # rows with something new
+        self.already_run = 0  # rows that only repeat the journal's own attempts
         self._naming_keys = self._naming_keys_for(naming)
 
     def _naming_keys_for(self, naming: Naming) -> list[str]:
-        """Keys that say by which rule such a file's rows are named, unless the journal has them."""
+        """The keys that record how this kind of file's rows get their ids, if they are new."""
         keys = [json.dumps(["imported", naming.source]), json.dumps(["imported", *naming])]
         if len(taken := self._taken(keys)) == 1:
             raise InputError(
@@ -86,7 +87,7 @@ class Importer:
                     keys += (f"{key}+{name}" for name in gained)
             elif turn > len(own):
                 rows.append(row)
-                keys += key, *(f"{key}?{name}" for name in _FIGURES if getattr(row, name) is None)
+                keys += key, *(f"{key}?{name}" for name in _FIGURES if _FIGURES[name](row) is None)
             elif (verdict := _verdict(own[turn - 1], row)) and not self._taken([verdict.key or ""]):
                 self.new += 1
                 yield verdict
@@ -104,7 +105,7 @@ class Importer:
         return found
 
     def _attempts_at(self, task_ids: Iterable[str]) -> dict[_RowKey, list[Update]]:
-        """Each attempt as an update with one lesson, which has its latest score."""
+        """Each attempt as an update with one observation, which has its latest score."""
         attempts: defaultdict[_RowKey, list[Update]] = defaultdict(list)
         for update in () if self._is_blank else self._records.evidence_of(list(task_ids)):
             for observation in update.lessons:
@@ -134,17 +135,17 @@ def _in_parts(keys: Iterable[str]) -> Iterator[list[str]]:
 
 
 def _is_gained(name: str, row: Row, key: str, taken: dict[str, Update | None]) -> bool:
-    if getattr(row, name) is None or f"{key}+{name}" in taken:
+    if _FIGURES[name](row) is None or f"{key}+{name}" in taken:
         return False
-    # Earlier releases kept each row's own lesson under its key.
+    # Earlier releases kept each row's own observation under its key.
     earlier = taken[key]
-    return getattr(earlier.lessons[0], name) is None if earlier else f"{key}?{name}" in taken
+    return _FIGURES[name](earlier.lessons[0]) is None if earlier else f"{key}?{name}" in taken
 
 
 def _is_revised(attempt: Update, update: Update, observation: StoredObservation) -> bool:
     if update.attempt_id is not None:
         return (attempt.run_id, attempt.attempt_id) == (update.run_id, update.attempt_id)
-    # The first two releases told a late verdict as a lesson with no spend.
+    # The first two releases stored a late verdict as an observation with no spend.
     is_verdict = observation.spent is None and not update.example
     return (
         is_verdict
@@ -161,9 +162,9 @@ def _verdict(attempt: Update, row: Row) -> Bundle | None:
     )
     if row.score is None or not is_unjudged:
         return None
-    news = {"score": row.score, "cost": None, "latency": None, "delivered": None, "spent": None}
+    given = {"score": row.score, "cost": None, "latency": None, "delivered": None, "spent": None}
     verdict = amended(
-        observation, **news, is_revision=attempt.attempt_id is not None, former_cost=None
+        observation, **given, is_revision=attempt.attempt_id is not None, former_cost=None
     )
     # With the key of the run's own verdict, only the first of the two is learned.
     name = attempt.attempt_id or repr((attempt.decision_id, observation.step))

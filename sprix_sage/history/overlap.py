@@ -57,7 +57,7 @@ class Overlap:
 def overlap_of(tasks: Iterable[Sequence[Row]], is_priced: bool) -> Overlap:
     """For each skill, the largest block of agents and tasks in which every agent ran every task."""
     found = Overlap(is_priced)
-    drawn = heapq.nsmallest(MOST_TASKS, _counted(tasks, found), key=_lot)
+    drawn = heapq.nsmallest(MOST_TASKS, _counted(tasks, found), key=_sample_order)
     sample = [case_of([_priced(row, found) for row in rows]) for rows in drawn]
     found.caveats += _blank_costs(found)
     if len(sample) < found.tasks:
@@ -67,7 +67,7 @@ def overlap_of(tasks: Iterable[Sequence[Row]], is_priced: bool) -> Overlap:
         by_skill[case.skill].append(case)
     for skill, own in by_skill.items():
         block = _largest_block(own)
-        if obstacle := _obstacle(block, own):
+        if obstacle := _why_not_replayed(block, own):
             found.caveats.append(f"{skill} is not replayed: {obstacle}.")
         else:
             found.cases += block
@@ -104,7 +104,7 @@ def _counted(tasks: Iterable[Sequence[Row]], found: Overlap) -> Iterator[Sequenc
 
 
 def _priced(row: Row, found: Overlap) -> Row:
-    """It is often the failed calls that have no cost, so leaving them out would flatter."""
+    """A missing cost counts as the mean. Failed calls often have none, and must not be left out."""
     if row.cost is not None:
         return row
     return row._replace(cost=found.totals[row.skill, row.agent_id].spend if found.is_priced else 0)
@@ -122,13 +122,13 @@ def _rows_in(cases: Iterable[Case]) -> int:
     return sum(len(case.trials_of(agent_id)) for case in cases for agent_id in case.results)
 
 
-def _lot(rows: Sequence[Row]) -> tuple[int, str, str]:
+def _sample_order(rows: Sequence[Row]) -> tuple[int, str, str]:
     task_id, skill = rows[0][:2]
     return zlib.crc32(task_id.encode()), task_id, skill
 
 
 def _largest_block(cases: Sequence[Case]) -> list[Case]:
-    """Agents join in the order of how much they ran, each keeping only the tasks that it ran."""
+    """Adds agents, the most used first, and keeps only the tasks that all of them ran."""
     ran = Counter(agent_id for case in cases for agent_id in case.results)
     agents: list[str] = []
     best: tuple[list[str], Sequence[Case]] = [], []
@@ -147,7 +147,7 @@ def _largest_block(cases: Sequence[Case]) -> list[Case]:
     ]
 
 
-def _obstacle(block: Sequence[Case], cases: Sequence[Case]) -> str | None:
+def _why_not_replayed(block: Sequence[Case], cases: Sequence[Case]) -> str | None:
     if not block or len(block[0].results) < 2:
         return f"no two agents have results on the same {FEWEST_TASKS} tasks"
     for agent_id in block[0].results:

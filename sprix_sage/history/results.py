@@ -61,7 +61,7 @@ class Case(NamedTuple):
 
 
 def case_of(rows: Sequence[Row]) -> Case:
-    """One task's rows, but for those that lack a score or a cost."""
+    """One task's rows as a case. Those that lack a score or a cost are left out."""
     first, by_agent = rows[0], defaultdict(list)
     for row in rows:
         if row.score is not None and row.cost is not None:

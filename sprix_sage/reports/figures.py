@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ..model.text import columns
 
-# A forecast or a bill is seldom good for more.
+# A forecast or a cost is seldom known more exactly.
 _DIGITS = 3
 # Each unit in milliseconds, longest first. It is used once there are two of it.
 _UNITS = {"days": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1_000}

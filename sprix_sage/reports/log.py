@@ -26,14 +26,14 @@ _OF_A_RUN = ("decision", "start", "progress", *ENDINGS, *RUN_ENDS)
 
 
 def is_logged_by_run(record: Mapping[str, Any]) -> bool:
-    """Whether it is a run's record of a kind that bears on its accounts."""
+    """Whether a run logged it, and it can change that run's status, spend or score."""
     is_known = record.get("kind") in _OF_A_RUN or is_whole_entry(record)
     is_named = is_known and "kind" in record and isinstance(record.get("task_id"), str)
     return is_named and number_in(record, "at_ms") is not None
 
 
 def is_whole_entry(record: Mapping[str, Any]) -> bool:
-    """Whether it holds its attempt's figures as they then stood, as older records do not."""
+    """Whether it has all of its attempt's figures. Those of the first two releases do not."""
     return "run_id" in record and "attempt_id" in record and "spent" in record
 
 
@@ -43,6 +43,6 @@ def number_in(record: Mapping[str, Any], name: str, default: float | None = None
 
 
 def ending_of(record: Mapping[str, Any]) -> str:
-    """How an attempt ended. The first release told only these three ways apart."""
+    """How an attempt ended. The first release recorded only three ways."""
     older = "completed" if record.get("accepted") else "work"
     return str(record.get("ending", "moved" if record["kind"] == "cancel" else older))

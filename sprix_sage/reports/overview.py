@@ -20,7 +20,7 @@ class Overview(NamedTuple):
     code: str | None  # why it is blocked or waiting
     score: float | None
     spend: float | None
-    estimated: float  # the part of the spend for which no bill has come
+    estimated: float  # the part of the spend for which no actual cost was reported
     outcome: str  # this and the next two are sentences
     cost: str
     why: str
@@ -31,8 +31,8 @@ class Overview(NamedTuple):
 
 def overview_of(timeline: Timeline, entries: Sequence[Entry]) -> Overview:
     runs = list(accounts_in(entries, Counter(), 0))
-    bills = [run.spend for run in runs if run.spend is not None]
-    spend, estimated = sum(bills) if bills else None, sum(run.estimated for run in runs)
+    costs = [run.spend for run in runs if run.spend is not None]
+    spend, estimated = sum(costs) if costs else None, sum(run.estimated for run in runs)
     stop = timeline.stopped_by or {}
     status, score = (runs[-1].status, runs[-1].score) if runs else ("open", None)
     if stop:
@@ -78,5 +78,5 @@ def _cost(spend: float | None, estimated: float, runs: Sequence[RunAccount]) -> 
         words += f" in {len(runs):,} runs"
     if estimated:
         part = "That" if amount(estimated) == amount(spend) else f"Of that, {amount(estimated)}"
-        words += f". {part} is an estimate, since no bill has come"
+        words += f". {part} is an estimate, since no actual cost was reported"
     return f"{words}."

@@ -1,4 +1,4 @@
-"""Word of a long job, on standard error. A short job says nothing."""
+"""Shows a long job's progress on standard error. A short job prints nothing."""
 
 import sys
 import time

@@ -68,7 +68,7 @@ def report(
 ) -> Json:
     """Agents are as learned from all evidence. The rest covers the records not yet pruned.
 
-    A task belongs to the period, whole, if its last record does, late bills and verdicts aside.
+    A task belongs to the period, whole, if its last record does, late costs and verdicts aside.
     """
     tables, start_ms = tables_of(journal), since_ms or 0
     totals, decisions = _ReportSums(label, start_ms), Counter[str]()

@@ -19,7 +19,7 @@ def report_lines(found: Json) -> Iterator[str]:
 
 
 def accounts(found: Json) -> Iterator[ReportSection]:
-    """The sections that answer for the money, as far as there is anything to say."""
+    """The sections on success and spend. One with nothing to show is left out."""
     yield _tasks(found)
     if found["blocked"]:
         yield _blocked(found)
@@ -54,11 +54,13 @@ def _tasks(found: Json) -> ReportSection:
         "canceled": "Canceled, and so with no score",
         "open": "Still open, or with no outcome on record",
         "unpriced": "With no cost on record",
-        "resent": "Requests sent again after a kill, each counted as a possible second bill",
+        "resent": "Requests sent again after a worker died, each counted as if charged twice",
     }
     notes = [f"{meaning}: {found[name]:,}" for name, meaning in meanings.items() if found[name]]
     if found["estimated"]:
-        notes += [f"Spend that is estimated, since no bill has come: {amount(found['estimated'])}"]
+        notes += [
+            f"Spend that is estimated, for lack of an actual cost: {amount(found['estimated'])}"
+        ]
     findings = []
     if found["blocked"]:
         code, count = next(iter(found["blocked_by"].items()))
@@ -254,7 +256,7 @@ def _trust(found: Json) -> ReportSection:
     header = ["agent", "skill", "evidence", "claim", "trust", "+/-", "cost", "time"]
     notes = [
         "Claim is the score that an agent says it gets, and trust the one that the router expects.",
-        "Evidence counts its results. Cost and time are its recent bills, over its quotes.",
+        "Evidence counts its results. Cost and time are recent actual figures, over its quotes.",
     ]
     title = "What the router has learned, in all periods"
     return ReportSection(title, header, rows, notes=notes if rows else [], names=2)
@@ -307,7 +309,7 @@ def calibration(found: Json) -> ReportSection:
             f"Brier score {found['brier_score']:.3f}: the mean squared error, so 0 is best."
         )
     if rows and found["judge"]["corrected"] and found["judge"]["overturned"]:
-        notes.append("Outcomes with no later verdict are the judge's word here, uncorrected.")
+        notes.append("Outcomes with no later verdict are the judge's scores here, uncorrected.")
     header = ["range", "tasks", "forecast", "outcome"]
     return ReportSection("Forecasts of success against outcomes", header, rows, notes=notes)
 

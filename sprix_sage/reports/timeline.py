@@ -257,7 +257,7 @@ class Timeline:
                 if span.fate != "completed":
                     outcomes.fell_through(attempt_id, span.step, span.agent_id, took)
         if kind == "resent":
-            facts.append("sent again after a kill, so it may be billed twice")
+            facts.append("sent again after a worker died, so it may be charged twice")
         if record.get("repeated") and (kind == "resent" or kind in ENDINGS):
             details["possible repeat"] = f"cost {record['repeated']:.3g}"
         if record.get("cause", "work") != "work":

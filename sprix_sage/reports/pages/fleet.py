@@ -31,7 +31,7 @@ _NO_BASELINE = "To compare with using one agent for everything, add --baseline A
 
 
 def fleet_page(found: Json) -> str:
-    body = [note("Amounts are in the currency of the bills."), _cards(found)]
+    body = [note("Amounts are in the currency that the agents charge in."), _cards(found)]
     for section in accounts(found):
         body += section_markup(section)
     if "baseline" not in found:

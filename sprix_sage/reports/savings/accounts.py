@@ -104,7 +104,7 @@ class RunAccount:
         self.pool = str(record["pool"]) if record.get("pool") else self.pool
         if kind in RUN_ENDS:
             self._end = {name: record.get(name) for name in _KEPT_OF_END}
-            total, seen = number_in(record, "spent") or 0.0, sum(self._bills())
+            total, seen = number_in(record, "spent") or 0.0, sum(self._costs())
             self._unseen = 0.0 if math.isclose(total, seen) else max(total - seen, 0.0)
             self._is_rescored = False
             return
@@ -143,15 +143,15 @@ class RunAccount:
 
     @cached_property
     def spend(self) -> float | None:
-        bills, total = self._bills(), number_in(self._end or {}, "spent") or 0.0
-        if not (bills or total):
+        costs, total = self._costs(), number_in(self._end or {}, "spent") or 0.0
+        if not (costs or total):
             return None
-        # With no ledger, only the run's total has every fee, and only the attempts a late bill.
-        return sum(bills) + self._unseen if self._has_ledger else max(sum(bills), total)
+        # With no ledger, only the run's total has every fee, and only the attempts a late cost.
+        return sum(costs) + self._unseen if self._has_ledger else max(sum(costs), total)
 
     @cached_property
     def estimated(self) -> float:
-        """The part of the spend for which no bill has come."""
+        """The part of the spend for which no actual cost was reported."""
         if self._has_ledger:
             return sum(each.estimated for each in self._attempts())
         total, billed = (number_in(self._end or {}, name) for name in ("spent", "billed"))
@@ -179,7 +179,7 @@ class RunAccount:
         """Evidence that names no attempt tells of the same ones as the log, if there is a log."""
         return [*(() if self._has_log else self._unnamed), *self._named.values()]
 
-    def _bills(self) -> list[float]:
+    def _costs(self) -> list[float]:
         return [each.spent for each in self._attempts() if each.spent is not None]
 
     @cached_property

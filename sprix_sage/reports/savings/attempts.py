@@ -9,13 +9,13 @@ from ..log import ENDINGS, ending_of, is_whole_entry, number_in
 
 @dataclass(slots=True)
 class RecordedAttempt:
-    """Each piece of news replaces what was known, so one that comes twice changes nothing."""
+    """Each record replaces the figures before it, so a repeated one changes nothing."""
 
     step: object
     agent_id: str
     is_of_run: bool = True  # or else it may be part of an outcome, which no judge scored
     spent: float | None = None  # None if it has no price at all
-    estimated: float = 0.0  # the part of that for which no bill has come
+    estimated: float = 0.0  # the part of that for which no actual cost was reported
     resends: int = 0
     repeated: float = 0.0  # the part of that estimate which is for its earlier sends
     ending: str | None = None  # None until the log tells how it ended
@@ -26,7 +26,7 @@ class RecordedAttempt:
     first_score: float | None = None
     later_score: float | None = None  # a verdict in place of the judge's
     is_audit: bool = False  # whether that verdict's step was drawn at random
-    turn: int | None = None  # its place among the step's tries, once it has taught
+    turn: int | None = None  # its place among the step's tries, once it has evidence
 
     @property
     def score(self) -> float | None:
@@ -93,5 +93,5 @@ class RecordedAttempt:
 
 
 def spent_on(observation: StoredObservation) -> float | None:
-    """With no bill it is the run's estimate, and an estimate of nothing means no price at all."""
+    """The actual cost, or else the run's estimate. An estimate of 0 means that it is unpriced."""
     return observation.spent if observation.cost else observation.spent or None

@@ -33,7 +33,7 @@ class _Comparison:
         self.routed, self.own = TaskTotals(), Audit()
         self.score, self.spend = Sum(), Sum()
         self.steps: Counter[str] = Counter()  # by skill
-        self.scores = self.bills = 0  # of the agent's own, on those steps
+        self.scores = self.costs = 0  # of the agent's own, on those steps
         self.escalated = self.unpriced = 0
         # In shares of a task: the steps that the agent ran, and the steps that are forecast.
         self.ran = self.forecast = 0.0
@@ -68,7 +68,7 @@ class Baseline:
         cost = next((each.cost for each in own if each.cost is not None), None)
         sums.steps[step.skill] += 1
         sums.scores += score is not None
-        sums.bills += cost is not None
+        sums.costs += cost is not None
         is_second = score is not None and first.agent_id != agent_id
         sums.escalated += is_second and (first.score or 0.0) < PASS_MARK
         sums.score.known += share * (score or 0.0)
@@ -93,11 +93,11 @@ class Baseline:
         sums = self._priced if self._priced.routed.tasks else self._unpriced
         routed, tasks, agent_id = sums.routed.figures(whole), sums.routed.tasks, self._agent_id
         scores = sum(self._forecasts.scores_of(agent_id, skill) for skill in sums.steps)
-        bills = sum(self._forecasts.bills_of(agent_id, skill) for skill in sums.steps)
+        costs = sum(self._forecasts.costs_of(agent_id, skill) for skill in sums.steps)
         score = lead = spend = saved = None
         if max(scores, sums.scores) >= _FEWEST_TRIES:
             score, lead = self._success(sums, whole, scores)
-        if max(bills, sums.bills) >= _FEWEST_TRIES and not sums.unpriced:
+        if max(costs, sums.costs) >= _FEWEST_TRIES and not sums.unpriced:
             spend = {name: total / tasks for name, total in sums.spend.skewed_range().items()}
         if spend and routed["spend"] is not None:
             saved = {name: each * tasks - routed["spend"] for name, each in spend.items()}

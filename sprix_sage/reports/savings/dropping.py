@@ -15,7 +15,7 @@ from .steps import RecordedStep, RecordedTry
 
 # No loss: the whole range is within this much of the success rate, and this share of the spend.
 _NO_LOSS = 0.01
-# Where no value in money is on record, a step is worth this many tries by its dearest agent.
+# Where no value in money is on record, a step is worth this many tries by its costliest agent.
 _VALUE_IN_TRIES = 10
 # As many as a router shortlists. Of more, those with the longest records are weighed.
 _MOST_SUBSTITUTES = 12
@@ -74,7 +74,7 @@ class Dropping:
             change.stranded += not lineup
         change.replaced += share * bool(lineup)
         change.substitutes.update(lineup[:1])
-        # The plan was made in ignorance of the dropped agent's result, which still shows the step.
+        # The lineup ignores the dropped agent's result. Forecasts use it, as a sign of difficulty.
         for substitute in lineup:
             forecast = self._forecasts.at(step, substitute, seen)
             worth = forecast.score if most == 1 else forecast.score._replace(mean=forecast.passing)
@@ -134,8 +134,8 @@ class Dropping:
             return total, lineup
 
         firsts = forecasts_after(())
-        dearest = max((each.cost.mean for each in firsts.values() if each.cost), default=0.0)
-        worth = value or _VALUE_IN_TRIES * dearest or 1.0
+        highest_cost = max((each.cost.mean for each in firsts.values() if each.cost), default=0.0)
+        worth = value or _VALUE_IN_TRIES * highest_cost or 1.0
         return max(map(chain, firsts), default=(0.0, list[str]()))[1]
 
     @property

@@ -19,14 +19,14 @@ from ...model.agent import ORDINARY_CLAIM, Agent
 from ...model.work import NO_TRIES
 from .steps import RecordedStep, RecordedTry
 
-# What an agent's other skills say of its bills on this one is worth this many of them.
-_BORROWED_BILLS = 1.0
-# The deviation of log bills until bills show it, which includes the error of that guess.
-_BILL_SPREAD = 0.7
-# A few wild bills can show a deviation past this, whose lognormal tail no real bills have.
+# What an agent's other skills say of its costs on this one is worth this many of them.
+_BORROWED_COSTS = 1.0
+# The deviation of log costs until costs show it, which includes the error of that guess.
+_COST_SPREAD = 0.7
+# A few wild costs can show a deviation past this, whose lognormal tail no real costs have.
 _WIDEST_SPREAD = 1.5
-# The record cuts runaway bills down, and may have met none, so its mean can be short by this many
-# deviations of a bill. It is what the baseline study needs for the range to hold.
+# The record cuts runaway costs down, and may have met none, so its mean can be short by this many
+# deviations of a cost. It is what the baseline study needs for the range to hold.
 _RUNAWAYS = 0.25
 # Rounds of fitting a level to each agent and each skill. It hardly moves after these.
 _ROUNDS = 10
@@ -76,7 +76,7 @@ class Sum:
         return DEVIATIONS * math.sqrt(self._noise + sum(x * x for x in self._doubts.values()))
 
     def skewed_range(self) -> dict[str, float]:
-        """For bills, which can be many times their forecast, but never under nothing."""
+        """A range for costs, which can be many times their forecast but never negative."""
         factor = 1.0
         if self._forecast:
             factor = math.exp(DEVIATIONS * _log_spread(self.margin / DEVIATIONS / self._forecast))
@@ -88,8 +88,8 @@ def _log_spread(variation: float) -> float:
     return math.sqrt(math.log1p(variation**2))
 
 
-def _mean_dearness(spread: float, bills: float) -> float:
-    """Over all steps. It is above 1, since doubling a bill adds more than halving it takes off."""
+def _mean_cost_factor(spread: float, bills: float) -> float:
+    """Over all steps. It is above 1, since doubling a cost adds more than halving it takes off."""
     shared = CORRELATIONS.bills
     explained = shared**2 * bills / (1 + shared * (bills - 1))
     return math.exp(spread**2 * explained / 2)
@@ -100,7 +100,7 @@ class _Usual(NamedTuple):
     dispersion: float
     skewed: float  # of its scores around the pass mark
     cost: Figure | None
-    spread: float  # of its log bills
+    spread: float  # of its log costs
 
 
 class Forecasts:
@@ -128,13 +128,13 @@ class Forecasts:
         return self._by_skill.get(skill, ())
 
     def has_tried(self, agent_id: str, skill: str) -> bool:
-        return bool(self.scores_of(agent_id, skill) or self.bills_of(agent_id, skill))
+        return bool(self.scores_of(agent_id, skill) or self.costs_of(agent_id, skill))
 
     def scores_of(self, agent_id: str, skill: str) -> float:
         kept = agent_id in self._records and self._records[agent_id].skills.get(skill)
         return kept.scores.seen if kept else 0.0
 
-    def bills_of(self, agent_id: str, skill: str) -> float:
+    def costs_of(self, agent_id: str, skill: str) -> float:
         kept = agent_id in self._records and self._records[agent_id].skills.get(skill)
         return kept.cost.amounts.weight if kept else 0.0
 
@@ -152,7 +152,7 @@ class Forecasts:
         low, mean, high = (hardness.quality(score.mean + n * score.doubt) for n in (-1, 0, 1))
         score = Figure(mean, (high - low) / 2, dispersion * mean * (1 - mean), score.borrowed)
         if cost:
-            times = hardness.dearness(spread) / _mean_dearness(spread, tries.bills)
+            times = hardness.dearness(spread) / _mean_cost_factor(spread, tries.bills)
             cost = Figure(
                 cost.mean * times, cost.doubt * times, cost.noise * times**2, cost.borrowed
             )
@@ -170,24 +170,24 @@ class Forecasts:
         own = seen * variance / (forecast.dispersion * forecast.trust * (1 - forecast.trust))
         score = Figure(forecast.quality, forecast.uncertainty, 0.0, max(1 - own, 0.0))
         mean, bills = forecast.cost.expected, forecast.cost.bills
-        spread = min(bills.spread, _WIDEST_SPREAD) if bills.weight > 1 else _BILL_SPREAD
+        spread = min(bills.spread, _WIDEST_SPREAD) if bills.weight > 1 else _COST_SPREAD
         skewed = skew(PASS_MARK, forecast.grades, forecast.dispersion)
         cost = self._cost(agent_id, skill, mean, bills)
         return _Usual(score, forecast.dispersion, skewed, cost, spread)
 
     def _cost(self, agent_id: str, skill: str, mean: float | None, bills: Bills) -> Figure | None:
-        """The record has no price for a skill with no bills, and little for one with few."""
+        """The record has no price for a skill with no costs, and little for one with few."""
         weight, borrowed = bills.weight, 0.0
         squares = weight * min(bills.spread, _WIDEST_SPREAD) ** 2
-        variance = (squares + _BORROWED_BILLS * _BILL_SPREAD**2) / (weight + _BORROWED_BILLS)
+        variance = (squares + _BORROWED_COSTS * _COST_SPREAD**2) / (weight + _BORROWED_COSTS)
         if agent_id in self._agent_levels and skill in self._skill_levels:
             guess = math.exp(self._agent_levels[agent_id] + self._skill_levels[skill])
-            borrowed = _BORROWED_BILLS / (weight + _BORROWED_BILLS)
+            borrowed = _BORROWED_COSTS / (weight + _BORROWED_COSTS)
             mean = borrowed * guess + (1 - borrowed) * (mean or 0.0)
         if mean is None:
             return None
         noise = mean**2 * math.expm1(variance)
-        doubt = math.sqrt(noise / (weight + _BORROWED_BILLS))
+        doubt = math.sqrt(noise / (weight + _BORROWED_COSTS))
         return Figure(mean, doubt, noise, borrowed)
 
 
@@ -195,10 +195,12 @@ def _levels(bills: Mapping[tuple[str, str], Bills]) -> tuple[dict[str, float], d
     """Log prices, as the sum of a level for the agent and one for the skill."""
     levels: list[dict[str, float]] = [{}, {}]
     for side in (1, 0) * _ROUNDS:
-        sums, says = defaultdict[str, float](float), defaultdict[str, float](float)
+        sums, weights = defaultdict[str, float](float), defaultdict[str, float](float)
         for pair, own in bills.items():
-            say = own.weight / (own.weight + _BORROWED_BILLS)
-            sums[pair[side]] += say * (math.log(own.mean) - levels[1 - side].get(pair[1 - side], 0))
-            says[pair[side]] += say
-        levels[side] = {name: sums[name] / says[name] for name in sums}
+            weight = own.weight / (own.weight + _BORROWED_COSTS)
+            sums[pair[side]] += weight * (
+                math.log(own.mean) - levels[1 - side].get(pair[1 - side], 0)
+            )
+            weights[pair[side]] += weight
+        levels[side] = {name: sums[name] / weights[name] for name in sums}
     return levels[0], levels[1]

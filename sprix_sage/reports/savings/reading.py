@@ -19,7 +19,7 @@ class _TraceSummary(NamedTuple):
     switches: bool
     is_feasible: bool
     labels: Mapping[str, str]
-    terms: Terms | None  # None if only its gist was read
+    terms: Terms | None  # None if only its summary was read
 
     @classmethod
     def at(cls, trace: Mapping[str, Any]) -> "_TraceSummary":
@@ -68,7 +68,7 @@ def accounts_in(
         account = by_run[run]
         for _, summary in traces:
             account.labels = summary.labels or account.labels
-            account.terms = account.terms or summary.terms  # later ones bar those who have failed
+            account.terms = account.terms or summary.terms  # later ones exclude who failed
         traces.clear()
         if not is_late:  # or one task's spend would be in two weeks' reports
             account.last_ms = max(account.last_ms, written_ms)

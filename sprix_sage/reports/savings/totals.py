@@ -99,11 +99,11 @@ class AgentTotals(TaskTotals):
     """One agent's part. Success and time are of its tries, and a move is work that it lost."""
 
     def add_part(self, account: RunAccount, agent_id: str) -> None:
-        bills = []
+        costs = []
         for turns in account.turns:
             self.moves += sum(a.agent_id == agent_id != b.agent_id for a, b in pairwise(turns))
             for attempt in (each for each in turns if each.agent_id == agent_id):
-                bills += [] if attempt.spent is None else [attempt.spent]
+                costs += [] if attempt.spent is None else [attempt.spent]
                 self.estimated += attempt.estimated
                 self.resent += attempt.resends
                 self.waste += attempt.waste(is_last=attempt is turns[-1])
@@ -113,7 +113,7 @@ class AgentTotals(TaskTotals):
                     self._add_time(attempt.took_ms)
                 if attempt is turns[-1] and attempt.is_kept:
                     self.audit.add(attempt, 1.0)
-        self._count(account, sum(bills) if bills else None)
+        self._count(account, sum(costs) if costs else None)
 
     def add_rest(self, account: RunAccount, spend: float) -> None:
         """Spend that the records give to no agent."""

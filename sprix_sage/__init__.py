@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from .learning.beliefs import BetaBelief
 from .learning.success import OnlineSuccessModel
+from .limits.pool import BudgetPool
 from .model.agent import Agent, Bid, Quote
 from .model.decision import RouteDecision, StepEstimate
 from .model.errors import InputError, NoRouteError, SageError
@@ -16,7 +17,6 @@ from .router import SAGERouter
 from .routing.trace import RoutingTrace
 from .running.actions import Cancel, Start
 from .running.events import Completed, Failed, Progress, Waiting
-from .running.pool import BudgetPool
 from .running.run import TaskRun
 
 if TYPE_CHECKING:

@@ -5,8 +5,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .learning.learner import Learner
 from .learning.predictor import Forecast, Predictor
@@ -38,38 +37,47 @@ from .routing.utility import Prices, disutility
 PLANS_RECORDED = 3
 
 
+class TracedDecision(NamedTuple):
+    trace: RoutingTrace
+    unexamined: int  # agents that the trace does not account for
+
+
+class FailedDecision(NamedTuple):
+    task_id: str
+    error: NoRouteError
+
+
+DecisionEntry = TracedDecision | FailedDecision
+
+
 class Recorder(Protocol):
     """Keeps a router's decisions and its evidence. It is never called under the router's lock."""
 
     def sync(self) -> None:
         """Have `Core.learn` whatever others have stored."""
 
-    def decided(self, trace: RoutingTrace, unexamined: int) -> None: ...
+    def learn_committed(self) -> bool:
+        """The same, after a run's commit. That stands, so a journal's fault only gives False."""
 
-    def refused(self, task_id: str, error: NoRouteError) -> None: ...
+    def record(self, decision: DecisionEntry) -> None: ...
 
     def commit(self, change: Update | Snapshot, key: str | None) -> bool:
         """Store the change, and then have `Core.learn` it. False if the key has been seen."""
 
 
-_put_off: ContextVar[Callable[[Callable[[], object]], None] | None] = ContextVar(
-    "put_off", default=None
+_collected: ContextVar[tuple["Core", Callable[[DecisionEntry], object]] | None] = ContextVar(
+    "collected", default=None
 )
 
 
 @contextmanager
-def putting_off(keep: Callable[[Callable[[], object]], None] | None) -> Iterator[None]:
-    """Within this, `keep` is handed the writing of each decision's record, to do later."""
-    token = _put_off.set(keep)
+def collecting_decisions(core: "Core", keep: Callable[[DecisionEntry], object]) -> Iterator[None]:
+    """Within this, the router's decisions go to `keep`, so that a run can commit them itself."""
+    token = _collected.set((core, keep))
     try:
         yield
     finally:
-        _put_off.reset(token)
-
-
-def _record(write: Callable[[], object]) -> None:
-    keep = _put_off.get()
-    keep(write) if keep else write()
+        _collected.reset(token)
 
 
 class Core:
@@ -82,7 +90,7 @@ class Core:
     ) -> None:
         self.incumbent_id, self.settings = incumbent_id, settings
         self.recorder: Recorder | None = None
-        self.traffic = AgentHealth()
+        self.health = AgentHealth()
         self.lock = threading.RLock()  # over the two below
         self.learner = Learner(agents, success_model)
         self.roster = Roster(agents, self.learner)
@@ -142,6 +150,19 @@ class Core:
                 return None
             return self.predictor.forecasts(agent, [work])[0]
 
+    def is_unpriced(self, agent_id: str, skill: str) -> bool:
+        """Whether the agent has no quote for the skill, and no actual cost has shown one."""
+        with self.lock:
+            agent = self.roster.agents.get(agent_id)
+            if agent is None or skill not in agent.skills:
+                return False
+            return (
+                self.predictor.forecasts(agent, [Work("", skill, 1.0, None, frozenset())])[
+                    0
+                ].cost.expected
+                is None
+            )
+
     def has_delivered(self, agent_id: str) -> bool:
         with self.lock:
             agent = self.roster.agents.get(agent_id)
@@ -151,12 +172,17 @@ class Core:
         try:
             trace, unexamined = self._traced(checkpoint, examine_all)
         except NoRouteError as error:
-            if self.recorder:
-                _record(partial(self.recorder.refused, checkpoint.task.task_id, error))
+            # A copy, as the error's own traceback would keep a run alive through its outbox.
+            copy = NoRouteError(str(error), error.blocked_steps, error.excluded_agents)
+            self._record(FailedDecision(checkpoint.task.task_id, copy))
             raise
-        if self.recorder:
-            _record(partial(self.recorder.decided, trace, unexamined))
+        self._record(TracedDecision(trace, unexamined))
         return trace
+
+    def _record(self, decision: DecisionEntry) -> None:
+        if self.recorder:
+            core, keep = _collected.get() or (None, self.recorder.record)
+            keep(decision) if core is self else self.recorder.record(decision)
 
     def _table(
         self, checkpoint: Checkpoint, named: Collection[str] = (), is_kept: bool = True

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from sprix_sage import InputError, Start, TaskRun
 from sprix_sage.model import checks
+from sprix_sage.model.errors import TransientError
 from sprix_sage.model.stored import Format, Upgrade
 from sprix_sage.model.unchanging import Saves
 from sprix_sage.model.value import to_json
@@ -110,7 +111,7 @@ class RunState:
 
 def is_transient(error: Exception) -> bool:
     """Whether it comes from a store that is down, and not from one that has refused the save."""
-    return bool(getattr(error, "is_transient", False))
+    return isinstance(error, TransientError)
 
 
 class Saver:

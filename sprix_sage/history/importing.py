@@ -8,7 +8,7 @@ from itertools import islice
 from operator import attrgetter
 
 from ..journal.evidence import Bundle
-from ..journal.journal import Tables
+from ..journal.tables import Tables
 from ..learning.bills import Bill
 from ..learning.update import StoredObservation, Update
 from ..model.errors import InputError

@@ -3,9 +3,9 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ..model import checks
 from ..model.errors import InputError
@@ -13,12 +13,10 @@ from . import schema
 from .locks import Timeout, Turns, with_clean_up
 from .postgres import PostgresStore, is_connection
 from .sqlite import SQLiteStore
-from .store import JournalError, Placed, Rows, Store
+from .store import JournalError, Outcome, Placed, Rows, Statement, Store
+from .upgrade import to_version_4
 
 T = TypeVar("T")
-
-# A statement that marks its values with `:name`. The database's own time is `:now`.
-Statement = tuple[str, Mapping[str, object]]
 
 _NAME = re.compile(r":([a-z_]+)")
 # More than the library has.
@@ -33,16 +31,6 @@ PASSWORD = re.compile(
 )
 
 
-class Clause(NamedTuple):
-    """A part of a statement, and a value for each of its `?`."""
-
-    text: str
-    values: Sequence[object] = ()
-
-
-ALWAYS = Clause("1 = 1")
-
-
 class Database:
     def __init__(self, given: Any, timeout_ms: float, create: bool, schema: str | None) -> None:
         self.timeout, self._schema = Timeout(timeout_ms), schema
@@ -50,22 +38,46 @@ class Database:
         self._store, self._marker = self.timeout.during(lambda: self._open(given, create))
         self._has_written = False
 
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this process was forked from the one that opened it."""
+        return self._turns.is_inherited
+
     def read(self, statement: str, *values: object) -> Rows:
         return self._turns.take(lambda: self._store.read(statement, *values))
 
-    def write(self, statement: str, *values: object, exclusive: bool = False) -> int:
-        return self._turns.take(
-            lambda: self._writable().write(statement, *values, exclusive=exclusive)
-        )
+    def write(self, statement: str, *values: object) -> int:
+        return self._turns.take(lambda: self._writable().write(statement, *values))
 
     def query(self, statement: str, /, **values: object) -> Rows:
-        text, in_order = placed(statement, values, self._store.now)
+        text, in_order = self._placed((statement, values))
         return self.read(text, *in_order)
 
-    def together(self, statements: Sequence[Statement], exclusive: bool = False) -> list[int]:
-        """How many rows each changed, in one transaction. `exclusive` locks the limits."""
-        each = [placed(statement, values, self._store.now) for statement, values in statements]
-        return self._turns.take(lambda: self._writable().together(each, exclusive))
+    def transaction(
+        self,
+        statements: Sequence[Statement],
+        guards: Sequence[Statement] = (),
+        *,
+        locks_runs: bool = False,
+        locks_evidence: bool = False,
+    ) -> Outcome:
+        """As `Store.transaction`. A statement that a guard should stop must test `:allowed`."""
+        placed = list(map(self._placed, statements)), list(map(self._placed, guards))
+        return self._turns.take(
+            lambda: self._writable().transaction(*placed, locks_runs, locks_evidence)
+        )
+
+    def _placed(self, statement: Statement) -> Placed:
+        text, names = _parsed(statement[0], self._store.now, self._store.allowed)
+        return text, list(map(statement[1].__getitem__, names))
+
+    def while_waiting(self, call: Callable[[], object] | None, every_s: float = 0.0) -> None:
+        """Have this called while any other call waits for a lock."""
+        self._store.while_waiting = call and (call, every_s)
+
+    def upgrade(self) -> None:
+        if not self._has_written:
+            self._turns.take(self._writable)
 
     def in_turn(self, action: Callable[[], T]) -> T:
         """While no other thread uses this connection."""
@@ -75,9 +87,9 @@ class Database:
     def journal_id(self) -> str:
         return self._marker.journal_id
 
-    def transaction(self, action: Callable[[], T], *, is_brief: bool = False) -> T:
+    def exclusively(self, action: Callable[[], T]) -> T:
         """All of the action's writes or none, while nobody else adds evidence."""
-        return self._turns.take(lambda: _transaction(self._writable(), action, is_brief=is_brief))
+        return self._turns.take(lambda: _transaction(self._writable(), action))
 
     def version(self) -> int:
         """That of the tables, which another worker may have upgraded since they were opened."""
@@ -92,6 +104,7 @@ class Database:
                 store.close()
                 raise JournalError(f"the journal {store.name} is not the one that was open before")
             old, self._store, self._marker, self._has_written = self._store, store, marker, False
+            store.while_waiting = old.while_waiting
             old.close()
 
         self._turns.take(swap)
@@ -118,20 +131,16 @@ class Database:
         if not self._has_written:
             store.prepare()
             if self.version() < schema.FORMAT.version:
-                _transaction(store, lambda: schema.upgrade(store))
+                _transaction(store, lambda: schema.upgrade(store, {schema.ATTEMPTS: to_version_4}))
             self._has_written = True
         return store
 
 
-def placed(statement: str, values: Mapping[str, object], now: str = "") -> Placed:
-    text, names = _parsed(statement, now)
-    return text, [values[name] for name in names]
-
-
 @lru_cache(_STATEMENTS_REMEMBERED)
-def _parsed(statement: str, now: str) -> tuple[str, list[str]]:
-    text = " ".join(_NAME.sub(lambda name: now if name[1] == "now" else "?", statement).split())
-    return text, [name for name in _NAME.findall(statement) if name != "now"]
+def _parsed(statement: str, now: str, allowed: str) -> tuple[str, list[str]]:
+    in_sql = {"now": now, "allowed": allowed}
+    text = " ".join(_NAME.sub(lambda name: in_sql.get(name[1], "?"), statement).split())
+    return text, [name for name in _NAME.findall(statement) if name not in in_sql]
 
 
 def is_for_postgres(store: str) -> bool:
@@ -153,6 +162,8 @@ def _store_for(given: Any, timeout: Timeout, create: bool, schema: str | None) -
                 "store is a URL or a connection string; "
                 "pass psycopg.connect(...) of it, or a SQLite file's path"
             )
+        if path.startswith("file:"):  # some builds of SQLite would read it as a URI, and some not
+            raise InputError("store begins with 'file:'; pass the SQLite file's plain path")
         if schema is not None:
             raise InputError("schema is for PostgreSQL; in SQLite, give each journal its own file")
         return SQLiteStore(path, timeout, create)

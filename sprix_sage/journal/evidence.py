@@ -11,14 +11,17 @@ from ..learning.learner import Learner
 from ..learning.snapshot import Snapshot, read_snapshot, write_snapshot
 from ..learning.success import OnlineSuccessModel
 from ..learning.update import Update
-from .database import ALWAYS, Clause, Database
+from .database import Database
 from .records import Change, change_record, read_change
 from .rows import PAGE, DamageError, checked, dump, key_column, load, now_ms, task_column, warn
-from .store import JournalError, Rows
+from .store import JournalError, Rows, Statement
 
 _INSERT = "INSERT INTO sprix_records (position, key, task, written_ms, body)"
 _LAST = "SELECT COALESCE(MAX(position), 0) FROM sprix_records WHERE position IS NOT NULL"
 _ONCE = "ON CONFLICT (key) WHERE key IS NOT NULL DO NOTHING"
+_ADD = f"{_INSERT} SELECT ({_LAST}) + 1, :key, :task, :written_ms, :body WHERE :allowed {_ONCE}"
+# More than one commit usually adds.
+_JUST_ADDED = 8
 # Keys in one statement: under the 999 values that an old SQLite allows.
 _BATCH = 900
 # A reader leaps to a snapshot if this many characters of evidence await it: a page of single tries.
@@ -53,7 +56,7 @@ class EvidenceLog:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._damaged_snapshots: set[int] = set()  # by position
-        self._last_added: tuple[str, Change] | None = None  # which its writer need not parse again
+        self._just_added: dict[str, Change] = {}  # by body, which its writer need not parse again
 
     # Writing
 
@@ -63,13 +66,18 @@ class EvidenceLog:
             insert = "INSERT INTO sprix_snapshots VALUES (0, ?) ON CONFLICT DO NOTHING"
             self._database.write(insert, dump(write_snapshot(priors())))
 
-    def add(self, change: Change, key: str | None, only_if: Clause = ALWAYS) -> bool:
-        """False if the key has been seen before, or the condition does not hold."""
+    def add(self, change: Change, key: str | None) -> bool:
+        """False if the key has been seen before."""
+        outcome = self._database.transaction([self.adding(change, key)], locks_evidence=True)
+        return outcome.counts[0] > 0
+
+    def adding(self, change: Change, key: str | None) -> Statement:
+        """For a transaction that locks the evidence. It adds nothing if the key has been seen."""
         key, task, body = _columns(key, change)
-        self._last_added = body, change
-        insert = f"{_INSERT} SELECT ({_LAST}) + 1, ?, ?, ?, ? WHERE {only_if.text} {_ONCE}"
-        values = key, task, now_ms(), body, *only_if.values
-        return self._database.write(insert, *values, exclusive=True) > 0
+        if len(self._just_added) >= _JUST_ADDED:
+            self._just_added = {}
+        self._just_added[body] = change
+        return _ADD, {"key": key, "task": task, "written_ms": now_ms(), "body": body}
 
     def add_all(
         self, bundles: Iterable[Bundle], on_progress: Callable[[int], object] | None = None
@@ -103,7 +111,7 @@ class EvidenceLog:
                 if learner:
                     learner.learn(update)
             waiting.seek(0)
-            first, end = self._database.transaction(store)
+            first, end = self._database.exclusively(store)
         if learner and lessons >= PAGE:
             with suppress(JournalError):  # the evidence is safe, and this only saves workers time
                 if first != start.position:  # others wrote meanwhile, and theirs comes first
@@ -202,8 +210,7 @@ class EvidenceLog:
         return cursor, learner
 
     def _change_in(self, position: int, body: str) -> Change:
-        added = self._last_added
-        return added[1] if added and added[0] == body else read_evidence_row(position, body)
+        return self._just_added.pop(body, None) or read_evidence_row(position, body)
 
     def _page_after(self, cursor: Cursor) -> Rows | None:
         """None if what is at the mark has gone, or is something else."""

@@ -2,24 +2,24 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any
 
-from ..limits.periods import Period
+from ..limits.budget import Budget
+from ..limits.periods import Period, check_period
+from ..limits.pool import BudgetPool, pool_of
 from ..model import checks
 from ..model.errors import InputError
-from ..running.pool import BudgetPool
-from ..running.run import TaskRun
-from ..running.sharing import SharedPool
-from .database import ALWAYS, Database
-from .evidence import EvidenceLog
-from .holds import HoldTable
-from .lease import Lease
-from .record_table import RecordTable
+from ..running.changes import StoredRun, StoreOwner
+from ..running.commands import CommandKind
+from ..running.run import TaskRun, attach, is_saved_in
+from . import commands
+from .commit import JournalCharges, JournalStore
+from .database import Database
 from .records import OWN_KINDS, Record
-from .runs import RunTable
+from .saves import heading_of
 from .store import StoreError
-
-F = TypeVar("F")
+from .tables import Tables
 
 # Both databases count a timeout in 32 bits.
 _check_timeout = checks.number(1, 2**31 - 1, "a number of milliseconds from 1 to 2147483647")
@@ -27,24 +27,11 @@ _check_timeout = checks.number(1, 2**31 - 1, "a number of milliseconds from 1 to
 _check_lease = checks.number(100, 2**31 - 1, "a number of milliseconds from 100 to 2147483647")
 # PostgreSQL indexes about 2,700 bytes, and a character may take twelve.
 _LONGEST_POOL_NAME = 200
+_PRUNE_ATTEMPTS = "DELETE FROM sprix_attempts WHERE ending IS NOT NULL AND written_ms < ?"
 _check_task_id = checks.optional(checks.identifier)
 
 
-class Tables(NamedTuple):
-    database: Database
-    records: RecordTable
-    evidence: EvidenceLog
-    runs: RunTable
-    holds: HoldTable
-
-
-def _blocking(method: F) -> F:
-    """Tells `drive` to call it in a worker thread, since it waits for the disk."""
-    vars(method)["blocks"] = True
-    return method
-
-
-class Journal:
+class Journal(StoreOwner):
     """One worker's way into a SQLite file, or into tables in PostgreSQL.
 
     For PostgreSQL, `store` is a psycopg connection, or a function that makes one, which is called
@@ -65,11 +52,8 @@ class Journal:
         timeout_ms, create = _check_timeout(timeout_ms, "timeout_ms"), checks.flag(create, "create")
         lease_ms = round(_check_lease(lease_ms, "lease_ms"))
         schema = checks.optional(checks.identifier)(schema, "schema")
-        database = Database(store, timeout_ms, create, schema)
-        lease = Lease(database, lease_ms)
-        runs = RunTable(database, lease)
-        leased = runs, HoldTable(database, lease, runs)
-        self._tables = Tables(database, RecordTable(database), EvidenceLog(database), *leased)
+        self._tables = Tables.of(Database(store, timeout_ms, create, schema), lease_ms)
+        self._run_store = self._store = JournalStore(self._tables)
 
     def pool(self, name: str, limit: float, *, period: Period = None) -> BudgetPool:
         """The budget that all workers share under this name, for each "day", "month" or for good.
@@ -79,9 +63,9 @@ class Journal:
         """
         if len(checks.identifier(name, "name")) > _LONGEST_POOL_NAME:
             checks.refuse("name", f"at most {_LONGEST_POOL_NAME} characters long", name)
-        return SharedPool(self._tables.holds, name, limit, period)
+        budget = Budget(checks.amount(limit, "limit"), check_period(period, "period"), name)
+        return pool_of(JournalCharges(budget, self._tables, self._store))
 
-    @_blocking
     def append(self, record: Mapping[str, Any]) -> None:
         """Keep a JSON object, filed under its `task_id` if it has one. It is not learned from."""
         if not isinstance(record, Mapping):
@@ -89,45 +73,109 @@ class Journal:
         if record.get("kind") in OWN_KINDS:
             raise InputError(f"records of the kind {record['kind']!r} are the router's to write")
         task_id = _check_task_id(record.get("task_id"), "task_id")
-        is_ours = self._tables.runs.unless_taken(task_id, record.get("run_id"))
-        only_if = ALWAYS if record.get("kind") == "verdict" else is_ours
-        self._tables.records.add(checks.json_value(record, "record"), only_if)
+        is_late = record.get("kind") == "verdict"
+        fence = None if is_late else self._tables.runs.fence_for(task_id, record.get("run_id"))
+        self._tables.records.add(checks.json_value(record, "record"), fence)
 
     def records(self, task_id: str | None = None) -> list[Record]:
         """Every record that has not been pruned, or those of one task, oldest first."""
         entries = self._tables.records.scan(_check_task_id(task_id, "task_id"))
         return [entry.record for entry in entries]
 
-    @_blocking
-    def save_run(self, saved: TaskRun | Mapping[str, Any]) -> None:
-        """Keep a run, its `to_dict()`, or a mapping with that under "run", in place of the last.
+    # Saved runs
 
-        Raises `StaleRunError` if another worker has taken the run or saved a later revision, or if
-        another run of its task id is unfinished.
+    def attach(self, run: TaskRun, *, log: bool = False) -> None:
+        """From now on, save the run in the same transaction as each of its changes.
+
+        The run's router must be of this journal. With `log`, its records are kept here too.
         """
-        self._tables.runs.save(saved.to_dict(shared=True) if isinstance(saved, TaskRun) else saved)
+        if not isinstance(run, TaskRun):
+            checks.refuse("run", "a TaskRun", run)
+        if not attach(run, self._store, logs=checks.flag(log, "log")):
+            raise InputError(
+                f"the run of {run.task.task_id!r} does not use this Journal; "
+                "give it a JournaledRouter that does"
+            )
 
-    # Tells a dispatcher that saves may share their parts, which makes each cost what changed.
-    vars(save_run)["only_reads"] = True
+    def save_run(self, saved: TaskRun | Mapping[str, Any]) -> None:
+        """Keep a run, or its `to_dict()`, in place of the last save under its task's id.
 
-    @_blocking
+        A `TaskRun` that uses this journal is also attached. Raises `StaleRunError` if another
+        worker has taken the run or saved a later revision, or if another run of its task id is
+        unfinished.
+        """
+        if not isinstance(saved, TaskRun):
+            self._tables.runs.save(saved)
+        elif not is_saved_in(saved, self._store):
+            self._tables.runs.save(saved.to_dict(shared=True))
+            attach(saved, self._store)
+
     def take_run(self, task_id: str) -> Record | None:
-        """The latest save of this task's run, if there is one, with its seats and reservations.
+        """The latest save of this task's run, if there is one, with its slots and reservations.
 
         From now on only this worker may save the run or start its attempts, until another takes it.
         """
-        return self._tables.runs.take(checks.identifier(task_id, "task_id"))
+
+        def take() -> Record | None:
+            if saved := self._tables.runs.take(checks.identifier(task_id, "task_id")):
+                self._store.holdings.note_taken(heading_of(saved).run)
+            return saved and self._given_out(saved)
+
+        return self._tables.database.in_turn(take)
 
     def saved_run(self, task_id: str) -> Record | None:
         """The latest save of this task's run, finished or not."""
-        return self._tables.runs.get(checks.identifier(task_id, "task_id"))
+        saved = self._tables.runs.get(checks.identifier(task_id, "task_id"))
+        return saved and self._given_out(saved)
 
     def unfinished_runs(self, *, abandoned: bool = False) -> list[Record]:
         """The latest save of each run that is neither done nor canceled, longest unsaved first.
 
-        With `abandoned`, only those whose worker's lease has run out.
+        With `abandoned`, only those whose worker has died or has closed its journal.
         """
-        return self._tables.runs.unfinished(checks.flag(abandoned, "abandoned"))
+        saves = self._tables.runs.unfinished(checks.flag(abandoned, "abandoned"))
+        return list(map(self._given_out, saves))
+
+    def _given_out(self, saved: Record) -> Record:
+        stored = StoredRun(saved)
+        stored.store = self._store
+        return stored
+
+    # Commands. A run that is being driven obeys within two seconds, and any other when it next
+    # runs. Each raises `InputError` if it does not fit the run. `by` names who gave it.
+
+    def approve(self, task_id: str, by: str | None = None) -> None:
+        """Let the decision that the task's run holds for approval act."""
+        commands.give(self._tables, task_id, by, partial(commands.decision, CommandKind.APPROVE))
+
+    def reject(self, task_id: str, by: str | None = None) -> None:
+        """Refuse the decision that the task's run holds for approval."""
+        commands.give(self._tables, task_id, by, partial(commands.decision, CommandKind.REJECT))
+
+    def answer(self, task_id: str, step: str, text: Any, by: str | None = None) -> None:
+        """Answer the question that an agent has asked at this step, with text or JSON data."""
+        commands.give(self._tables, task_id, by, partial(commands.answer, step, text))
+
+    def retry(self, task_id: str, by: str | None = None) -> None:
+        """Give the task's blocked run its attempts again."""
+        commands.give(self._tables, task_id, by, commands.retry)
+
+    def cancel(self, task_id: str, by: str | None = None, *, reason: str = "canceled") -> None:
+        """Give the task up, and have its run cancel what its agents are doing."""
+        commands.give(self._tables, task_id, by, partial(commands.cancel, reason))
+
+    def disable_agent(self, agent_id: str, by: str | None = None) -> None:
+        """Let no worker's run start anything at this agent. Its live attempts finish."""
+        self._switch(agent_id, True, by)
+
+    def enable_agent(self, agent_id: str, by: str | None = None) -> None:
+        self._switch(agent_id, False, by)
+
+    def _switch(self, agent_id: str, is_disabled: bool, by: str | None) -> None:
+        agent_id, by = checks.identifier(agent_id, "agent_id"), _check_task_id(by, "by")
+        self._tables.limits.switch(agent_id, is_disabled, by)
+
+    # Upkeep
 
     def prune(self, before_ms: float) -> int:
         """Drop the records and finished runs written before this epoch time, and count them.
@@ -138,7 +186,7 @@ class Journal:
         newest = tables.evidence.snapshot_after(0)
         # The evidence at the snapshot's own position stays, for the next position to follow.
         kept_from = newest[0].position if newest else 0
-        tables.holds.prune(before_ms)
+        tables.database.write(_PRUNE_ATTEMPTS, before_ms)
         return tables.runs.prune(before_ms) + tables.records.prune(before_ms, kept_from)
 
     def reconnect(self, store: Any) -> None:
@@ -146,9 +194,14 @@ class Journal:
         self._tables.database.reconnect(store)
 
     def close(self) -> None:
-        """End the lease, and close the database. A connection that was passed in stays open."""
+        """Give up this worker's runs, and close the database. A given connection stays open.
+
+        Its agents may still be at work, so their slots and reservations last for `lease_ms`.
+        """
+        if self._tables.database.is_inherited:  # both are the parent process's to end
+            return
         with suppress(StoreError):  # the lease then runs out by itself
-            self._tables.holds.end_lease()
+            self._tables.lease.close()
         self._tables.database.close()
 
     def __enter__(self) -> "Journal":

@@ -1,12 +1,13 @@
 """Waiting for locks: no longer than the timeout, and with none left held after an interrupt."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from .store import StoreError
+from .store import JournalError, StoreError
 
 T = TypeVar("T")
 
@@ -57,8 +58,17 @@ class Turns:
         self._timeout = timeout
         self._lock = threading.RLock()  # unlike a plain lock, only its holder can release it
         self._holder: int | None = None
+        self._process = os.getpid()
+
+    @property
+    def is_inherited(self) -> bool:
+        return os.getpid() != self._process
 
     def take(self, action: Callable[[], T]) -> T:
+        if self.is_inherited:  # what it wrote through the parent's connection could be lost
+            raise JournalError(
+                "this Journal was opened before a fork; open one in each process, after the fork"
+            )
         if self._holder == threading.get_ident():
             return action()
 

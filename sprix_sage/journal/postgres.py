@@ -1,6 +1,6 @@
 """A journal in PostgreSQL, through the caller's psycopg 3 connection. It imports no driver.
 
-Each statement goes out in one message with the settings that it needs, and the server runs that
+Each transaction goes out in one message with the settings that it needs, and the server runs that
 message as one transaction. So nothing outlives it to leak through a pooler, and no lock is held
 while the server waits for a worker that may have stopped. Such a message cannot have parameters.
 """
@@ -12,11 +12,13 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from ..model import checks
 from .locks import Timeout, with_clean_up
-from .store import JournalError, Placed, Rows, StoreError
+from .store import JournalError, Outcome, Placed, Rows, StoreError
+
+T = TypeVar("T")
 
 # A writer must see those that it waited for, and what it acknowledges must be on disk. A stricter
 # synchronous_commit is left as it is.
@@ -30,24 +32,34 @@ _EVIDENCE_LOCK = "LOCK TABLE sprix_journal IN EXCLUSIVE MODE"
 # Its numbers are the purpose's and the schema's, so that one journal never waits for another.
 _ADVISORY_LOCK = "SELECT pg_advisory_xact_lock({}, {})"
 # Any numbers serve that others are unlikely to choose. These are "spru" and "sprx" in ASCII. The
-# first is for making the tables. The second is for seats and money, as a table's lock would hold
+# first is for making the tables. The second is for runs and limits, as a table's lock would hold
 # up its vacuum.
-_SET_UP, _HOLDS = 0x73707275, 0x73707278
+_SET_UP, _RUNS = 0x73707275, 0x73707278
 # The timeout is for each lock, so after one it is cut by the time that has gone.
 _WHAT_IS_LEFT = (
     "SELECT set_config('lock_timeout', GREATEST(1, {} - 1000 * EXTRACT(EPOCH FROM"
     " clock_timestamp() - statement_timestamp()))::integer::text, true)"
 )
-# A worker that pauses for less within a transaction is only busy, and has not stopped.
-_SHORTEST_SILENCE_MS = 1_000
+# A guard that failed by raising an error would put the whole message, outputs and all, in the
+# server's log. So it sets a flag, which each later statement of the transaction reads.
+_ALLOWED, _ALLOW = "current_setting('sprix.allowed') = 'yes'", "SET LOCAL sprix.allowed = 'yes'"
+_GUARD = f"SELECT set_config('sprix.allowed', 'no', true) WHERE {_ALLOWED} AND NOT (<>)"
+_LOCK_NOT_AVAILABLE = "55P03"
 # The states of a connection, as libpq numbers them.
-_IDLE, _BUSY, _IN_TRANSACTION = 0, 1, (2, 3)
+_IDLE, _BUSY, _OPEN, _FAILED = range(4)
+_IN_TRANSACTION = _OPEN, _FAILED
+
+
+class _LockTimeout(StoreError):
+    """Nothing was stored."""
 
 
 class PostgresStore:
     name = "in PostgreSQL"
     identity = "BIGINT GENERATED ALWAYS AS IDENTITY"
     now = "CAST(date_part('epoch', clock_timestamp()) * 1000 AS BIGINT)"
+    allowed = _ALLOWED
+    while_waiting: tuple[Callable[[], object], float] | None = None
 
     def __init__(self, given: Any, timeout: Timeout, schema: str | None) -> None:
         """`given` is a connection, or a function that makes one whenever the last has broken."""
@@ -63,7 +75,7 @@ class PostgresStore:
         self._in_schema = f"SET LOCAL search_path = {found}"
         number = zlib.crc32(found.encode()) >> 1
         self._set_up_lock = _ADVISORY_LOCK.format(_SET_UP, number)
-        self._holds_lock = _ADVISORY_LOCK.format(_HOLDS, number)
+        self._runs_lock = _ADVISORY_LOCK.format(_RUNS, number)
 
     def _find(self, schema: str | None) -> str:
         """The schema's name, quoted."""
@@ -80,25 +92,61 @@ class PostgresStore:
         return str(found)
 
     def read(self, statement: str, *values: object) -> Rows:
-        return self._send([*self._settings(), _filled(statement, values)])[0]
+        return self._with_retries(
+            lambda: self._send([*self._settings(), _filled(statement, values)])
+        )[0]
 
-    def write(self, statement: str, *values: object, exclusive: bool = False) -> int:
-        lock = _EVIDENCE_LOCK if exclusive else None
-        return self._send([*self._settings(_TO_WRITE, lock), _filled(statement, values)])[1][-1]
+    def write(self, statement: str, *values: object) -> int:
+        filled = _filled(statement, values)
+        return self._with_retries(lambda: self._send([*self._settings(_TO_WRITE), filled]))[1][-1]
 
-    def together(self, statements: Sequence[Placed], exclusive: bool) -> list[int]:
-        settings = self._settings(_TO_WRITE, self._holds_lock if exclusive else None)
-        filled = [_filled(statement, values) for statement, values in statements]
-        return self._send([*settings, *filled])[1][len(settings) :]
+    def transaction(
+        self,
+        statements: Sequence[Placed],
+        guards: Sequence[Placed],
+        locks_runs: bool,
+        locks_evidence: bool,
+    ) -> Outcome:
+        # Always in this order, so that no two writers wait for each other.
+        locks = [_EVIDENCE_LOCK] * locks_evidence + [self._runs_lock] * locks_runs
+        tests = [_filled(_GUARD.replace("<>", condition), values) for condition, values in guards]
+        filled = [_ALLOW, *tests, *(_filled(statement, values) for statement, values in statements)]
+        _, counts = self._with_retries(
+            lambda: self._send([*self._settings(_TO_WRITE, locks), *filled])
+        )
+        counts = counts[len(counts) - len(guards) - len(statements) :]
+        failed = next((number for number in range(len(guards)) if counts[number]), None)
+        return Outcome(counts[len(guards) :], failed)
 
-    def begin(self, *, has_tables: bool = True, is_brief: bool = False) -> None:
-        settings = self._settings(_TO_WRITE, _EVIDENCE_LOCK if has_tables else self._set_up_lock)
-        if is_brief:
-            silence_ms = round(max(self._timeout.timeout_ms, _SHORTEST_SILENCE_MS))
-            settings.append(f"SET LOCAL idle_in_transaction_session_timeout = {silence_ms}")
-        self._refuse_callers_transaction()
-        self._has_begun = True
-        self._send(["BEGIN", *settings])
+    def begin(self, *, has_tables: bool = True) -> None:
+        def begin() -> None:
+            self.roll_back()  # of a try that waited too long
+            settings = self._settings(
+                _TO_WRITE, [_EVIDENCE_LOCK if has_tables else self._set_up_lock]
+            )
+            self._refuse_callers_transaction()
+            self._has_begun = True
+            with_clean_up(lambda: self._send(["BEGIN", *settings]), self._roll_back_if_failed)
+
+        self._with_retries(begin)
+
+    def _roll_back_if_failed(self) -> None:
+        if self._status() == _FAILED:
+            self.roll_back()
+
+    def _with_retries(self, send: Callable[[], T]) -> T:
+        """Wait for locks in parts, and renew the lease between them: it has no other connection."""
+        while True:
+            try:
+                return send()
+            except _LockTimeout:
+                if self._has_begun or not (self._timeout.left_s and self.while_waiting):
+                    raise
+            waiting, self.while_waiting = self.while_waiting, None
+            try:
+                waiting[0]()
+            finally:
+                self.while_waiting = waiting
 
     def commit(self) -> None:
         self._send(["COMMIT"])
@@ -123,11 +171,14 @@ class PostgresStore:
             self._connect = None
             self._connection.close()
 
-    def _settings(self, first: Sequence[str] = (), lock: str | None = None) -> list[str]:
+    def _settings(self, first: Sequence[str] = (), locks: Sequence[str] = ()) -> list[str]:
         if self._has_begun:
             return []
-        left_ms = max(1, math.floor(self._timeout.left_s * 1000))  # 0 would mean for ever
-        locking = [lock, _WHAT_IS_LEFT.format(left_ms)] if lock else []
+        left_s = min(
+            self._timeout.left_s, self.while_waiting[1] if self.while_waiting else math.inf
+        )
+        left_ms = max(1, math.floor(left_s * 1000))  # 0 would mean for ever
+        locking = [each for lock in locks for each in (lock, _WHAT_IS_LEFT.format(left_ms))]
         return [*first, self._in_schema, f"SET LOCAL lock_timeout = {left_ms}", *locking]
 
     def _send(self, statements: Sequence[str]) -> tuple[Rows, list[int]]:
@@ -154,7 +205,8 @@ class PostgresStore:
             cause = str(error).partition("\n")[0]  # the rest quotes the statement
             is_lost = connection.closed and not self._connect
             advice = "; pass a new connection to reconnect()" if is_lost else ""
-            raise StoreError(f"cannot use the journal {self.name}: {cause}{advice}") from error
+            kind = _LockTimeout if error.sqlstate == _LOCK_NOT_AVAILABLE else StoreError
+            raise kind(f"cannot use the journal {self.name}: {cause}{advice}") from error
         finally:
             self._timeout.waited_since(began)
 

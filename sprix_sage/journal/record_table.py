@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..learning.update import Update
 from ..routing.trace import RoutingTrace
 from .compression import record_column, record_in
-from .database import ALWAYS, Clause, Database
+from .database import Database
 from .records import EVIDENCE, RESTORE, TRACE, Change, Record, read_change, read_counted_trace
 from .rows import (
     PAGE,
@@ -18,13 +18,22 @@ from .rows import (
     task_column,
     unless_damaged,
 )
-from .store import Rows
+from .store import Rows, Statement
 
 # Tasks whose records are read at once: about a page of them.
 _NEXT_TASKS = (
     "SELECT task FROM sprix_records WHERE task IS NOT NULL AND task > ?"
     f" GROUP BY task HAVING MAX(id) >= ? ORDER BY task LIMIT {PAGE // 10}"
 )
+_ADD = """
+    INSERT INTO sprix_records (task, written_ms, body) SELECT :of_task, :written_ms, :body
+    WHERE :allowed AND """
+_ALWAYS: Statement = "1 = 1", {}
+
+
+def adding(record: Record, only_if: Statement = _ALWAYS) -> Statement:
+    row = {"of_task": task_column(record.get("task_id")), "body": record_column(record)}
+    return _ADD + only_if[0], {**only_if[1], **row, "written_ms": now_ms()}
 
 
 class Entry(NamedTuple):
@@ -49,10 +58,8 @@ class RecordTable:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, record: Record, only_if: Clause = ALWAYS) -> None:
-        insert = "INSERT INTO sprix_records (task, written_ms, body) SELECT ?, ?, ?"
-        row = task_column(record.get("task_id")), now_ms(), record_column(record)
-        self._database.write(f"{insert} WHERE {only_if.text}", *row, *only_if.values)
+    def add(self, record: Record, only_if: Statement | None = None) -> None:
+        self._database.transaction([adding(record, only_if or _ALWAYS)])
 
     def scan(self, task_id: str | None = None, *, since_ms: float | None = None) -> Iterator[Entry]:
         """Oldest first, a page in memory at a time. A damaged row is skipped with a warning."""

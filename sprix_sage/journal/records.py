@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from ..core import PLANS_RECORDED
+from ..core import PLANS_RECORDED, DecisionEntry, TracedDecision
 from ..learning.snapshot import Snapshot, read_snapshot, write_snapshot
 from ..learning.update import Update
 from ..model import checks
@@ -34,6 +34,10 @@ def read_change(record: Record) -> Change:
     if fields.pop("kind", None) == EVIDENCE:
         return Update.from_dict(fields)
     return read_snapshot(fields.get("snapshot"))
+
+
+def decision_record(entry: DecisionEntry) -> Record:
+    return trace_record(*entry) if isinstance(entry, TracedDecision) else no_route_record(*entry)
 
 
 def trace_record(trace: RoutingTrace, unexamined: int) -> Record:

@@ -7,9 +7,10 @@ from ..learning.snapshot import Snapshot
 from .compression import record_in
 from .database import Database
 from .evidence import blank_learner, read_evidence_row, read_snapshot_row, taught
-from .journal import Journal, Tables, tables_of
+from .journal import Journal, tables_of
 from .records import TRACE, read_counted_trace
 from .rows import PAGE, DamageError, checked, now_ms
+from .tables import Tables
 
 
 class Repair(NamedTuple):
@@ -36,7 +37,7 @@ def repair(journal: Journal) -> Repair:
     """Mend all of it or nothing, deleting nothing. Workers may be running."""
     tables = tables_of(journal)
     suspects = list(_damaged_records(tables))  # the slow part, so it is done under no lock
-    return tables.database.transaction(lambda: _mend(tables, suspects))
+    return tables.database.exclusively(lambda: _mend(tables, suspects))
 
 
 def _mend(tables: Tables, suspects: list[tuple[int, int | None]]) -> Repair:

@@ -2,23 +2,20 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from ..core import Core
+from ..core import Core, DecisionEntry
 from ..learning.update import Update
 from ..model import checks
 from ..model.agent import Agent
-from ..model.errors import NoRouteError
 from ..router import SAGERouter, core_of
-from ..routing.trace import RoutingTrace
-from .database import ALWAYS, Clause
+from ..running.changes import StoreOwner, store_of
 from .evidence import Cursor
-from .journal import Journal, Tables, tables_of
+from .journal import Journal, tables_of
 from .locks import Turns
-from .records import Change, no_route_record, trace_record
+from .records import Change, decision_record
 from .store import JournalError
-from .verdicts import record_verdict, verdicts_on
+from .verdicts import record_verdict
 
 # Results between snapshots, which a new worker takes about a tenth of a second to learn. With
 # more agents than this it is one for each, so that a snapshot never costs more than it saves.
@@ -38,10 +35,10 @@ class JournaledRouter(SAGERouter):
         incumbent_id: str | None = None,
         **options: Any,
     ) -> None:
-        tables = tables_of(journal)
+        tables_of(journal)  # which checks it
         super().__init__(agents, incumbent_id, **options)
         self.journal = journal
-        self._recorder = core_of(self).recorder = _JournalRecorder(tables, core_of(self))
+        self._recorder = core_of(self).recorder = _JournalRecorder(journal, core_of(self))
 
     def sync(self) -> None:
         """Learn what other workers have recorded."""
@@ -59,11 +56,11 @@ class JournaledRouter(SAGERouter):
         )
 
 
-class _JournalRecorder:
-    def __init__(self, tables: Tables, core: Core) -> None:
+class _JournalRecorder(StoreOwner):
+    def __init__(self, journal: Journal, core: Core) -> None:
+        self._tables = tables = tables_of(journal)
         self._records, self._evidence, self._core = tables.records, tables.evidence, core
-        self._tables, self.holds = tables, tables.holds
-        self.verdicts_on = partial(verdicts_on, tables)
+        self._run_store = store_of(journal) or checks.refuse("journal", "a Journal", journal)
         self._timeout = tables.database.timeout
         self._in_order = Turns(self._timeout)  # over the rest; routing does not wait for it
         self._cursor: Cursor | None = None  # None whenever the learner may not match any mark
@@ -74,19 +71,27 @@ class _JournalRecorder:
     def sync(self) -> None:
         self._in_order.take(self._catch_up)
 
-    def decided(self, trace: RoutingTrace, unexamined: int) -> None:
+    def learn_committed(self) -> bool:
+        def learn() -> None:
+            self._catch_up()
+            self._snapshot_if_due()
+
+        try:
+            self._in_order.take(learn)
+        except JournalError:  # the evidence is safe, and the next call learns it
+            return False
+        return True
+
+    def record(self, decision: DecisionEntry) -> None:
         def record() -> None:
             if self._must_reload:
                 self.sync()
-            self._records.add(trace_record(trace, unexamined))
+            self._records.add(decision_record(decision))
 
         self._timeout.during(record)
 
-    def refused(self, task_id: str, error: NoRouteError) -> None:
-        self._records.add(no_route_record(task_id, error))
-
     def commit(self, change: Change, key: str | None) -> bool:
-        return self._commit(lambda: self._evidence.add(change, key, self._condition_on(change)))
+        return self._commit(lambda: self._evidence.add(change, key))
 
     def record_verdict(self, task_id: str, step: str, score: float, audit: bool) -> bool:
         return self._commit(lambda: record_verdict(self._tables, task_id, step, score, audit))
@@ -102,14 +107,6 @@ class _JournalRecorder:
             return is_new
 
         return self._in_order.take(in_order)
-
-    def _condition_on(self, change: Change) -> Clause:
-        """A run's earlier holder must not use up an attempt's key. Later news may be anyone's."""
-        if not isinstance(change, Update) or any(each.is_revision for each in change.lessons):
-            return ALWAYS
-        if change.example and change.example.former_success is not None:
-            return ALWAYS
-        return self._tables.runs.unless_taken(change.task_id, change.run_id)
 
     def _start(self) -> None:
         self._evidence.start(self._core.snapshot)

@@ -3,81 +3,87 @@
 A long run is stored as one whole save and the changes since.
 """
 
-import json
 from collections import OrderedDict
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ..model import checks
-from ..model.errors import InputError
-from ..model.unchanging import Unchanging
-from ..running.sharing import RunName
-from .database import ALWAYS, Clause, Database, placed
-from .diffs import changed, changes
-from .lease import ALIVE, Lease
+from ..running.changes import RunName
+from .attempts import OF_RUN, run_values
+from .database import Database
+from .diffs import changes
+from .lease import ALIVE, AT_WORK, Lease
 from .records import Record
-from .rows import PAGE, DamageError, dump, key_column, load, now_ms, unless_damaged
-from .schema import SAVING, SHARING
-from .store import Rows, StaleRunError
+from .rows import PAGE, DamageError, dump, key_column, name_column, now_ms, unless_damaged
+from .saves import Heading, assembled, heading_of, own_copy
+from .schema import ATTEMPTS, SAVING, SHARING
+from .store import Rows, StaleRunError, Statement
 
-# A blocked run is not among them, since it can be retried.
-_FINISHED = ("done", "canceled")
-_LARGEST_REVISION = 2**63 - 1  # that a column holds
+# Sends a guard and the statements of a save, in a transaction that may hold more. False if that
+# guard did not hold.
+Send = Callable[[Statement | None, Sequence[Statement]], bool]
+
 # A save of up to this many bytes costs no more to write whole than its changes do.
 _SHORT = 16_000
 # Long runs whose last save a worker keeps in memory. Any other is written whole, once.
 _BASES_KEPT = 256
 # Unfinished runs that a worker remembers having held: about 20 MB.
 _RUNS_REMEMBERED = 100_000
+# Runs whose keys it need not hash again for their next commit: more than are usually at work.
+_KEYS_REMEMBERED = 4_096
 
 # A run that another has replaced under its task id leaves a row under its own key.
 NOT_FENCED = """NOT EXISTS (
     SELECT 1 FROM sprix_runs r
-    WHERE r.key IN (:task, :run) AND r.run = :run AND r.is_taken = 1 AND r.worker <> :me)"""
+    WHERE r.key IN (:task_key, :run) AND r.run = :run AND r.is_taken = 1 AND r.worker <> :me)"""
 
-_INSERT = """
-    INSERT INTO sprix_runs (key, revision, is_finished, written_ms, body, run, worker)
-    VALUES (:task, :revision, :is_finished, :written_ms, :body, :run, :me)"""
-_SET = "revision = :revision, is_finished = :is_finished, written_ms = :written_ms, worker = :me"
-_SAVE = f"""{_INSERT}
-    ON CONFLICT (key) DO UPDATE SET {_SET}, body = excluded.body, run = :run, changes = 0
-    WHERE COALESCE(sprix_runs.run, :unnamed) = :run AND sprix_runs.revision < :revision
-        AND (sprix_runs.is_taken = 0 OR sprix_runs.worker = :me)"""
-_DROP_CHANGES = """
-    DELETE FROM sprix_run_changes
-    WHERE key = :task AND NOT EXISTS (SELECT 1 FROM sprix_runs WHERE key = :task AND changes > 0)"""
-_IS_AT_BASE = "key = :task AND run = :run AND worker = :me AND revision = :base"
-_SAVE_CHANGES = (
-    f"UPDATE sprix_runs SET changes = changes + 1 WHERE {_IS_AT_BASE}",  # which locks the row
-    f"INSERT INTO sprix_run_changes SELECT key, changes, :body FROM sprix_runs WHERE {_IS_AT_BASE}",
-    f"UPDATE sprix_runs SET {_SET} WHERE {_IS_AT_BASE}",
-)
-_IS_LAST = "key = :task AND COALESCE(run, :unnamed) = :last AND is_finished = 1"
-_REPLACE = (
-    f"""INSERT INTO sprix_runs (key, revision, is_finished, written_ms, body, run, worker, is_taken)
-    SELECT :last, 0, 1, :written_ms, :empty, :last, '', 1 FROM sprix_runs WHERE {_IS_LAST}
-    ON CONFLICT DO NOTHING""",
-    f"""UPDATE sprix_runs SET {_SET}, body = :body, run = :run, changes = 0, is_taken = 0
-    WHERE {_IS_LAST}""",
+_ROW = "SELECT 1 FROM sprix_runs WHERE key = :task_key"
+_IS_EARLIER = "COALESCE(run, :unnamed) = :run AND revision <= :known AND revision < :revision"
+_MAY_SAVE = f"NOT EXISTS ({_ROW} AND NOT ({_IS_EARLIER} AND (is_taken = 0 OR worker = :me)))"
+_IS_MINE = f"EXISTS ({_ROW} AND {_IS_EARLIER} AND worker = :me)"
+_IS_AT_BASE = f"EXISTS ({_ROW} AND {_IS_EARLIER} AND worker = :me AND revision = :base)"
+_IS_LAST = f"EXISTS ({_ROW} AND COALESCE(run, :unnamed) = :last AND is_finished = 1)"
+
+_SET = """revision = :revision, is_finished = :is_finished, written_ms = :written_ms, worker = :me,
+    task_id = :task_id, status = :status, code = :code"""
+_DROP_CHANGES = "DELETE FROM sprix_run_changes WHERE key = :task_key AND :allowed"
+_SAVE = (
+    """INSERT INTO sprix_runs (
+        key, revision, is_finished, written_ms, body, run, worker, task_id, status, code, began_ms)
+    SELECT :task_key, :revision, :is_finished, :written_ms, :body, :run, :me, :task_id, :status,
+        :code, :now
+    WHERE :allowed ON CONFLICT (key) DO UPDATE SET """
+    + _SET
+    + ", body = excluded.body, run = :run, changes = 0",
     _DROP_CHANGES,
 )
-_STORED = """
-    SELECT COALESCE(run, :unnamed), is_finished, is_taken = 1 AND worker <> :me,
-        EXISTS (SELECT 1 FROM sprix_runs WHERE key = :run)
-    FROM sprix_runs WHERE key = :task"""
-_TAKE = (
-    """UPDATE sprix_runs SET worker = :me, is_taken = 1, run = COALESCE(run, :unnamed)
-    WHERE key = :task""",
-    """UPDATE sprix_holds SET worker = :me, written_ms = :now
-    WHERE run = (SELECT run FROM sprix_runs WHERE key = :task)""",
+_SAVE_CHANGES = (
+    f"UPDATE sprix_runs SET {_SET}, changes = changes + 1 WHERE key = :task_key AND :allowed",
+    """INSERT INTO sprix_run_changes
+    SELECT key, changes, :body FROM sprix_runs WHERE key = :task_key AND :allowed""",
 )
+_REPLACE = (
+    """INSERT INTO sprix_runs (key, revision, is_finished, written_ms, body, run, worker, is_taken)
+    SELECT :last, 0, 1, :written_ms, :empty, :last, '', 1 WHERE :allowed ON CONFLICT DO NOTHING""",
+    "DELETE FROM sprix_runs WHERE key = :task_key AND :allowed",
+    *_SAVE,
+)
+_STORED = """
+    SELECT COALESCE(run, :unnamed), revision, is_finished, is_taken, worker = :me,
+        EXISTS (SELECT 1 FROM sprix_runs WHERE key = :run)
+    FROM sprix_runs WHERE key = :task_key"""
+_TAKE = """
+    UPDATE sprix_runs SET worker = :me, is_taken = 1, run = COALESCE(run, :unnamed)
+    WHERE key = :task_key"""
+_TAKE_ATTEMPTS = f"UPDATE sprix_attempts SET worker = :me WHERE is_live = 1 AND {OF_RUN}"
 
 
-def fence_values(run: RunName, worker: str) -> dict[str, Any]:
-    """Those that `NOT_FENCED` needs."""
-    return {"task": key_column(run.task_id), "run": _run_column(run), "me": worker}
+@lru_cache(_KEYS_REMEMBERED)
+def fence_values(run: RunName, worker: str) -> Mapping[str, Any]:
+    """Those that name a run's row, and `NOT_FENCED` needs. Runs of early releases have no id."""
+    named, unnamed = key_column(list(run)), key_column([run.task_id, ""])
+    return {"task_key": key_column(run.task_id), "run": named, "unnamed": unnamed, "me": worker}
 
 
 def taken_error(task_id: str) -> StaleRunError:
@@ -103,100 +109,131 @@ class RunTable:
 
     # Saving
 
-    def save(self, saved: Mapping[str, Any]) -> None:
-        run, revision, status = _heading(saved)
-        values = self._values(run) | {"revision": revision, "written_ms": now_ms()}
-        values["is_finished"] = int(status in _FINISHED)
-        saved = _own_copy(saved, run)
+    def save(
+        self,
+        saved: Mapping[str, Any],
+        send: Send | None = None,
+        known_revision: int | None = None,
+        is_late: bool = False,
+    ) -> None:
+        """Keep it in place of the last save, or raise `StaleRunError`.
+
+        A run's commit gives its own `send`, and the latest revision that its copy knows of. A save
+        that `is_late` takes the run from nobody.
+        """
+        heading = heading_of(saved)
+        run, saved = heading.run, own_copy(saved, heading.run)
+        known = heading.revision if known_revision is None else known_revision
+        values = self._values(heading) | {"known": known}
+
+        def write(guard: str | None, statements: Sequence[str], **more: object) -> bool:
+            filled = values | more
+            renewal = [] if heading.is_finished else [self._lease.renewal()]
+            each = [*renewal, *((statement, filled) for statement in statements)]
+            return (send or self._send)((guard, filled) if guard else None, each)
 
         def save() -> None:
             base = self._bases.pop(run, None)
-            allowance = base and self._save_changes(base, saved, values)
+            allowance = 0
+            if base and not heading.is_finished:
+                body = dump({"changes": list(changes(base.saved, saved, []))})
+                is_shorter = len(body) < base.allowance
+                if is_shorter and write(_IS_AT_BASE, _SAVE_CHANGES, base=base.revision, body=body):
+                    allowance = base.allowance - len(body)
             if not allowance:
                 body = dump(saved)
-                self._save_whole(run, saved, values | {"body": body})
+                write_whole = partial(write, body=body)
+                while not write_whole(_IS_MINE if is_late else _MAY_SAVE, _SAVE):
+                    if self._after_refusal(
+                        heading, saved, values, write_whole, bool(send), is_late
+                    ):
+                        break
                 allowance = len(body) if len(body) > _SHORT else 0
-            self._found_free.pop(run.task_id, None)
-            if values["is_finished"]:
-                self._held.pop(run, None)
-                return
-            _remember(self._held, run, status, _RUNS_REMEMBERED)
-            if allowance:
-                _remember(self._bases, run, _Base(revision, saved, allowance), _BASES_KEPT)
+            self._note_saved(heading, _Base(heading.revision, saved, allowance))
 
         self._database.in_turn(save)
 
-    def _save_changes(self, base: _Base, saved: Record, values: Mapping[str, Any]) -> int:
-        """What is left of the allowance, or 0 if it has stored nothing."""
-        body = dump({"changes": list(changes(base.saved, saved, []))})
-        if values["is_finished"] or values["revision"] <= base.revision:
-            return 0
-        if len(body) >= base.allowance:
-            return 0
-        values = {**values, "base": base.revision, "body": body}
-        return self._write(_SAVE_CHANGES, values)[-1] and base.allowance - len(body)
+    def _send(self, guard: Statement | None, statements: Sequence[Statement]) -> bool:
+        outcome = self._database.transaction(statements, [guard] if guard else [], locks_runs=True)
+        return outcome.failed_guard is None
 
-    def _save_whole(self, run: RunName, saved: Record, values: Mapping[str, Any]) -> None:
-        if self._write((_SAVE, _DROP_CHANGES), values)[0]:
-            return
-        task_id, rows = run.task_id, self._database.query(_STORED, **values)
-        if not rows:  # it has just been pruned
-            return self._save_whole(run, saved, values)
-        ((last, is_finished, is_taken, was_replaced),) = rows
+    def _after_refusal(
+        self,
+        heading: Heading,
+        saved: Record,
+        values: Mapping[str, Any],
+        write: Callable[..., bool],
+        is_commit: bool,
+        is_late: bool,
+    ) -> bool:
+        """Find out why a save was refused. True if it is stored after all; False to try again."""
+        task_id, rows = heading.run.task_id, self._database.query(_STORED, **values)
+        if not rows and not is_late:  # it has just been pruned
+            return False
+        last, revision, is_finished, is_taken, is_mine, was_replaced = rows[0] if rows else [0] * 6
         if last == values["run"]:
-            if is_taken:
+            if is_taken and not is_mine:
                 raise taken_error(task_id)
-            if self.get(task_id) != saved:  # or it is a retry
-                raise StaleRunError(
-                    f"the journal holds another save of the run {task_id!r}, at revision "
-                    f"{values['revision']} or later, so another worker has it"
-                )
-        elif was_replaced or task_id in self._found_free:
+            if (is_mine or not is_commit) and self.get(task_id) == saved:  # so this is a retry
+                return True
+            if is_commit and is_mine and revision <= values["known"]:
+                return write(None, ())  # the caller has since stored a later save of this very copy
+            raise StaleRunError(
+                f"the journal holds another save of the run {task_id!r}, at revision {revision}, "
+                "so another worker has it"
+            )
+        if is_late or was_replaced or task_id in self._found_free:
             self._found_free.pop(task_id, None)
             raise StaleRunError(f"another run has been saved under the task id {task_id!r} since")
-        elif not is_finished:
+        if not is_finished:
             raise StaleRunError(
                 f"another run of {task_id!r} is unfinished; go on with it or cancel it, "
                 "through take_run, or give this one a task id of its own"
             )
-        elif not self._write(_REPLACE, {**values, "last": last, "empty": "{}"})[1]:
-            self._save_whole(run, saved, values)
+        return write(_IS_LAST, _REPLACE, last=last, empty="{}")
 
-    def _write(self, statements: tuple[str, ...], values: Mapping[str, Any]) -> list[int]:
-        filled = [(statement, values) for statement in statements]
-        if values["is_finished"]:
-            return self._database.together(filled)
-        return self._lease.holding(*filled)
+    def _note_saved(self, heading: Heading, base: _Base) -> None:
+        self._found_free.pop(heading.run.task_id, None)
+        if heading.is_finished:
+            self._held.pop(heading.run, None)
+            return
+        _remember(self._held, heading.run, heading.status, _RUNS_REMEMBERED)
+        if base.allowance:
+            _remember(self._bases, heading.run, base, _BASES_KEPT)
 
-    def _values(self, run: RunName) -> dict[str, Any]:
-        """The runs of earlier releases have no id."""
-        unnamed = _run_column(run._replace(run_id=""))
-        return fence_values(run, self._lease.worker) | {"unnamed": unnamed}
+    def _values(self, heading: Heading) -> dict[str, Any]:
+        return {
+            **fence_values(heading.run, self._lease.worker),
+            "task_id": name_column(heading.run.task_id),
+            "revision": heading.revision,
+            "status": name_column(heading.status),
+            "code": heading.code and name_column(heading.code),
+            "is_finished": int(heading.is_finished),
+            "written_ms": now_ms(),
+        }
 
     # Fencing
 
     def take(self, task_id: str) -> Record | None:
-        def take() -> Record | None:
-            values = self._values(RunName(task_id, ""))
-            if self._select("r.key = :task", **values):
-                self._lease.holding(*((statement, values) for statement in _TAKE), exclusive=True)
-                if saved := self.get(task_id):
-                    run, _, status = _heading(saved)
-                    if status not in _FINISHED:
-                        _remember(self._held, run, status, _RUNS_REMEMBERED)
-                    return saved
-            # So that a worker which stalls here cannot replace a run that began meanwhile.
-            _remember(self._found_free, task_id, None, _RUNS_REMEMBERED)
-            return None
+        """Call it in the database's turn."""
+        if seen := self.get(task_id):
+            run = heading_of(seen).run
+            values = {**fence_values(run, self._lease.worker), **run_values(run)}
+            statements = [self._lease.renewal(), (_TAKE, values), (_TAKE_ATTEMPTS, values)]
+            self._database.transaction(statements, locks_runs=True)
+            if saved := self.get(task_id):  # its last holder may have saved it meanwhile
+                if not (heading := heading_of(saved)).is_finished:
+                    _remember(self._held, heading.run, heading.status, _RUNS_REMEMBERED)
+                return saved
+        # So that a worker which stalls here cannot replace a run that began meanwhile.
+        _remember(self._found_free, task_id, None, _RUNS_REMEMBERED)
+        return None
 
-        return self._database.in_turn(take)
-
-    def unless_taken(self, task_id: object, run_id: object) -> Clause:
-        """For what a run writes: it counts unless this worker held the run, and has lost it."""
-        is_named = isinstance(task_id, str) and isinstance(run_id, str)
-        if is_named and (run := RunName(str(task_id), str(run_id))) in self._held:
-            return Clause(*placed(NOT_FENCED, fence_values(run, self._lease.worker)))
-        return ALWAYS
+    def fence_for(self, task_id: object, run_id: object) -> Statement | None:
+        """A record that a run's caller appends counts, unless this worker has lost the run."""
+        run = RunName(str(task_id), str(run_id))
+        is_held = isinstance(task_id, str) and isinstance(run_id, str) and run in self._held
+        return (NOT_FENCED, fence_values(run, self._lease.worker)) if is_held else None
 
     # Reading
 
@@ -205,17 +242,19 @@ class RunTable:
         return self._held.get(run)
 
     def get(self, task_id: str) -> Record | None:
-        rows = self._select("r.key = :task", task=key_column(task_id))
-        return _assembled(rows) if rows else None
+        rows = self._select("r.key = :task_key", task_key=key_column(task_id))
+        return assembled(rows) if rows else None
 
     def unfinished(self, abandoned: bool) -> list[Record]:
         def select() -> Rows:
-            is_leased = abandoned and self._database.version() >= SHARING
-            has_lapsed = f" AND (worker IS NULL OR worker NOT IN {ALIVE})" if is_leased else ""
+            version = self._database.version()
+            holders = AT_WORK if version >= ATTEMPTS else ALIVE
+            is_leased = abandoned and version >= SHARING
+            has_lapsed = f" AND (worker IS NULL OR worker NOT IN {holders})" if is_leased else ""
             return self._select(f"is_finished = 0{has_lapsed}", "written_ms, r.key")
 
         each = groupby(self._database.timeout.during(select), lambda row: row[0])
-        runs = [unless_damaged(partial(_assembled, list(rows))) for _, rows in each]
+        runs = [unless_damaged(partial(assembled, list(rows))) for _, rows in each]
         return [run for run in runs if run is not None]
 
     def damaged(self) -> list[str]:
@@ -225,7 +264,7 @@ class RunTable:
         while rows := self._select(f"r.key IN {page}", last=last):
             for last, its_rows in groupby(rows, lambda row: row[0]):
                 try:
-                    _assembled(list(its_rows))
+                    assembled(list(its_rows))
                 except DamageError:
                     found.append(last)
         return found
@@ -252,54 +291,8 @@ class RunTable:
         return self._database.write(f"DELETE FROM sprix_runs WHERE {old}", before_ms)
 
 
-def _assembled(rows: Rows) -> Record:
-    key, expected, _, body = rows[0]
-    what, bodies = f"saved run {key}", [row[2] for row in rows if row[2] is not None]
-    if len(bodies) != expected:
-        raise DamageError(what, f"it has {len(bodies)} of its {expected} changes")
-    saved = load(body, what)
-    try:
-        for each in bodies:
-            saved = changed(saved, load(each, what)["changes"])
-    except (LookupError, TypeError, ValueError) as error:
-        raise DamageError(what, f"a change does not fit: {error!r}") from None
-    return saved
-
-
-def _own_copy(saved: Mapping[str, Any], run: RunName) -> Record:
-    """As JSON would give it back. A run's own frozen form is that already, and never changes."""
-    if isinstance(saved, Unchanging):
-        return saved
-    shared = {name: part for name, part in saved.items() if isinstance(part, Unchanging)}
-    try:
-        copy: Record = json.loads(dump({**saved, **dict.fromkeys(shared)}))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"the saved run of {run.task_id!r} is not JSON data: {error}") from None
-    return copy | shared
-
-
 def _remember(memory: OrderedDict[Any, Any], key: object, value: object, most: int) -> None:
     memory[key] = value
     memory.move_to_end(key)
     if len(memory) > most:
         memory.popitem(last=False)
-
-
-def _run_column(run: RunName) -> str:
-    return key_column(list(run))
-
-
-def _heading(saved: Any) -> tuple[RunName, int, str]:
-    """A wrapper's own revision counts, since what it keeps beside the run can change too."""
-    try:
-        run = saved.get("run", saved)
-        task_id, run_id, status = run["task"]["task_id"], run.get("run_id", ""), run["status"]
-        revision = saved["revision"] if "revision" in saved else run["revision"]
-    except (AttributeError, KeyError, TypeError):
-        checks.refuse(
-            "saved", "a TaskRun, its to_dict(), or a mapping with that under 'run'", saved
-        )
-    if checks.count(revision, "revision") > _LARGEST_REVISION:
-        checks.refuse("revision", f"at most {_LARGEST_REVISION}", revision)
-    name = RunName(checks.identifier(task_id, "task_id"), checks.text(run_id, "run_id"))
-    return name, int(revision), checks.text(status, "status")

@@ -1,6 +1,7 @@
 """The journal's tables, as each version left them. To change them, add a version."""
 
 import uuid
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ..model.errors import InputError
@@ -85,8 +86,97 @@ _MIGRATIONS = {
         PRIMARY KEY (pool, day)
     )""",
     ),
+    4: (
+        # A closed worker has given up its runs, but its slots last until its lease ends.
+        "ALTER TABLE sprix_workers ADD COLUMN is_closed INTEGER NOT NULL DEFAULT 0",
+        # For listing unfinished runs without reading their saves.
+        "ALTER TABLE sprix_runs ADD COLUMN task_id TEXT",
+        "ALTER TABLE sprix_runs ADD COLUMN status TEXT",
+        "ALTER TABLE sprix_runs ADD COLUMN code TEXT",
+        "ALTER TABLE sprix_runs ADD COLUMN began_ms BIGINT",
+        # An attempt `is_live` while its worker holds its reservation, and any slot.
+        # `score` is its judge's, and `verdict` a later one in place of that.
+        """CREATE TABLE sprix_attempts (
+        key TEXT PRIMARY KEY,
+        task TEXT,
+        run_id TEXT,
+        number INTEGER,
+        step TEXT,
+        weight DOUBLE PRECISION,
+        agent TEXT,
+        pool TEXT,
+        day INTEGER,
+        billed DOUBLE PRECISION NOT NULL,
+        estimated DOUBLE PRECISION NOT NULL,
+        reserved DOUBLE PRECISION NOT NULL DEFAULT 0,
+        is_priced INTEGER NOT NULL DEFAULT 1,
+        resends INTEGER NOT NULL DEFAULT 0,
+        repeated DOUBLE PRECISION NOT NULL DEFAULT 0,
+        worker TEXT,
+        is_live INTEGER NOT NULL DEFAULT 0,
+        has_slot INTEGER NOT NULL DEFAULT 0,
+        is_trial INTEGER NOT NULL DEFAULT 0,
+        expected_ms DOUBLE PRECISION,
+        ending TEXT,
+        took_ms DOUBLE PRECISION,
+        score DOUBLE PRECISION,
+        verdict DOUBLE PRECISION,
+        is_audit INTEGER NOT NULL DEFAULT 0,
+        written_ms BIGINT NOT NULL
+    )""",
+        "CREATE INDEX sprix_live_attempts ON sprix_attempts (worker) WHERE is_live = 1",
+        "CREATE INDEX sprix_attempts_by_task ON sprix_attempts (task, number)",
+        # Version 3 had an attempt in two tables, and did not say there how it had ended.
+        """INSERT INTO sprix_attempts (key, pool, day, billed, estimated, ending, written_ms)
+        SELECT SUBSTR(key, 1, 32), pool, day, billed, estimated,
+            CASE WHEN has_ended = 1 THEN 'unknown' END, written_ms
+        FROM sprix_charges""",
+        """INSERT INTO sprix_attempts (
+            key, agent, pool, day, billed, estimated, reserved, worker, is_live, has_slot,
+            expected_ms, written_ms)
+        SELECT SUBSTR(key, 1, 32), agent, pool, day, 0, 0, reserved, worker, 1,
+            CASE WHEN agent IS NULL THEN 0 ELSE 1 END, expected_ms, written_ms
+        FROM sprix_holds WHERE queued_ms IS NULL
+        ON CONFLICT (key) DO UPDATE SET agent = excluded.agent, reserved = excluded.reserved,
+            worker = excluded.worker, is_live = 1, has_slot = excluded.has_slot,
+            expected_ms = excluded.expected_ms""",
+        "DROP TABLE sprix_charges",
+        "DROP TABLE sprix_holds",
+        # A worker's place in an agent's queue.
+        """CREATE TABLE sprix_waiters (
+        key TEXT PRIMARY KEY,
+        worker TEXT NOT NULL,
+        agent TEXT NOT NULL,
+        queued_ms BIGINT NOT NULL,
+        written_ms BIGINT NOT NULL
+    )""",
+        # A command `is_open` until its run has applied it.
+        """CREATE TABLE sprix_inbox (
+        task TEXT NOT NULL,
+        run_id TEXT NOT NULL,
+        number INTEGER NOT NULL,
+        is_open INTEGER NOT NULL,
+        written_ms BIGINT NOT NULL,
+        body TEXT NOT NULL,
+        PRIMARY KEY (task, run_id, number)
+    )""",
+        "CREATE INDEX sprix_open_commands ON sprix_inbox (written_ms) WHERE is_open = 1",
+        # `trial` is the key of an unpriced agent's one attempt, until that has shown a cost.
+        """CREATE TABLE sprix_agents (
+        key TEXT PRIMARY KEY,
+        agent TEXT NOT NULL,
+        is_disabled INTEGER NOT NULL DEFAULT 0,
+        switched_by TEXT,
+        switched_ms BIGINT,
+        trial TEXT
+    )""",
+        # The terms that a worker last named. They are only shown: each worker applies its own.
+        "CREATE TABLE sprix_pools (pool TEXT PRIMARY KEY, cap DOUBLE PRECISION, period TEXT)",
+        "INSERT INTO sprix_pools (pool) SELECT DISTINCT pool FROM sprix_spend",
+    ),
 }
-SAVING, SHARING = 2, 3  # the first versions to keep runs, and to keep leases, seats and pools
+# The first versions to keep runs; to keep leases, slots and pools; and to keep attempts.
+SAVING, SHARING, ATTEMPTS = 2, 3, 4
 FORMAT = Format("sprix-sage-router/journal", {v: Upgrade() for v in _MIGRATIONS if v > 1})
 
 
@@ -110,18 +200,18 @@ def read_marker(store: Store) -> Marker:
 def create(store: Store) -> None:
     """Call it in a transaction."""
     if not store.tables():  # another worker may have been quicker
-        _migrate(store, 0)
+        _migrate(store, 0, {})
         marker = FORMAT.name, FORMAT.version, str(uuid.uuid4())
         store.write("INSERT INTO sprix_journal VALUES (?, ?, ?)", *marker)
 
 
-def upgrade(store: Store) -> None:
-    """Call it in a transaction."""
+def upgrade(store: Store, conversions: Mapping[int, Callable[[Store], None]]) -> None:
+    """Call it in a transaction. Each conversion runs after the SQL of its version."""
     version = read_marker(store).version  # another worker may have been quicker
     if version == FORMAT.version:
         return
     try:
-        _migrate(store, version)
+        _migrate(store, version, conversions)
         store.write("UPDATE sprix_journal SET schema_version = ?", FORMAT.version)
     except StoreError as error:
         raise StoreError(
@@ -130,7 +220,11 @@ def upgrade(store: Store) -> None:
         ) from error
 
 
-def _migrate(store: Store, version: int) -> None:
+def _migrate(
+    store: Store, version: int, conversions: Mapping[int, Callable[[Store], None]]
+) -> None:
     for next_version in range(version + 1, FORMAT.version + 1):
         for statement in _MIGRATIONS[next_version]:
             store.write(statement.format(identity=store.identity))
+        if convert := conversions.get(next_version):
+            convert(store)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .locks import Timeout, with_clean_up
-from .store import JournalError, Placed, Rows, StoreError
+from .store import JournalError, Outcome, Placed, Rows, StoreError
 
 T = TypeVar("T")
 
@@ -27,6 +27,8 @@ _LOG_BYTES = 1_100 * 4_096
 class SQLiteStore:
     identity = "INTEGER"
     now = "CAST((julianday('now') - julianday('1970-01-01')) * 86400000 AS INTEGER)"
+    allowed = "1 = 1"  # since nothing runs after a guard has failed
+    while_waiting: tuple[Callable[[], object], float] | None = None  # no write could get through
 
     def __init__(self, path: str, timeout: Timeout, create: bool) -> None:
         self.name, self._timeout, self._file = repr(path), timeout, Path(os.path.realpath(path))
@@ -52,30 +54,49 @@ class SQLiteStore:
             return self._with_retries(lambda: connection.execute(statement, values).fetchall())
         return self._with_retries(lambda: self._read_only(statement, values))
 
-    def write(self, statement: str, *values: object, exclusive: bool = False) -> int:
-        """Every writer is alone here."""
+    def write(self, statement: str, *values: object) -> int:
         if connection := self._connection:
             return self._with_retries(lambda: connection.execute(statement, values).rowcount)
         raise self._failure("this user may not write the file, or its folder")
 
-    def together(self, statements: Sequence[Placed], exclusive: bool) -> list[int]:
-        def whole() -> list[int]:
+    def transaction(
+        self,
+        statements: Sequence[Placed],
+        guards: Sequence[Placed],
+        locks_runs: bool,
+        locks_evidence: bool,
+    ) -> Outcome:
+        """Here a writer locks everything."""
+
+        def run(execute: Callable[[str, Sequence[Any]], sqlite3.Cursor]) -> Outcome:
+            for number, (condition, values) in enumerate(guards):
+                if not execute(f"SELECT 1 WHERE {condition}", values).fetchall():
+                    return Outcome(failed_guard=number)
+            return Outcome(
+                [execute(statement, values).rowcount for statement, values in statements]
+            )
+
+        def whole() -> Outcome:
             self.begin()
-            counts = [self.write(statement, *values) for statement, values in statements]
-            self.commit()
-            return counts
+            try:
+                outcome = run(self._connection.execute) if self._connection else Outcome()
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+            if outcome.failed_guard is None:
+                self.commit()
+            return outcome
 
         return with_clean_up(whole, self.roll_back)
 
-    def begin(self, *, has_tables: bool = True, is_brief: bool = False) -> None:
+    def begin(self, *, has_tables: bool = True) -> None:
         self.write("BEGIN IMMEDIATE")
 
     def commit(self) -> None:
         self.write("COMMIT")
 
     def roll_back(self) -> None:
-        if self._connection:
-            with suppress(sqlite3.Error):
+        with suppress(sqlite3.Error):
+            if self._connection and self._connection.in_transaction:
                 self._connection.rollback()
 
     def tables(self) -> set[str]:
@@ -86,6 +107,7 @@ class SQLiteStore:
             self.read("PRAGMA synchronous = FULL")  # some builds would not wait for the disk
             # So that a reader never holds up a writer. A copy by VACUUM INTO has lost it.
             self.read("PRAGMA journal_mode = WAL")
+            self.read("PRAGMA secure_delete = ON")  # so that a replaced save leaves no old output
             self.read(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
 
     def close(self) -> None:

@@ -1,11 +1,14 @@
 """What the journal needs of a database, and what can go wrong with one."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
-from ..model.errors import SageError
+from ..model.errors import SageError, TransientError
 
 Rows = Sequence[Sequence[Any]]
+# A statement that marks its values with `:name`. The database's own time is `:now`, and `:allowed`
+# is true unless a guard of its transaction has failed.
+Statement = tuple[str, Mapping[str, object]]
 Placed = tuple[str, Sequence[object]]  # a statement, and a value for each of its `?`
 
 
@@ -17,14 +20,19 @@ class StaleRunError(JournalError):
     """The journal holds a later save of this run, so another worker has taken it over."""
 
 
-class StoreError(JournalError):
+class StoreError(JournalError, TransientError):
     """The database refused a statement, or could not be reached."""
-
-    is_transient = True  # so `drive` does not give up attempts that are at work over it
 
 
 class JournalWarning(UserWarning):
     """The journal is damaged or has gone back, and the call went on with what it holds."""
+
+
+class Outcome(NamedTuple):
+    """Of a transaction."""
+
+    counts: Sequence[int] = ()  # of the rows that each statement changed
+    failed_guard: int | None = None  # the first, in which case no guarded statement changed any
 
 
 class Store(Protocol):
@@ -37,20 +45,30 @@ class Store(Protocol):
     name: str  # for messages, and so without any password
     identity: str  # the type of a column that numbers its rows
     now: str  # the database's own time, in milliseconds since the epoch
+    allowed: str  # what `:allowed` stands for
+    # While it waits for a lock, it calls this function every so many seconds if it can.
+    while_waiting: tuple[Callable[[], object], float] | None
 
     def read(self, statement: str, *values: object) -> Rows: ...
 
-    def write(self, statement: str, *values: object, exclusive: bool = False) -> int:
-        """How many rows changed. While it runs `exclusive`, nobody else is adding evidence."""
+    def write(self, statement: str, *values: object) -> int:
+        """How many rows changed."""
 
-    def together(self, statements: Sequence[Placed], exclusive: bool) -> list[int]:
-        """How many rows each changed, in one transaction. `exclusive` locks the limits."""
+    def transaction(
+        self,
+        statements: Sequence[Placed],
+        guards: Sequence[Placed],
+        locks_runs: bool,
+        locks_evidence: bool,
+    ) -> Outcome:
+        """Run the statements if every guard, a condition in SQL, holds.
 
-    def begin(self, *, has_tables: bool = True, is_brief: bool = False) -> None:
-        """Start a transaction in which nobody else adds evidence, or sets the tables up.
-
-        If it `is_brief`, a server may end it once its worker has been silent for the timeout.
+        With `locks_runs`, nobody else changes runs, attempts or inboxes meanwhile. With
+        `locks_evidence`, nobody else adds evidence.
         """
+
+    def begin(self, *, has_tables: bool = True) -> None:
+        """Start a transaction in which nobody else adds evidence, or sets the tables up."""
 
     def commit(self) -> None: ...
 

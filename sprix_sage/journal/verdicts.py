@@ -11,14 +11,18 @@ from ..learning.update import Update
 from ..model.errors import InputError
 from ..model.text import some
 from ..model.value import amended
+from ..running.changes import RunName
 from ..running.plan import forecast_of
 from ..running.updates import outcome_key, verdict_key
-from .journal import Tables
+from . import inbox, record_table
+from .attempts import HAS_NO_VERDICT
 from .record_table import Entry
 from .records import Record
+from .rows import key_column
+from .store import Statement
+from .tables import Tables
 
-# Under the 999 values that an old SQLite allows in a statement.
-_KEYS_AT_ONCE = 900
+_IS_NEW = "NOT EXISTS (SELECT 1 FROM sprix_records WHERE key IS NOT NULL AND key = :key)"
 # What the log's record of a verdict repeats from the attempt's last record.
 _OF_THE_ATTEMPT = """
     task_id run_id at_ms labels attempt_id requirement skill agent_id decision_id ending took_ms
@@ -79,25 +83,17 @@ def record_verdict(tables: Tables, task_id: str, name: str, score: float, audit:
     key = outcome_key(run_id, task_id, None if former_score is None else attempt_id)
     logged = _logged(entries, run_id, attempt_id, score)
 
-    def store() -> bool:
-        is_new = tables.evidence.add(verdict, verdict_key(run_id, attempt_id))
-        if is_new and outcome:
-            tables.evidence.add(amended(outcome, run_id=run_id), key)
-        if is_new and logged:
-            tables.records.add(logged | {"audit": audit})
-        return is_new
-
-    return tables.database.transaction(store, is_brief=True)
-
-
-def verdicts_on(tables: Tables, run_id: str, attempt_ids: Sequence[str]) -> dict[str, float | None]:
-    """Those that these attempts have been given. One that has been pruned is None."""
-    found = {}
-    for first in range(0, len(attempt_ids), _KEYS_AT_ONCE):
-        keys = {verdict_key(run_id, a): a for a in attempt_ids[first : first + _KEYS_AT_ONCE]}
-        for key, update in tables.records.by_key(list(keys)).items():
-            found[keys[key]] = update.lessons[0].score if update and update.lessons else None
-    return found
+    values = inbox.verdict_values(RunName(task_id, run_id), attempt_id, score, audit)
+    own_key = verdict_key(run_id, attempt_id)
+    statements = [tables.evidence.adding(verdict, own_key)]
+    if outcome:
+        statements.append(tables.evidence.adding(amended(outcome, run_id=run_id), key))
+    if logged:
+        statements.append(record_table.adding(logged | {"audit": audit}))
+    statements += inbox.giving_verdict(values)
+    guards: list[Statement] = [(HAS_NO_VERDICT, values), (_IS_NEW, {"key": key_column(own_key)})]
+    done = tables.database.transaction(statements, guards, locks_runs=True, locks_evidence=True)
+    return done.failed_guard is None
 
 
 def _latest_run(entries: Sequence[Entry], task_id: str, name: str) -> tuple[str, _Run]:

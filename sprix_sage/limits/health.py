@@ -1,7 +1,7 @@
-"""Seats and benches: how each agent stands now, as the runs of one router have found it.
+"""How each agent stands now, as one router's runs have found it: its slots and its cooldown.
 
 Nothing here is learned or saved. Claims are held weakly, so a run that is forgotten frees its own.
-The seats of other workers are as a run last saw them in the journal.
+The slots of other workers are as a run last saw them in the journal.
 """
 
 import math
@@ -16,22 +16,23 @@ from ..model.agent import Agent
 from ..model.checks import MAX_AMOUNT
 from ..model.state import Condition
 
-# A refusal benches an agent this long at first, and twice as long each time up to the second.
-FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS = 100.0, 60_000.0
-# A bench also ends after this many starts elsewhere, since runs need not share a clock.
-_BENCH_STARTS = 50
+# An agent's first cooldown is short, in case it was a blip. Each one after it is twice as long, up
+# to a minute, so that an agent that is back is soon found.
+FIRST_COOLDOWN_MS, LONGEST_COOLDOWN_MS = 100.0, 60_000.0
+# A cooldown also ends after this many starts elsewhere, since runs need not share a clock.
+_COOLDOWN_STARTS = 50
 # A refusal comes quickly, so a probe that is still out after this long has got through.
 _PROBE_MS = 1_000.0
 # A capacity that refusals have shown may have risen. So it grows by this much with each delivery,
 # and is forgotten a minute after the last refusal.
 _CAPACITY_GROWTH, _CAPACITY_KEPT_MS = 0.1, 60_000.0
-# A run that is this late to look for its seat does not hold up those behind it.
+# A run that is this late to look for its slot does not hold up those behind it.
 _GRACE_MS = 1_000.0
 
 
 @dataclass(eq=False)
-class Claim:
-    """A place in an agent's queue, which becomes a seat."""
+class SlotClaim:
+    """A place in an agent's queue, which becomes a concurrency slot."""
 
     agent_id: str
     expected_ms: float
@@ -40,19 +41,20 @@ class Claim:
     place: int = 0  # in this queue, give or take those ahead that have left
     due_ms: float = math.inf  # when its run will look again
     due_to_start_ms: float = math.inf  # as was first forecast
-    key: str | None = None  # of its attempt, once it is a seat
+    key: str | None = None  # of its attempt, once it is a slot
+    is_trial: bool = False  # of an unpriced agent
 
 
 class Occupancy(NamedTuple):
-    """The seats that are taken at one agent, and how long each is expected to be, on average."""
+    """The slots that are taken at one agent, and how long each is expected to be, on average."""
 
-    seats: int = 0
+    slots: int = 0
     expected_ms: float = 0.0
 
 
 @dataclass
-class _Spell:
-    """A stretch of time, cut short by starts elsewhere."""
+class _Timer:
+    """It runs out at a time, or after a number of starts at any agent."""
 
     until_ms: float = -math.inf
     length_ms: float = 0.0
@@ -64,22 +66,20 @@ class _Spell:
 
 
 @dataclass
-class _Station:
-    """One agent."""
-
-    seats: WeakSet[Claim] = field(default_factory=WeakSet)
-    queue: WeakKeyDictionary[Claim, None] = field(default_factory=WeakKeyDictionary)
+class _AgentState:
+    slots: WeakSet[SlotClaim] = field(default_factory=WeakSet)
+    queue: WeakKeyDictionary[SlotClaim, None] = field(default_factory=WeakKeyDictionary)
     places: Iterator[int] = field(default_factory=count)
     last_ticket: int = 0
     elsewhere: Occupancy = field(default_factory=Occupancy)  # by other routers of the journal
     capacity: float = math.inf  # as its refusals have shown
-    capacity_holds: _Spell = field(default_factory=_Spell)
-    bench: _Spell = field(default_factory=_Spell)
+    capacity_timer: _Timer = field(default_factory=_Timer)
+    cooldown: _Timer = field(default_factory=_Timer)
     refusals: int = 0  # in a row
     is_down: bool = False  # the last of them found nobody there
-    probe: _Spell | None = None  # since then, an attempt has gone to see whether it is back
+    probe: _Timer | None = None  # since then, an attempt has gone to see whether it is back
 
-    def enqueue(self, claim: Claim, ticket: int) -> None:
+    def enqueue(self, claim: SlotClaim, ticket: int) -> None:
         """By ticket, so that a step which changes queues cannot be overtaken for ever."""
         behind = []
         if ticket < self.last_ticket:
@@ -93,12 +93,12 @@ class _Station:
     def catch_up(self, now_ms: float, starts: int) -> None:
         if self.probe and not self.probe.left_ms(now_ms, starts):
             self.is_down, self.probe = False, None
-        if not self.capacity_holds.left_ms(now_ms, starts):
+        if not self.capacity_timer.left_ms(now_ms, starts):
             self.capacity = math.inf
 
     @property
     def taken(self) -> int:
-        return len(self.seats) + self.elsewhere.seats
+        return len(self.slots) + self.elsewhere.slots
 
     def room(self, agent: Agent) -> float:
         """One attempt at a time finds out whether an agent that was down is back."""
@@ -107,149 +107,173 @@ class _Station:
 
 
 class AgentHealth:
-    """It is safe from many threads. A copy of a router starts with no traffic."""
+    """It is safe from many threads. A copy of a router starts with every agent at rest."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._stations: dict[str, _Station] = {}
+        self._states: dict[str, _AgentState] = {}
         self._starts, self._tickets = 0, count(1)
+        self._tried: set[str] = set()  # unpriced agents that have had their one attempt
 
     def __reduce__(self) -> tuple[Any, ...]:
         return AgentHealth, ()
 
-    # Seats
+    # Slots
 
-    def take(self, claim: Claim, agent: Agent, now_ms: float) -> bool:
-        """Seat the claim if its turn has come, and otherwise keep its place in the queue."""
+    def take(self, claim: SlotClaim, agent: Agent, now_ms: float) -> bool:
+        """Give the claim a slot if its turn has come, and otherwise keep its place in the queue."""
         with self._lock:
-            station = self._station(claim.agent_id)
-            if self._has_turn(station, claim, agent, now_ms):
-                station.queue.pop(claim, None)
-                station.seats.add(claim)
+            state = self._state_of(claim.agent_id)
+            if claim.is_trial and claim.agent_id in self._tried:  # another thread was quicker
+                return False
+            if self._has_turn(state, claim, agent, now_ms):
+                state.queue.pop(claim, None)
+                state.slots.add(claim)
                 self._starts += 1
-                if station.is_down:
-                    station.probe = self._spell(_PROBE_MS, now_ms)
+                if state.is_down:
+                    state.probe = self._timer(_PROBE_MS, now_ms)
+                if claim.is_trial:
+                    self._tried.add(claim.agent_id)
                 return True
-            if claim not in station.queue:
-                station.enqueue(claim, claim.ticket or next(self._tickets))
+            if claim not in state.queue:
+                state.enqueue(claim, claim.ticket or next(self._tickets))
             return False
 
-    def has_turn(self, claim: Claim, agent: Agent, now_ms: float) -> bool:
+    def has_turn(self, claim: SlotClaim, agent: Agent, now_ms: float) -> bool:
         with self._lock:
-            return self._has_turn(self._station(claim.agent_id), claim, agent, now_ms)
+            return self._has_turn(self._state_of(claim.agent_id), claim, agent, now_ms)
 
-    def _has_turn(self, station: _Station, claim: Claim, agent: Agent, now_ms: float) -> bool:
-        station.catch_up(now_ms, self._starts)
-        free = station.room(agent) - station.taken
-        if free <= 0 or station.bench.left_ms(now_ms, self._starts):
+    def _has_turn(self, state: _AgentState, claim: SlotClaim, agent: Agent, now_ms: float) -> bool:
+        state.catch_up(now_ms, self._starts)
+        free = state.room(agent) - state.taken
+        if free <= 0 or state.cooldown.left_ms(now_ms, self._starts):
             return False
-        for ahead in station.queue if free < math.inf else ():
+        for ahead in state.queue if free < math.inf else ():
             if ahead is claim or free <= 0:
                 break
             free -= now_ms <= ahead.due_ms + _GRACE_MS
         return free > 0
 
-    def adopt(self, claim: Claim) -> Claim:
-        """The seat of a restored attempt: the one that it still has here, or else a new one."""
+    def adopt(self, claim: SlotClaim) -> SlotClaim:
+        """The slot of a restored attempt: the one that it still has here, or else a new one."""
         with self._lock:
-            seats = self._station(claim.agent_id).seats
-            claim = next((seat for seat in seats if seat.key == claim.key), claim)
-            seats.add(claim)
+            slots = self._state_of(claim.agent_id).slots
+            claim = next((slot for slot in slots if slot.key == claim.key), claim)
+            slots.add(claim)
+            if claim.is_trial:
+                self._tried.add(claim.agent_id)
             return claim
 
-    def release(self, claim: Claim) -> None:
+    def release(self, claim: SlotClaim) -> None:
         with self._lock:
-            if station := self._stations.get(claim.agent_id):
-                station.seats.discard(claim)
-                station.queue.pop(claim, None)
+            if state := self._states.get(claim.agent_id):
+                state.slots.discard(claim)
+                state.queue.pop(claim, None)
 
     def see(self, everywhere: Mapping[str, Occupancy]) -> None:
-        """Take the journal's count of each agent's seats, which includes this router's own."""
+        """Take the journal's count of each agent's slots, which includes this router's own."""
         with self._lock:
-            for agent_id in self._stations.keys() | everywhere.keys():
-                station = self._station(agent_id)
-                seats, expected_ms = everywhere.get(agent_id, Occupancy())
-                own = sum(claim.key is not None for claim in station.seats)
-                station.elsewhere = Occupancy(max(seats - own, 0), expected_ms)
+            for agent_id in self._states.keys() | everywhere.keys():
+                state = self._state_of(agent_id)
+                slots, expected_ms = everywhere.get(agent_id, Occupancy())
+                state.elsewhere = Occupancy(max(slots - len(state.slots), 0), expected_ms)
 
-    # What attempts show
+    # Unpriced agents
+
+    def trials(self) -> dict[str, bool]:
+        """The agents that have had their one attempt, and whether it is still live."""
+        with self._lock:
+            return {
+                agent_id: any(slot.is_trial for slot in self._state_of(agent_id).slots)
+                for agent_id in self._tried
+            }
+
+    def allow_trials(self, agent_ids: Collection[str]) -> None:
+        with self._lock:
+            self._tried.difference_update(agent_ids)
+
+    # Cooldowns
 
     def delivered(self, agent_id: str, now_ms: float) -> None:
         with self._lock:
-            station = self._station(agent_id)
-            station.capacity += _CAPACITY_GROWTH
-            if station.is_down or not station.bench.left_ms(now_ms, self._starts):
-                station.bench, station.refusals, station.is_down = _Spell(), 0, False
+            state = self._state_of(agent_id)
+            state.capacity += _CAPACITY_GROWTH
+            if state.is_down or not state.cooldown.left_ms(now_ms, self._starts):
+                state.cooldown, state.refusals, state.is_down = _Timer(), 0, False
 
-    def refused(
+    def start_cooldown(
         self, agent_id: str, is_down: bool, retry_after_ms: float | None, now_ms: float
     ) -> None:
-        """The agent was busy, or could not be reached. Its claim has been released."""
-        with self._lock:
-            station = self._station(agent_id)
-            station.catch_up(now_ms, self._starts)
-            station.is_down, station.probe = is_down, None
-            if not is_down:
-                station.capacity = min(station.capacity, max(station.taken, 1))
-                station.capacity_holds = _Spell(now_ms + _CAPACITY_KEPT_MS, _CAPACITY_KEPT_MS)
-            left_ms = station.bench.left_ms(now_ms, self._starts)
-            station.refusals += not left_ms  # attempts that are refused together count as one
-            length_ms = backoff_ms(station.refusals) if retry_after_ms is None else retry_after_ms
-            station.bench = self._spell(min(max(length_ms, left_ms), LONGEST_BACKOFF_MS), now_ms)
+        """The agent was busy, or could not be reached, so every run leaves it alone for a while.
 
-    def _spell(self, length_ms: float, now_ms: float) -> _Spell:
-        return _Spell(now_ms + length_ms, length_ms, self._starts + _BENCH_STARTS)
+        Call it once the refused attempt's slot has been released.
+        """
+        with self._lock:
+            state = self._state_of(agent_id)
+            state.catch_up(now_ms, self._starts)
+            state.is_down, state.probe = is_down, None
+            if not is_down:
+                state.capacity = min(state.capacity, max(state.taken, 1))
+                state.capacity_timer = _Timer(now_ms + _CAPACITY_KEPT_MS, _CAPACITY_KEPT_MS)
+            left_ms = state.cooldown.left_ms(now_ms, self._starts)
+            state.refusals += not left_ms  # attempts that are refused together count as one
+            length_ms = cooldown_ms(state.refusals) if retry_after_ms is None else retry_after_ms
+            state.cooldown = self._timer(min(max(length_ms, left_ms), LONGEST_COOLDOWN_MS), now_ms)
+
+    def _timer(self, length_ms: float, now_ms: float) -> _Timer:
+        return _Timer(now_ms + length_ms, length_ms, self._starts + _COOLDOWN_STARTS)
 
     # Reading
 
-    def condition(self, agent: Agent, own: Collection[Claim], now_ms: float) -> Condition:
+    def condition(self, agent: Agent, own: Collection[SlotClaim], now_ms: float) -> Condition:
         """How the agent stands for the run that has these claims on it."""
         with self._lock:
-            return self._condition(self._station(agent.agent_id), agent, own, now_ms)
+            return self._condition(self._state_of(agent.agent_id), agent, own, now_ms)
 
     def conditions(
-        self, agents: Mapping[str, Agent], own: Mapping[str, Collection[Claim]], now_ms: float
+        self, agents: Mapping[str, Agent], own: Mapping[str, Collection[SlotClaim]], now_ms: float
     ) -> dict[str, Condition]:
         """The same for every agent that is not at rest."""
         found = {}
         with self._lock:
-            for agent_id, station in list(self._stations.items()):
-                agent, is_in_use = agents.get(agent_id), station.taken or station.queue
-                if agent and (is_in_use or station.refusals):
-                    found[agent_id] = self._condition(station, agent, own.get(agent_id, ()), now_ms)
+            for agent_id, state in list(self._states.items()):
+                agent, is_in_use = agents.get(agent_id), state.taken or state.queue
+                if agent and (is_in_use or state.refusals):
+                    found[agent_id] = self._condition(state, agent, own.get(agent_id, ()), now_ms)
                 elif not is_in_use:
-                    del self._stations[agent_id]
+                    del self._states[agent_id]
         return found
 
     def _condition(
-        self, station: _Station, agent: Agent, own: Collection[Claim], now_ms: float
+        self, state: _AgentState, agent: Agent, own: Collection[SlotClaim], now_ms: float
     ) -> Condition:
-        station.catch_up(now_ms, self._starts)
-        wait_ms, health = station.bench.left_ms(now_ms, self._starts), 1.0
-        if wait_ms and station.is_down:
-            health = 0.5**station.refusals
+        state.catch_up(now_ms, self._starts)
+        wait_ms, health = state.cooldown.left_ms(now_ms, self._starts), 1.0
+        if wait_ms and state.is_down:
+            health = 0.5**state.refusals
         elif wait_ms:  # the longer it stays busy, the likelier that its quota is spent
-            health = 1.0 - backoff_ms(station.refusals - 1) / LONGEST_BACKOFF_MS
+            health = 1.0 - cooldown_ms(state.refusals - 1) / LONGEST_COOLDOWN_MS
 
-        ahead, head = len(station.queue), next(iter(station.queue), None)
+        ahead, head = len(state.queue), next(iter(state.queue), None)
         for claim in own:
-            if head and claim in station.queue:
+            if head and claim in state.queue:
                 ahead = min(ahead, claim.place - head.place)
-        load = ahead + station.taken - sum(claim in station.seats for claim in own)
-        room = station.room(agent)
+        load = ahead + state.taken - sum(claim in state.slots for claim in own)
+        room = state.room(agent)
         if (must_end := load + 1 - room) > 0:
-            claims = list(station.seats) or list(filter(None, [head]))
+            claims = list(state.slots) or list(filter(None, [head]))
             usual_ms = sum(claim.expected_ms for claim in claims) / max(len(claims), 1)
-            usual_ms = station.elsewhere.expected_ms if station.elsewhere.seats else usual_ms
+            usual_ms = state.elsewhere.expected_ms if state.elsewhere.slots else usual_ms
             wait_ms += (must_end - 0.5) * max(usual_ms, 1.0) / room
         return Condition(health, min(wait_ms, MAX_AMOUNT), load, occupancy=min(load / room, 1.0))
 
-    def _station(self, agent_id: str) -> _Station:
-        if agent_id not in self._stations:
-            self._stations[agent_id] = _Station()
-        return self._stations[agent_id]
+    def _state_of(self, agent_id: str) -> _AgentState:
+        if agent_id not in self._states:
+            self._states[agent_id] = _AgentState()
+        return self._states[agent_id]
 
 
-def backoff_ms(refusals: int) -> float:
-    doublings = min(refusals - 1, math.ceil(math.log2(LONGEST_BACKOFF_MS / FIRST_BACKOFF_MS)))
-    return min(FIRST_BACKOFF_MS * math.pow(2.0, doublings), LONGEST_BACKOFF_MS)
+def cooldown_ms(refusals: int) -> float:
+    """How long an agent is left alone after this many refusals in a row, unless it names a time."""
+    doublings = min(refusals - 1, math.ceil(math.log2(LONGEST_COOLDOWN_MS / FIRST_COOLDOWN_MS)))
+    return min(FIRST_COOLDOWN_MS * math.pow(2.0, doublings), LONGEST_COOLDOWN_MS)

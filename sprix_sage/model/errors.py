@@ -11,6 +11,10 @@ class InputError(SageError, ValueError):
     """The caller passed something unusable. Nothing was changed."""
 
 
+class TransientError(SageError):
+    """A store is locked or cannot be reached, so the same call may succeed later."""
+
+
 class NoRouteError(SageError, RuntimeError):
     """No agent may take some step, or no plan meets the limits and degraded plans are off.
 

@@ -1,26 +1,23 @@
-"""What a start must wait for: a seat at its agent, the end of a backoff, and money in the pool."""
+"""What a start must wait for: a slot at its agent, the end of a cooldown, and money in the pool."""
 
 import math
-from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from random import Random
 
 from ..core import Core
-from ..limits.health import LONGEST_BACKOFF_MS, Claim, backoff_ms
+from ..limits.health import LONGEST_COOLDOWN_MS, SlotClaim, cooldown_ms
 from ..limits.periods import day_of
-from ..model.agent import Agent
+from ..limits.protocol import Limits, Usage, admits
 from ..model.checks import MAX_AMOUNT
-from ..model.decision import RouteDecision, StepEstimate
+from ..model.decision import StepEstimate
 from ..model.state import AT_REST, Condition
 from ..model.value import amended
-from .attempt import NO_SPEND, Attempt, Spend
-from .end_reasons import EndReason, Learns
+from .attempt import Attempt
 from .ledger import Ledger
 from .obstacles import Code, Obstacle
-from .pool import Reservation
-from .sharing import Hold, Posting, Sharing
 from .triggers import TIMEOUT_MS, timeout_ms
+from .usage import RunUsage
 
 # A waiting run looks again after this share of its expected wait, within these bounds.
 _LOOK_AFTER, _SOONEST_MS, _LATEST_MS = 0.125, 10.0, 1_000.0
@@ -36,78 +33,46 @@ _STUCK_MS = 10_000.0
 
 
 @dataclass(slots=True)
-class _Wait:
+class _QueuedStep:
     """A step that is ready, and cannot start yet."""
 
-    claim: Claim
-    decision: RouteDecision
-    estimate: StepEstimate
+    claim: SlotClaim
+    wanted: Usage
     since_ms: float  # for this agent or another
     timeout_ms: float = 0.0
-    hold: Hold | None = None  # it has all that this worker can give, and has asked the journal
     races_lost: int = 0  # to other workers
+    lost_at_ms: float = -math.inf  # the last of them
     forecast_ms: float = math.nan  # of the wait, which changes as the queue moves
     moved_ms: float = 0.0
 
 
 class Admission:
-    """One run's claims. A restored run takes its seats again, and joins any queue afresh."""
+    """One run's queue of steps. A restored run joins any agent's queue afresh."""
 
-    def __init__(self, core: Core, ledger: Ledger, sharing: Sharing) -> None:
-        self._core, self._traffic, self._ledger = core, core.traffic, ledger
-        self._sharing, self.account = sharing, sharing.account
-        self._seats: dict[str, Claim] = {}  # by attempt
-        self._holds: dict[str, Hold] = {}  # by attempt
-        self._begun: Counter[str] = Counter()  # attempts, by step
-        self._queued: dict[str, _Wait] = {}  # by step
+    def __init__(self, core: Core, ledger: Ledger, usage: RunUsage) -> None:
+        self._core, self._health, self._ledger, self.usage = core, core.health, ledger, usage
+        self._limits: Limits = usage.limits
+        self._queued: dict[str, _QueuedStep] = {}  # by step
+        self._admitted: dict[str, _QueuedStep] = {}  # by step, in case its commit loses a race
         self._full: set[str] = set()  # agents that had a wait at the last decision
         self._review_ms = math.inf
         self.wake_ms: float | None = None
-        for attempt in ledger.attempts.values():
-            agent, name = core.roster.agents.get(attempt.agent_id), attempt.requirement
-            hold = self._hold(name, attempt.estimate, agent, attempt.started_ms)
-            self._holds[attempt.attempt_id] = hold
-            self._begun[name] += 1
-            if attempt.is_open:
-                claim = Claim(attempt.agent_id, attempt.estimate.latency_ms, attempt.started_ms)
-                claim.key = hold.key
-                self._seats[attempt.attempt_id] = self._traffic.adopt(claim)
-            if not attempt.ending:
-                self._charge(self._posting(attempt, attempt), attempt)
-        # A run may be restored only to be read, so it takes nothing from its worker until it acts.
-        self.must_take_over = True
 
-    def act(self) -> None:
-        """Call it before the run's ledger changes."""
-        if self.must_take_over:
-            self.must_take_over = False
-            postings = [self._posting(each, each) for each in self._ledger.attempts.values()]
-            self._sharing.take_over([each for each in postings if each.hold.is_shared])
-
-    def forget(self) -> None:
-        """Keep mere copies of what is held weakly. Another copy of the run may still hold it."""
-        self._seats = {attempt_id: replace(claim) for attempt_id, claim in self._seats.items()}
-        self._holds = {attempt_id: replace(hold) for attempt_id, hold in self._holds.items()}
+    def leave_queues(self) -> None:
         self._queued.clear()
-        if self.account:
-            self.account.forget()
+        self._admitted.clear()
 
     # Before a decision
 
-    def look(self, is_deciding: bool, overruns: Collection[Attempt]) -> bool:
-        """Have the outbox look at what other workers hold, if anything may turn on it."""
-        waits = [wait for wait in self._queued.values() if not wait.hold]
-        if not (is_deciding or waits or overruns):
-            return False
-        waiting_for = {wait.claim.agent_id for wait in waits if self._lacks_only_a_seat(wait)}
-        times_ms = [self._ledger.now_ms, *(attempt.started_ms for attempt in overruns)]
-        self._sharing.look(waiting_for, times_ms, is_routine=not (is_deciding or overruns))
-        return True
+    def waiting_for_slots(self) -> tuple[str, ...]:
+        """The agents at which a step lacks nothing but a slot."""
+        queued = self._queued.values()
+        return tuple(sorted({q.claim.agent_id for q in queued if self._lacks_only_a_slot(q)}))
 
     def conditions(self, skills: Collection[str]) -> dict[str, Condition]:
         now_ms, agents = self._ledger.now_ms, self._core.roster.agents
         with self._core.lock:
-            found = self._traffic.conditions(agents, self._claims(), now_ms)
+            found = self._health.conditions(agents, self._claims(), now_ms)
             for agent_id in self._ledger.not_before_ms.keys() & agents.keys():
                 now = found.get(agent_id, AT_REST)
                 wait_ms = max(now.wait_ms, self._backoff_left(agent_id))
@@ -117,223 +82,152 @@ class Admission:
                 for agent_id, now in sorted(found.items())
                 if now != AT_REST and not agents[agent_id].skills.keys().isdisjoint(skills)
             }
-        for name, wait in self._queued.items():
-            if (now := found.get(wait.claim.agent_id, AT_REST)).wait_ms:
+        for name, queued in self._queued.items():
+            if (now := found.get(queued.claim.agent_id, AT_REST)).wait_ms:
                 # A wait that has outlasted its forecast may well go on as long again.
-                wait_ms = max(now.wait_ms, now_ms - wait.claim.due_to_start_ms)
+                wait_ms = max(now.wait_ms, now_ms - queued.claim.due_to_start_ms)
                 health = now.health if now_ms < self._gives_up_ms(name) else 0.0
-                found[wait.claim.agent_id] = amended(now, wait_ms=wait_ms, health=health)
+                found[queued.claim.agent_id] = amended(now, wait_ms=wait_ms, health=health)
         self._full = {agent_id for agent_id, now in found.items() if now.wait_ms}
         return found
 
-    def has_news(self) -> bool:
+    def needs_decision(self) -> bool:
         """Whether a waiting step can start now, or might do better with another agent."""
         if not self._queued:
             return False
         if self._ledger.now_ms >= self._review_ms:
             return True
-        waited_for = {wait.claim.agent_id for wait in self._queued.values()}
-        return any(self._can_start(wait) for wait in self._queued.values() if not wait.hold) or any(
+        waited_for = {queued.claim.agent_id for queued in self._queued.values()}
+        return any(map(self._is_worth_deciding, self._queued.values())) or any(
             not self._wait_for(agent_id) for agent_id in self._full - waited_for
         )
 
+    def _is_worth_deciding(self, queued: _QueuedStep) -> bool:
+        if self.usage.is_out_of_reach(queued.wanted):
+            return True  # so that the run finds another plan, or stops
+        can_start = self._can_start(queued)
+        if queued.lost_at_ms != self._ledger.now_ms:
+            return can_start
+        # It has just lost a race. If it cannot see why, trying again at once could go on for ever.
+        if not can_start:
+            queued.lost_at_ms = -math.inf
+        return not can_start
+
     # After one
 
-    def admit(self, name: str, decision: RouteDecision) -> bool:
-        """Take what the next attempt needs. If that cannot be had yet, keep its place in line."""
-        estimate, now_ms = decision.steps[name], self._ledger.now_ms
-        agent_id = estimate.agent_id or ""
-        agent, claim = self._core.roster.agents.get(agent_id), Claim(agent_id, 0.0, now_ms)
-        wait = self._queued.pop(name, None) or _Wait(claim, decision, estimate, now_ms)
-        wanted = self._hold(name, estimate, agent, now_ms)
-        if wait.claim.agent_id != agent_id:
-            self._let_go(wait)
-            claim.ticket, wait.claim = wait.claim.ticket, claim
-        elif wait.hold and not wait.hold.serves_for(wanted):
-            self._let_go(wait)
-        claim, wait.decision, wait.estimate = wait.claim, decision, estimate
+    def admit(self, name: str, estimate: StepEstimate, is_trial: bool) -> bool:
+        """Reserve what the next attempt needs. If that cannot be had, keep its place in line."""
+        now_ms, wanted = self._ledger.now_ms, self.usage.wanted(name, estimate, is_trial)
+        agent_id, claim = wanted.agent_id, SlotClaim(wanted.agent_id, 0.0, now_ms)
+        queued = self._queued.pop(name, None) or _QueuedStep(claim, wanted, now_ms)
+        if queued.claim.agent_id != agent_id:
+            self._health.release(queued.claim)
+            claim.ticket, queued.claim = queued.claim.ticket, claim
+        claim, queued.wanted = queued.claim, wanted
         claim.expected_ms = estimate.latency_ms
 
-        if not wait.hold and self._take_here(claim, agent, wanted):
-            wait.hold = wanted
-            self._sharing.ask(wanted, now_ms)
-        if wait.hold and wait.hold.is_granted:
-            attempt_id, claim.key = self._ledger.next_id, wanted.key
-            self._seats[attempt_id], self._holds[attempt_id] = claim, wait.hold
-            self._begun[name] += 1
+        agent = self._core.roster.agents.get(agent_id)
+        if not agent or agent.max_concurrent == 0 or self._backoff_left(agent_id):
+            self._health.release(claim)  # it cannot use its turn, so it holds up nobody
+        elif self.usage.reserve(name, wanted, claim, agent):
+            self._admitted[name] = queued
             return True
-        self._queued[name] = wait
-        claim.due_to_start_ms = min(claim.due_to_start_ms, now_ms + self._wait_for(agent_id))
-        forecast_ms = self._shared_wait_for(agent_id) or estimate.latency_ms  # else for money
-        wait.timeout_ms = max(wait.timeout_ms, timeout_ms(forecast_ms))
+        self._keep_waiting(name, queued)
         return False
 
-    def _take_here(self, claim: Claim, agent: Agent | None, hold: Hold) -> bool:
-        """The seat and the money, as far as this worker has the say."""
-        account, now_ms = self.account, self._ledger.now_ms
-        if (
-            agent
-            and agent.max_concurrent != 0
-            and not self._backoff_left(claim.agent_id)
-            and (not account or account.reserve(hold.key, hold.wanted))
-        ):
-            if self._traffic.take(claim, agent, now_ms):
-                return True
-            if account:
-                account.post(hold.key, now_ms, NO_SPEND, NO_SPEND, None)
-        else:
-            self._traffic.release(claim)  # it could not use its turn, so it holds up nobody
-        return False
+    def _keep_waiting(self, name: str, queued: _QueuedStep) -> None:
+        self._queued[name], claim, now_ms = queued, queued.claim, self._ledger.now_ms
+        claim.due_to_start_ms = min(claim.due_to_start_ms, now_ms + self._wait_for(claim.agent_id))
+        forecast_ms = self._shared_wait_for(claim.agent_id) or claim.expected_ms  # else for money
+        queued.timeout_ms = max(queued.timeout_ms, timeout_ms(forecast_ms))
 
-    def _let_go(self, wait: _Wait) -> None:
-        self._traffic.release(wait.claim)
-        if hold := wait.hold:
-            wait.hold = None
-            self._sharing.give_back(hold)
-            if self.account:
-                self.account.post(hold.key, self._ledger.now_ms, NO_SPEND, NO_SPEND, None)
+    def requeue(self, attempt: Attempt) -> None:
+        """Another worker was quicker to the room, so this attempt's step is back to waiting."""
+        self.usage.withdraw(attempt)
+        if queued := self._admitted.pop(attempt.requirement, None):
+            queued.races_lost, queued.lost_at_ms = queued.races_lost + 1, self._ledger.now_ms
+            self._keep_waiting(attempt.requirement, queued)
 
-    def _hold(self, name: str, estimate: StepEstimate, agent: Agent | None, at_ms: float) -> Hold:
-        """Its key is by step, since an attempt gets its id only once it is sure to begin."""
-        sharing, ledger = self._sharing, self._ledger
-        key = ledger.key_of(ascii([ledger.task.task_id, name, self._begun[name]]))
-        seats = agent.max_concurrent if agent and sharing.shares_seats else None
-        seat = estimate.agent_id or "", seats, estimate.latency_ms
-        return Hold(key, sharing.run, *seat, sharing.pool, day_of(at_ms), _reservation(estimate))
-
-    def answered(self) -> dict[str, RouteDecision]:
-        """The steps whose ask the journal has answered, each with the decision behind it."""
-        return {
-            name: wait.decision
-            for name, wait in self._queued.items()
-            if wait.hold and wait.hold.is_granted is not None
-        }
-
-    def lost_race(self, name: str) -> bool:
-        """Whether another worker was quicker. If so, the step is back to waiting."""
-        wait = self._queued[name]
-        if has_lost := bool(wait.hold and not wait.hold.is_granted):
-            self._let_go(wait)
-            wait.races_lost += 1
-        return has_lost
-
-    def is_held_up(self, name: str) -> bool:
-        """Whether the run can see why a waiting step cannot start."""
-        wait, account = self._queued[name], self.account
-        is_unpaid = account and not account.could_afford(wait.estimate.cost)
-        return bool(is_unpaid) or not self._can_start(wait)
+    def starts_are_final(self) -> None:
+        self._admitted.clear()
 
     def keep_only(self, names: Collection[str]) -> None:
         """Leave the queue for every other step, and set when the waits are to be weighed again."""
         for name in self._queued.keys() - set(names):
-            self._let_go(self._queued.pop(name))
+            self._health.release(self._queued.pop(name).claim)
         now_ms, self._review_ms = self._ledger.now_ms, math.inf
-        for name, wait in self._queued.items():
-            wait_ms = max(
-                self._wait_for(wait.claim.agent_id), now_ms - wait.claim.since_ms, _SOONEST_MS
-            )
-            self._review_ms = min(
-                self._review_ms, now_ms + _OVERDUE * wait_ms, self._gives_up_ms(name)
-            )
+        for name, queued in self._queued.items():
+            waited_ms = now_ms - queued.claim.since_ms
+            wait_ms = max(self._wait_for(queued.claim.agent_id), waited_ms, _SOONEST_MS)
+            review_ms = min(now_ms + _OVERDUE * wait_ms, self._gives_up_ms(name))
+            self._review_ms = min(self._review_ms, review_ms)
 
     def set_alarm(self) -> None:
         waits = list(map(self._next_look, self._queued.values()))
         self.wake_ms = self._ledger.now_ms + min(waits) if waits else None
-        for wait in self._queued.values():
-            wait.claim.due_ms = self.wake_ms or 0.0
+        for queued in self._queued.values():
+            queued.claim.due_ms = self.wake_ms or 0.0
 
     @property
     def is_waiting(self) -> bool:
         return bool(self._queued)
 
     @property
+    def waited_ms(self) -> float:
+        """The shortest time that any step has been queued."""
+        now_ms = self._ledger.now_ms
+        return min((now_ms - queued.since_ms for queued in self._queued.values()), default=0.0)
+
+    @property
     def expects_to_start(self) -> bool:
         now_ms = self._ledger.now_ms
-        return any(now_ms - wait.claim.since_ms < _STUCK_MS for wait in self._queued.values())
+        return any(now_ms - queued.claim.since_ms < _STUCK_MS for queued in self._queued.values())
 
     # Giving up. It takes a start that has just failed, so a run that slept gets its try first.
 
     def refused_for_too_long(self) -> Obstacle | None:
         for name in sorted(self._ledger.unaccepted - self._ledger.live.keys()):
             refusals = self._ledger.refusals_at(name)
-            if (
-                refusals
-                and refusals[0].rule.backs_off
-                and refusals[0].heard_ms >= _last_try_ms(refusals)
-            ):
+            last = refusals[0] if refusals else None
+            if last and last.rule.backs_off and last.heard_ms >= _last_try_ms(refusals):
                 return self._nobody_accepts(name)
         return None
 
     def queued_for_too_long(self) -> Obstacle | None:
-        failed = (name for name, wait in self._queued.items() if not wait.hold)
-        overdue = (name for name in failed if self._ledger.now_ms >= self._gives_up_ms(name))
+        overdue = (name for name in self._queued if self._ledger.now_ms >= self._gives_up_ms(name))
         return next(map(self._nobody_accepts, overdue), None)
 
     def _gives_up_ms(self, name: str) -> float:
-        """After refusals it allows for one more bench, which its last try may have to wait out."""
-        wait, refusals = self._queued[name], self._ledger.refusals_at(name)
+        """After refusals it allows for one more cooldown, which its last try may have to wait."""
+        queued, refusals = self._queued[name], self._ledger.refusals_at(name)
         if refusals and refusals[0].rule.backs_off:
-            return _last_try_ms(refusals) + max(wait.timeout_ms - TIMEOUT_MS, LONGEST_BACKOFF_MS)
-        return wait.since_ms + wait.timeout_ms
+            return _last_try_ms(refusals) + max(queued.timeout_ms - TIMEOUT_MS, LONGEST_COOLDOWN_MS)
+        return queued.since_ms + queued.timeout_ms
 
     def _nobody_accepts(self, name: str) -> Obstacle:
         code: Code = "refused"
         if refusals := self._ledger.refusals_at(name):
             cause = f"last {refusals[0].agent_id!r}: {refusals[0].reason!r}"
         else:
-            agent_id = self._queued[name].claim.agent_id
-            code = "no_agent" if self._wait_for(agent_id) else "pool"
-            cause = f"it waits for {'the pool' if code == 'pool' else repr(agent_id)}"
+            wanted = self._queued[name].wanted
+            code = "no_agent" if wanted.is_trial or self._wait_for(wanted.agent_id) else "pool"
+            cause = f"it waits for {'the pool' if code == 'pool' else repr(wanted.agent_id)}"
         return Obstacle(code, f"nobody has accepted the step {name!r} for an hour or more; {cause}")
-
-    # As attempts go on
 
     def not_before(self, attempt: Attempt, retry_after_ms: float | None) -> float:
         """When this run may ask again of an agent that has just turned it away."""
         refusals = self._ledger.refusals_at(attempt.requirement)
         count = 1 + sum(refusal.agent_id == attempt.agent_id for refusal in refusals)
-        wait_ms = retry_after_ms or backoff_ms(count)
-        jitter_ms = Random(ascii(attempt.attempt_id)).random() * min(
-            _JITTER * wait_ms, _LONGEST_JITTER_MS
-        )
+        wait_ms = retry_after_ms or cooldown_ms(count)
+        most_jitter_ms = min(_JITTER * wait_ms, _LONGEST_JITTER_MS)
+        jitter_ms = Random(ascii(attempt.attempt_id)).random() * most_jitter_ms
         return min(attempt.heard_ms + wait_ms + jitter_ms, MAX_AMOUNT)
-
-    def post(self, before: Attempt, after: Attempt, retry_after_ms: float | None) -> None:
-        """Charge the pool for an entry, and free its seat if its agent is done with it."""
-        posting = self._posting(before, after)
-        self._charge(posting, after)
-        if posting.hold.is_shared and posting.changes(self._posting(before, before)):
-            self._sharing.post(posting)
-        if before.is_open and not after.is_open:
-            self._traffic.release(self._seats.pop(after.attempt_id))
-            agent_id, now_ms = after.agent_id, self._ledger.now_ms
-            if after.rule.backs_off:
-                is_down = after.ending is EndReason.UNREACHABLE
-                self._traffic.refused(agent_id, is_down, retry_after_ms, now_ms)
-            elif after.has_result or after.rule.learns is Learns.RESULT:
-                self._traffic.delivered(agent_id, now_ms)
-
-    def _posting(self, before: Attempt, after: Attempt) -> Posting:
-        hold = self._holds[after.attempt_id]
-        held = hold.wanted._replace(left=self._ledger.reserved_for(after))
-        charges = self._charged(before), self._charged(after)
-        return Posting(hold, *charges, None if after.ending else held, after.is_open)
-
-    def _charge(self, posting: Posting, attempt: Attempt) -> None:
-        if self.account:
-            hold, before, after, held, _ = posting
-            self.account.post(hold.key, attempt.started_ms, before, after, held)
-
-    def _charged(self, attempt: Attempt) -> Spend:
-        """Until it ends, its reservation stands for what it has not reported."""
-        spend = self._ledger.spend_of(attempt)
-        return spend if attempt.ending else Spend(spend.billed, attempt.repeated)
 
     # Waits
 
-    def _claims(self) -> dict[str, list[Claim]]:
-        claims: dict[str, list[Claim]] = {}
-        for claim in (*self._seats.values(), *(wait.claim for wait in self._queued.values())):
+    def _claims(self) -> Mapping[str, list[SlotClaim]]:
+        claims: dict[str, list[SlotClaim]] = {}
+        for claim in (*self.usage.slots(), *(queued.claim for queued in self._queued.values())):
             claims.setdefault(claim.agent_id, []).append(claim)
         return claims
 
@@ -346,37 +240,33 @@ class Admission:
 
     def _shared_wait_for(self, agent_id: str) -> float:
         agent, own = self._core.roster.agents.get(agent_id), self._claims().get(agent_id, ())
-        return self._traffic.condition(agent, own, self._ledger.now_ms).wait_ms if agent else 0.0
+        return self._health.condition(agent, own, self._ledger.now_ms).wait_ms if agent else 0.0
 
-    def _next_look(self, wait: _Wait) -> float:
-        agent_id = wait.claim.agent_id
+    def _next_look(self, queued: _QueuedStep) -> float:
+        agent_id = queued.claim.agent_id
         if (backoff := self._backoff_left(agent_id)) and self._full <= {agent_id}:
             return max(backoff, _SOONEST_MS)
-        wait_ms = self._wait_for(agent_id) or (_LATEST_MS if self.account else 0.0)
-        if wait_ms != wait.forecast_ms:
-            wait.forecast_ms, wait.moved_ms = wait_ms, self._ledger.now_ms
-        standing_ms = _LOOK_AFTER_STANDING * (self._ledger.now_ms - wait.moved_ms)
-        soonest_ms = max(_SOONEST_MS * (1 + wait.races_lost), standing_ms)
+        wait_ms = self._wait_for(agent_id) or (_LATEST_MS if self._limits.budget else 0.0)
+        if queued.lost_at_ms == self._ledger.now_ms:
+            wait_ms = 0.0
+        if wait_ms != queued.forecast_ms:
+            queued.forecast_ms, queued.moved_ms = wait_ms, self._ledger.now_ms
+        standing_ms = _LOOK_AFTER_STANDING * (self._ledger.now_ms - queued.moved_ms)
+        soonest_ms = max(_SOONEST_MS * (1 + queued.races_lost), standing_ms)
         return min(max(_LOOK_AFTER * wait_ms, soonest_ms), _LATEST_MS)
 
-    def _can_start(self, wait: _Wait) -> bool:
-        claim, estimate = wait.claim, wait.estimate
-        agent, account = self._core.roster.agents.get(claim.agent_id), self.account
-        if account and not account.could_afford(estimate.cost):
-            return True  # so that the run finds a cheaper plan, or stops
+    def _can_start(self, queued: _QueuedStep) -> bool:
+        agent = self._core.roster.agents.get(queued.claim.agent_id)
         return (
             agent is not None
-            and self._lacks_only_a_seat(wait)
-            and self._traffic.has_turn(claim, agent, self._ledger.now_ms)
+            and self._lacks_only_a_slot(queued)
+            and self._health.has_turn(queued.claim, agent, self._ledger.now_ms)
         )
 
-    def _lacks_only_a_seat(self, wait: _Wait) -> bool:
-        has_money = not self.account or self.account.has_room(_reservation(wait.estimate))
-        return has_money and not self._backoff_left(wait.claim.agent_id)
-
-
-def _reservation(estimate: StepEstimate) -> Reservation:
-    return Reservation(estimate.cost, not estimate.cost and estimate.cost_rate is None)
+    def _lacks_only_a_slot(self, queued: _QueuedStep) -> bool:
+        view = self._limits.view(day_of(self._ledger.now_ms))
+        has_room = admits(self._limits.budget, view, queued.wanted)
+        return has_room and not self._backoff_left(queued.claim.agent_id)
 
 
 def _last_try_ms(refusals: list[Attempt]) -> float:

@@ -106,6 +106,12 @@ class Approval:
             for name in self._moves(self.decision) or self._planner.starts_under(self.decision):
                 self._rejected.setdefault(name, set()).add(self.decision.assignments[name])
 
+    def is_held_as(self, assignments: Mapping[str, str], total: float) -> bool:
+        """Whether the held decision is still the plan that a person saw, at about its cost."""
+        held = self._decision if self.stage is Stage.HELD else None
+        is_same_plan = held is not None and held.assignments.items() <= assignments.items()
+        return is_same_plan and self._total <= _COST_LEEWAY * total
+
     def close(self) -> None:
         self._move("close")
         self._decision, self._total = None, 0.0

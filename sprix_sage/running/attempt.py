@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..limits.budget import Spend
 from ..model import checks
 from ..model.decision import StepEstimate
 from ..model.fields import Amount, Count, Fraction, Id, JsonData, Signed, Total
@@ -37,20 +38,6 @@ _NEXT: dict[tuple[Phase, type[Event]], Phase] = {
     (Phase.DELIVERED, Completed): Phase.ENDED,
     (Phase.DELIVERED, Failed): Phase.ENDED,
 }
-
-
-class Spend(NamedTuple):
-    """Money that was reported, and money that is thought to have gone besides."""
-
-    billed: float
-    estimated: float
-
-    @property
-    def total(self) -> float:
-        return min(self.billed + self.estimated, checks.MAX_AMOUNT)
-
-
-NO_SPEND = Spend(0.0, 0.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +74,9 @@ class Attempt(Value):
     # How far past its forecast the plan in force knows it to be.
     reviewed_ms: Total = 0.0
     reviewed_pace: Total = 1.0
+    is_trial: bool = False  # the one attempt that a limit allows an agent with no known cost
+    checkpoint: JsonData = None  # what its driver needs to follow it after a restart
+    answer: JsonData = None  # to its question, until its driver has taken that
 
     _named_by = "attempt_id"
 

@@ -7,16 +7,19 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from ..model import checks
 from ..model.agent import Bid
+from ..model.errors import TransientError
 from ..model.value import amended, nested
 from .actions import Action, Cancel, Start
+from .commits import Write
 from .events import Completed, Event, Failed, Progress, Waiting
-from .outbox import Write
 from .run import TaskRun
 from .source import Execute, Source
+
+T = TypeVar("T")
 
 Judge = Callable[[Start, Any], float | Awaitable[float | None] | None]
 BidSource = Iterable[Bid] | Callable[[], Iterable[Bid] | None]
@@ -72,6 +75,7 @@ async def drive(
     driver = _Driver(run, execute, judge, draft_judge, resume, on_cancel, save, before_stall)
     with run.attended(driver.wake, has_judge=judge is not None, draft_of=draft_of) as next_write:
         try:
+            await _write_all(next_write)  # so that a worker with a stale run makes no call at all
             driver.take_over()
             await driver.loop(next_write, bids)
         except BaseException:
@@ -147,7 +151,6 @@ class _Driver:
         while not self._errors:
             if _now_ms() - (run.wake_at_ms or math.inf) > _HELD_UP_MS:
                 await asyncio.sleep(_HELD_UP_MS / 1000.0)
-            await self._through_an_outage(partial(_write_all, next_write))
             self._news.clear()
             now_ms = _now_ms()
             for attempt_id in self._unheard:
@@ -159,7 +162,7 @@ class _Driver:
             checked.clear()
             status, actions = run.status, run.advance(now_ms, bids() if callable(bids) else bids)
             self._is_unsaved |= bool(actions) or status != run.status
-            if not actions and next_write():
+            if not actions and await self._through_an_outage(partial(_write_all, next_write)):
                 continue
             await self._act(actions, now_ms)
             self._caught_up.set()
@@ -192,16 +195,15 @@ class _Driver:
             self._run.reset_silence(start.attempt_id, _now_ms(), max(_now_ms() - decided_ms, 0.0))
             self._follow(start, self._relay(Source(start, self._execute), is_waiting=False))
 
-    async def _through_an_outage(self, write: Callable[[], Awaitable[object]]) -> None:
+    async def _through_an_outage(self, write: Callable[[], Awaitable[T]]) -> T:
         """While the journal is down nothing is decided, but attempts that are at work go on."""
         last = None
         while True:
             try:
-                await write()
-                return
+                return await write()
             except Exception as error:
                 # The very same error again comes from something that has given up.
-                if error is last or not (self._followed and getattr(error, "is_transient", False)):
+                if error is last or not (self._followed and isinstance(error, TransientError)):
                     raise
                 last = error
             self._caught_up.set()
@@ -232,8 +234,8 @@ class _Driver:
         if self._stopping:
             await asyncio.wait(self._stopping)
         try:
-            await self._save_changes()
             await _write_all(next_write)
+            await self._save_changes()
         finally:
             if self._errors:
                 raise self._errors[0]
@@ -402,6 +404,10 @@ async def _in_case_of_shutdown(event: Event) -> None:
             await asyncio.sleep(0)
 
 
-async def _write_all(next_write: Callable[[], Write | None]) -> None:
+async def _write_all(next_write: Callable[[], Write | None]) -> bool:
+    """Whether there was anything to write."""
+    has_written = False
     while write := next_write():
         await asyncio.to_thread(write)
+        has_written = True
+    return has_written

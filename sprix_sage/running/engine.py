@@ -1,35 +1,58 @@
-"""A run's state machine: how news leads to decisions, and decisions to actions."""
+"""A run's state machine: how events lead to decisions, and decisions to actions."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Literal
+from weakref import ref
 
-from ..core import putting_off
+from ..core import Core, collecting_decisions
+from ..limits.periods import day_of
+from ..limits.pool import Charges
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
-from ..model.errors import NoRouteError
-from ..model.value import amended, unchecked
+from ..model.errors import InputError, NoRouteError
+from ..model.unchanging import Saves, Unchanging
+from ..model.value import Json, unchecked
 from ..router import SAGERouter, core_of
 from . import triggers
 from .actions import Action
 from .admission import Admission
 from .approval import Approval, NeedsApproval, Stage, Status
 from .attempt import Attempt, Phase
+from .changes import Question, RunStore, store_appended_to, store_of
+from .commands import Command
+from .commits import Committer, Refresh
 from .end_reasons import EndReason
-from .handler import EventHandler, News
+from .handler import EventHandler, Replan
 from .ledger import Ledger
 from .obstacles import Code, Obstacle, obstacle_in
 from .outbox import Log, Outbox
-from .plan import CurrentPlan
+from .plan import CurrentPlan, SavedPlan
 from .planner import Planner, Proposal
-from .pool import BudgetPool
 from .records import Records
-from .saved import SavedRun
-from .sharing import Sharing
+from .saved import FORMAT, SavedRun
+from .steering import Steering
 from .updates import Updates
+from .usage import RunUsage
 from .watchdog import Watchdog
 
 RunStatus = Literal["running", "waiting", "blocked", "done", "canceled"]
+
+# A queued run may use a look at the limits that is this share of its wait old, within these
+# bounds. That delays its start by little, and spares the journal a read for each run of a queue.
+_STALENESS, _FRESH_MS, _STALEST_MS = 0.02, 10.0, 250.0
+
+
+def _store_for(core: Core, charges: Charges | None, log: Log | None) -> RunStore | None:
+    """The one journal that the run commits to: its router's, or else its pool's or its log's."""
+    of_router, of_pool = store_of(core.recorder), store_of(charges)
+    if charges and of_router and of_pool and of_router.journal_id != of_pool.journal_id:
+        raise InputError(
+            f"the pool {charges.budget.name!r} is of another journal than the router, "
+            "so a slot and its money could not be taken together"
+        )
+    return of_router or of_pool or store_appended_to(log)
 
 
 class Engine:
@@ -41,37 +64,49 @@ class Engine:
         saved: SavedRun,
         needs_approval: NeedsApproval | None,
         log: Log | None,
-        pool: BudgetPool | None,
+        charges: Charges | None,
     ) -> None:
-        self._core, self.options = core_of(router), saved.options
+        self._core = core = core_of(router)
+        self.options, self.request = saved.options, saved.request
         clock = saved.began_ms, saved.now_ms, saved.retried_at
         self.ledger = ledger = Ledger(
             saved.run_id, saved.task, self.options.judge_cost, saved.attempts, *clock
         )
-        self.plan, self.outbox = CurrentPlan(saved.plan), Outbox(saved.outbox, self._core, log)
-        self._sharing = Sharing(self._core, ledger, self.outbox, pool)
-        self._admission = Admission(self._core, ledger, self._sharing)
-        self.planner = Planner(router, self.options, ledger, self.plan, self._admission)
-        self.approval = Approval(saved.approval, needs_approval, ledger, self.plan, self.planner)
-        self.records = Records(
-            ledger, self.outbox, self._sharing.pool.name if self._sharing.pool else None
+        store = _store_for(core, charges, log)
+        self._usage = usage = RunUsage(core, ledger, charges, store)
+        self.committer: Committer | None = None
+        if store and usage.shared:
+            self.committer = Committer(store, core, ledger, usage.shared, saved.inbox_cursor)
+            self.committer.run, self.committer.known_revision = ref(self), saved.revision
+            for attempt in map(ledger.find, saved.outbox.unsettled):
+                usage.shared.stage(usage.of(attempt), usage.of(attempt))
+        self.plan, self.outbox = (
+            CurrentPlan(saved.plan),
+            Outbox(saved.outbox, core, log, self.committer),
         )
+        self._admission = Admission(core, ledger, usage)
+        self.planner = Planner(router, self.options, ledger, self.plan, self._admission)
+        self.planner.bids = saved.bids
+        self.approval = Approval(saved.approval, needs_approval, ledger, self.plan, self.planner)
+        self.records = Records(ledger, self.outbox, charges.budget.name if charges else None)
         self._updates = Updates(ledger, self.plan, self.outbox)
-        self._news = News(saved.has_news, saved.is_routine)
+        self._replan = Replan(saved.has_news, saved.is_routine)
         parts = self.plan, self.approval, self._admission, self.outbox, self.records, self._updates
         self.handler = EventHandler(
-            self.options, ledger, *parts, self._news, saved.cancel_reason, saved.revision
+            self.options, ledger, *parts, self._replan, saved.cancel_reason, saved.revision
         )
-        self._watchdog = Watchdog(self._core, self.handler, saved.roster_digest)
-        self.planner.bids, self._obstacle = saved.bids, saved.found_obstacle()
-        self._halt = self._obstacle if saved.halt else None
-        self._awaits_records = False  # the unsent starts do, and no error has held them back
-        self._has_looked = False  # at other workers' holds, since an `advance` last got to its end
-        self._is_forgotten = False
+        self.steering = Steering(self.handler, saved.found_obstacle(), saved.halt is not None)
+        self._watchdog = Watchdog(core, self.handler, saved.roster_digest)
+        self._saves = Saves(SavedRun, SavedPlan)
+        self._awaits_commit = False  # the unsent starts do, and no error has held them back
+        self._has_refreshed = False  # since an `advance` last got to its end
+        self._has_lost_race = self._is_forgotten = False
         self._has_new_pool = True  # a restored run's may have another limit
 
-    def saved(self) -> SavedRun:
-        ledger = self.ledger
+    # Saving
+
+    def saved(self, is_being_committed: bool = False) -> SavedRun:
+        ledger, obstacle, committer = self.ledger, self.steering.obstacle, self.committer
         return unchecked(
             SavedRun,
             run_id=ledger.run_id,
@@ -79,23 +114,65 @@ class Engine:
             options=self.options,
             plan=self.plan.saved(),
             approval=self.approval.saved(),
-            outbox=self.outbox.saved(),
+            outbox=self.outbox.saved(is_being_committed),
             status=self.status,
-            revision=self.handler.changes + self.outbox.deliveries,
+            code=self.code,
+            revision=self.revision,
             attempts=tuple(ledger.attempts.values()),
             began_ms=ledger.began_ms,
             now_ms=ledger.clock_ms,
             retried_at=ledger.retried_at,
             bids=self.planner.bids,
             roster_digest=self._watchdog.roster_digest,
-            has_news=self._news.is_fresh or self._admission.is_waiting,  # queues are not saved
-            is_routine=self._news.is_routine,
-            obstacle=self._obstacle and self._obstacle.reason,
-            obstacle_code=self._obstacle and self._obstacle.code,
-            ends_with_period=bool(self._obstacle and self._obstacle.ends_with_period),
-            halt=self._halt and self._halt.reason,
+            has_news=self._replan.is_needed or self._admission.is_waiting,  # queues are not saved
+            is_routine=self._replan.is_routine,
+            obstacle=obstacle and obstacle.reason,
+            obstacle_code=obstacle and obstacle.code,
+            ends_with_period=bool(obstacle and obstacle.ends_with_period),
+            obstacle_agents=obstacle.agents if obstacle else (),
+            halt=obstacle.reason if obstacle and self.steering.is_halted else None,
             cancel_reason=self.handler.cancel_reason,
+            inbox_cursor=committer.inbox_cursor if committer else 0,
+            request=self.request,
         )
+
+    @property
+    def revision(self) -> int:
+        return self.handler.changes + self.outbox.deliveries
+
+    def shared_json(self, saved: SavedRun) -> Json:
+        """It has the very same objects as the last for all that has not changed."""
+        return Unchanging(FORMAT.stamp(self._saves.json_of(saved)))
+
+    # What its committer needs
+
+    def save_for_commit(self) -> Json:
+        self.handler.changes += 1  # past any save that the caller has
+        save = self.shared_json(self.saved(is_being_committed=True))
+        self.handler.changes += bool(self.outbox.actions)  # which the caller's next save would hold
+        return save
+
+    def apply_command(self, command: Command) -> None:
+        self.steering.apply(command)
+
+    def undo_starts(self, attempt_ids: Sequence[str]) -> bool:
+        ledger = self.ledger
+        attempts = [ledger.attempts[attempt_id] for attempt_id in attempt_ids]
+        self._has_lost_race, self._has_refreshed = True, False
+        self.approval.refused()
+        if not set(attempt_ids) <= set(self.outbox.unsent):  # so the ledger has gone on since
+            for attempt in (each for each in attempts if each.is_open):
+                self.handler.end(attempt, EndReason.DROPPED, "never sent")
+            return False
+        for attempt in reversed(attempts):
+            # The caller's own log has had its start. The journal has not.
+            never_sent = attempt.ended(EndReason.DROPPED, "never sent", attempt.started_ms)
+            self.records.attempt("cancel", never_sent, to_journal=False, reason="never sent")
+            self.outbox.withdraw(attempt.attempt_id)
+            self._admission.requeue(attempt)
+            ledger.undo_begin(attempt)
+        self._refresh_shared_state()
+        return True
 
     # Where it stands
 
@@ -131,8 +208,10 @@ class Engine:
 
     @property
     def _blocked_by(self) -> Obstacle | None:
-        is_busy = self._news.is_fresh or self.approval.decision or self._admission.is_waiting
-        return None if is_busy or self.ledger.live or self.handler.is_over else self._obstacle
+        is_busy = self._replan.is_needed or self.approval.decision or self._admission.is_waiting
+        return (
+            None if is_busy or self.ledger.live or self.handler.is_over else self.steering.obstacle
+        )
 
     @property
     def wake_at_ms(self) -> float | None:
@@ -145,84 +224,114 @@ class Engine:
             is_at_work or is_bound or self._admission.is_waiting
         ) and ledger.now_ms < ledger.deadline_at_ms:
             times.append(ledger.deadline_at_ms)
-        account = self._admission.account
-        if account and self._blocked_by and self._blocked_by.ends_with_period:
-            times.append(account.span.ends_ms)
+        if (blocked := self._blocked_by) and blocked.ends_with_period:
+            times.append(self._usage.renewal_ms())
         return min((at for at in times if at is not None and at < math.inf), default=None)
 
     # Time passing
 
     def advance(self, now_ms: float) -> tuple[Action, ...]:
-        ledger, outbox = self.ledger, self.outbox
-        self.handler.changes += not self.handler.is_over or bool(outbox.actions)
+        ledger, outbox, handler = self.ledger, self.outbox, self.handler
+        handler.changes += not handler.is_over or bool(outbox.actions)
         if self._has_new_pool and self.code == "pool":
-            self._news.hear()
+            self._replan.request()
         self._has_new_pool = False
-        self._admission.act()
-        if not self.handler.is_over:
-            self.handler.tick(now_ms)
-            self._look_abroad()
+        handler.take_over()
+        if not handler.is_over:
+            handler.tick(now_ms)
+            self._refresh_shared_state()
+            self._deliver()
             self._look_around()
-            self._look_abroad()  # if that brought news
-        if not outbox.deliver():  # so that the decision knows what was just learned
+            self._refresh_shared_state()  # if that found something to decide
+        if not self._deliver():  # so that the decision knows what was just learned
             return ()
-        if self._news.is_fresh and not self._awaits_records:
-            for attempt_id in outbox.unsent:  # decided before the news, so it may no longer hold
-                self.handler.end(ledger.find(attempt_id), EndReason.DROPPED, "never sent")
-        self._act()
+        if self._replan.is_needed and not self._awaits_commit:
+            for attempt_id in outbox.unsent:  # decided before an event, so it may no longer hold
+                handler.end(ledger.find(attempt_id), EndReason.DROPPED, "never sent")
+        self._decide_if_needed()
         self._admission.set_alarm()
-        self._awaits_records = not outbox.deliver()
-        if self._awaits_records:
+        self._awaits_commit = not self._deliver()
+        if self._awaits_commit:
             return ()
         for attempt in map(ledger.find, outbox.unsent):
             if attempt.started_ms < ledger.now_ms:
                 ledger.restart_clock(attempt, ledger.now_ms - attempt.started_ms)
-        actions, outbox.actions, self._has_looked = tuple(outbox.actions), [], False
+        self._admission.starts_are_final()
+        actions, outbox.actions, self._has_refreshed = tuple(outbox.actions), [], False
         return actions
 
-    def _look_abroad(self) -> None:
-        if self._has_looked or not self._sharing.has_journal:
+    def _deliver(self) -> bool:
+        if self.committer:
+            self.committer.take_replies()
+        is_delivered = self.outbox.deliver()
+        self.raise_if_stale()
+        return is_delivered
+
+    def raise_if_stale(self) -> None:
+        if self.committer and self.committer.stale:
+            raise self.committer.stale
+
+    def _refresh_shared_state(self) -> None:
+        """Have the journal read for whatever may turn on other workers, once for each `advance`."""
+        committer, admission, usage = self.committer, self._admission, self._usage
+        if not committer or self._has_refreshed:
             return
-        is_deciding = self._news.is_fresh or self.approval.decision is not None
-        if self._admission.look(is_deciding, self._watchdog.overruns()):
-            self._has_looked = True
-            self.outbox.deliver()
+        is_answered = self.approval.stage in (Stage.APPROVED, Stage.REJECTED)
+        is_deciding = self._replan.is_needed or is_answered or self._has_lost_race
+        overruns, blocked = self._watchdog.overruns(), self._blocked_by
+        # With no driver nothing else would read the inbox of a run that only a person can help.
+        is_idle = not self.outbox.defers and self.status != "running"
+        has_been_saved = committer.known_revision > 0
+        reads_inbox = committer.store.has_commands_for(committer.name) or (
+            has_been_saved and (is_deciding or is_idle)
+        )
+        question = None
+        if is_deciding or reads_inbox or overruns or admission.is_waiting or blocked:
+            budget = usage.shared.shared_budget if usage.shared else None
+            days = {day_of(self.ledger.now_ms), *map(usage.day_of, overruns)}
+            spans = tuple(sorted({budget.span(day) for day in days})) if budget else ()
+            question = Question(budget and budget.name, spans, admission.waiting_for_slots())
+            within_ms = min(max(_STALENESS * admission.waited_ms, _FRESH_MS), _STALEST_MS)
+            is_routine = self.outbox.defers and not (is_deciding or reads_inbox or overruns)
+            if not (is_routine and committer.see_recent(question, within_ms)):
+                # It learns what others have, or a start could reserve an old price.
+                learns = bool(is_deciding or reads_inbox or overruns)
+                committer.refresh(Refresh(question, learns, reads_inbox))
+            self._has_refreshed = True
 
-    def _act(self) -> None:
-        """Decide if there is news, and again whenever another worker is quicker to a start."""
-        outbox, admission = self.outbox, self._admission
-        has_answers = self._take_answers()
-        while not outbox.unsent and (self._news.is_fresh or not has_answers):
-            if not self._must_decide():
-                return
-            with putting_off(outbox.put_off if outbox.defers else None):
+    def _decide_if_needed(self) -> None:
+        """Decide, and again whenever another worker is quicker to a start."""
+        while not self.outbox.unsent and self._must_decide():
+            self._has_lost_race, committer = False, self.committer
+            keeping = committer and collecting_decisions(self._core, committer.entries.append)
+            with keeping or nullcontext():
                 self._decide()
-            if not (has_answers := admission.is_waiting and outbox.deliver()):
-                return
-            self._take_answers()
-
-    def _take_answers(self) -> bool:
-        """Start what the journal has granted. After news, that is for the next decision to do."""
-        admission = self._admission
-        answered = {} if self._news.is_fresh else admission.answered()
-        for name, decision in answered.items():
-            if not admission.lost_race(name):
-                self._start(name, decision)
-            elif admission.is_held_up(name):
-                self._news.hear()
-            self.approval.decided(decision, "applied", admission.is_waiting)
-        return bool(answered)
+            if not (committer and self._deliver() and self._has_lost_race):
+                break
+        self._has_lost_race = False
 
     def defer_slow_writes(self, defers: bool) -> None:
-        self.outbox.defers, self._awaits_records = defers, False
+        self.outbox.defers, self._awaits_commit = defers, False
+        committer = self.committer
+        if defers and committer and committer.known_revision and not self.handler.is_over:
+            self.handler.take_over()
+            committer.refresh(Refresh(reads_inbox=True))
 
     def _must_decide(self) -> bool:
         if self.ledger.is_done or self.handler.cancel_reason is not None:
             return False
-        if self._admission.has_news():
-            self._news.hear()
+        if self._admission.needs_decision() or self._has_agent_back():
+            self._replan.request()
         is_answered = self.approval.stage in (Stage.APPROVED, Stage.REJECTED)
-        return self._news.is_fresh or (is_answered and not self._admission.is_waiting)
+        return self._replan.is_needed or (is_answered and not self._admission.is_waiting)
+
+    def _has_agent_back(self) -> bool:
+        """Whether an agent that blocked the run has been enabled, or has shown a cost."""
+        if not ((blocked := self._blocked_by) and blocked.agents):
+            return False
+        view = self._usage.view()
+        excluded = view.trials if blocked.code == "unpriced" else view.disabled
+        return any(agent_id not in excluded for agent_id in blocked.agents)
 
     def _look_around(self) -> None:
         handler = self.handler
@@ -239,8 +348,9 @@ class Engine:
 
     def _decide(self) -> None:
         status: Status = "declined"
-        self._halt = self._halt or self._admission.refused_for_too_long()
-        obstacle = self._halt or self._watchdog.hard_limit(for_starts=True) or self._exhausted()
+        steering = self.steering
+        halt = steering.obstacle if steering.is_halted else self._admission.refused_for_too_long()
+        obstacle = halt or self._watchdog.hard_limit(for_starts=True) or self._exhausted()
         proposal, waiting = None, list[str]()
         if obstacle is None:
             try:
@@ -261,30 +371,29 @@ class Engine:
             self.records.decision(proposal, status)
         if proposal and status == "applied":
             waiting = self._apply(proposal.decision)
-        else:  # it predates the news, which may have been a failure or a revoked permission
+        else:  # it predates the event, which may have been a failure or a revoked permission
             self.plan.current = None
         self._admission.keep_only(waiting)
         if overdue := self._admission.queued_for_too_long():
-            self._halt = obstacle = overdue
+            halt = obstacle = overdue
             self._admission.keep_only(waiting := [])
-        self._news.is_fresh, self._obstacle = False, obstacle
+        self._replan.is_needed = False
+        steering.obstacle, steering.is_halted = obstacle, halt is not None
+        self.handler.changed()
         self.approval.decided(proposal.decision if proposal else None, status, bool(waiting))
         if blocked := self._blocked_by:
             self.records.end("blocked", reason=blocked.reason, code=blocked.code)
 
     def _unpaid(self, name: str, decision: RouteDecision) -> Obstacle:
-        account = self._admission.account
-        will_renew = account and account.renews_for(decision.steps[name].cost)
+        will_renew = self._usage.renewal_ms(decision.steps[name].cost) is not None
         until = " until its next period" if will_renew else ""
-        return Obstacle(
-            "pool", f"the pool cannot pay for the step {name!r}{until}", bool(will_renew)
-        )
+        return Obstacle("pool", f"the pool cannot pay for the step {name!r}{until}", will_renew)
 
     def _reviewed(self) -> tuple[Proposal, Status]:
         approval, planner = self.approval, self.planner
-        if approval.decision and not self._news.is_fresh:
+        if approval.decision and not self._replan.is_needed:
             return approval.review(Proposal(approval.decision), has_news=False)
-        if self._news.is_routine and not approval.decision and (routine := planner.routine()):
+        if self._replan.is_routine and not approval.decision and (routine := planner.routine()):
             return routine, "applied"
         return approval.review(planner.propose(), has_news=True)
 
@@ -318,8 +427,12 @@ class Engine:
         return [name for name in starts if not self._start(name, decision)]
 
     def _start(self, name: str, decision: RouteDecision) -> bool:
-        if is_admitted := self._admission.admit(name, decision):
-            attempt = self.ledger.begin(name, decision)
+        estimate = decision.steps[name]
+        is_trial = estimate.cost_rate is None and self.planner.is_trial(
+            estimate.agent_id or "", name
+        )
+        if is_admitted := self._admission.admit(name, estimate, is_trial):
+            attempt = self.ledger.begin(name, decision, is_trial)
             self.outbox.actions.append(self.ledger.start_of(attempt))
             self.records.attempt("start", attempt, estimate=attempt.estimate)
         return is_admitted
@@ -330,34 +443,21 @@ class Engine:
         if set(bids) != set(self.planner.bids):
             self.planner.bids = bids
             self.handler.changes += 1
-            self._news.hear()
+            self._replan.request()
 
-    def hear_of_verdicts(self) -> Collection[str]:
-        """Take in those that a journal has had from elsewhere, and name their attempts."""
-        ledger, verdicts_on = self.ledger, getattr(self._core.recorder, "verdicts_on", None)
-        if verdicts_on is None or self.outbox.defers:  # on an event loop, no call may wait
-            return ()
-        waiting = [a.attempt_id for a in ledger.completed.values() if a.late_verdict is None]
-        found: dict[str, float | None] = verdicts_on(ledger.run_id, waiting)
-        for attempt_id, score in found.items():
-            former = ledger.score()
-            ledger.store(amended(ledger.find(attempt_id), late_verdict=score))
-            if (now := ledger.score()) is not None:
-                self.plan.outcome(now, former)  # which was taught with the verdict
-            self.handler.changes += 1
-        return found
+    def read_inbox(self) -> None:
+        """Now, unless a driver is attending: on an event loop, no call may wait."""
+        if self.committer and not self.outbox.defers:
+            self.committer.refresh(Refresh(reads_inbox=True))
+            self.outbox.deliver()
 
     def forget(self, now_ms: float) -> None:
-        self._admission.forget()
+        self._admission.leave_queues()
+        self._usage.limits.release()
+        if self.committer:
+            self.committer.forget()
         was_forgotten, self._is_forgotten = self._is_forgotten, True
         # With a journal, another worker may yet see its attempts to their end.
         if not (was_forgotten or self._core.recorder):
             for attempt in self.ledger.live.values():
                 self._updates.given_up(attempt, self.ledger.no_earlier(now_ms))
-
-    def retry(self) -> None:
-        self.ledger.retry()
-        self.approval.forget_rejections()
-        self._halt = None
-        self._news.hear()
-        self.records.note("retry")

@@ -1,6 +1,6 @@
-"""A run's ledger: one entry for each attempt, which later news revises.
+"""A run's ledger: one entry for each attempt, which later events revise.
 
-Spend, reservations, seats, lessons and records all follow from these entries. They are indexed, so
+Spend, reservations, slots, evidence and records all follow from these entries. They are indexed, so
 that no question about them reads them all.
 """
 
@@ -10,24 +10,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import MISSING, fields, replace
 from fractions import Fraction
 
+from ..limits.budget import ROUNDING, Spend
 from ..model import checks
 from ..model.decision import RouteDecision
 from ..model.errors import InputError
 from ..model.task import Requirement, Task
 from ..model.value import amended, unchecked
 from .actions import Previous, Start
-from .attempt import Attempt, Spend
+from .attempt import Attempt
 from .end_reasons import EndReason
 from .frontier import Frontier
-
-# Sums of bills are off in their last digits, which must not put a run or a pool over its limit.
-ROUNDING = 1.0 + 1e-9
 
 # An entry of which no news has come.
 _UNTOLD = {
     field.name: field.default
     for field in fields(Attempt)
-    if field.default is not MISSING and field.name not in ("decision_id", "propensity")
+    if field.default is not MISSING and field.name not in ("decision_id", "propensity", "is_trial")
 }
 
 
@@ -81,7 +79,7 @@ class Ledger:
         self.clock_ms = self.no_earlier(now_ms)
         self.began_ms = self.clock_ms if self.began_ms is None else self.began_ms
 
-    def begin(self, name: str, decision: RouteDecision) -> Attempt:
+    def begin(self, name: str, decision: RouteDecision, is_trial: bool) -> Attempt:
         attempt = unchecked(
             Attempt,
             **_UNTOLD,
@@ -93,9 +91,15 @@ class Ledger:
             heard_ms=self.now_ms,
             decision_id=decision.decision_id,
             propensity=decision.propensity,
+            is_trial=is_trial,
         )
         self.store(attempt)
         return attempt
+
+    def undo_begin(self, attempt: Attempt) -> None:
+        """Remove the newest entry, which is live, and whose `Start` was never given out."""
+        del self.attempts[attempt.attempt_id], self.live[attempt.requirement]
+        self._at_step[attempt.requirement].pop()
 
     def store(self, attempt: Attempt) -> None:
         name, before = attempt.requirement, self.attempts.get(attempt.attempt_id)

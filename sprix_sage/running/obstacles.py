@@ -33,15 +33,20 @@ class Obstacle(NamedTuple):
     code: Code
     reason: str
     ends_with_period: bool = False  # the pool's next day or month could pay
+    agents: tuple[str, ...] = ()  # that could take the step, were they not disabled or unpriced
 
 
-class RefusedError(NoRouteError):
-    """Every agent that could take a step has refused it."""
+class BlockedError(NoRouteError):
+    """Nobody may take a step, for a reason that the run knows better than its router."""
+
+    def __init__(self, obstacle: Obstacle) -> None:
+        super().__init__(obstacle.reason)
+        self.obstacle = obstacle
 
 
 def obstacle_in(error: NoRouteError) -> Obstacle:
-    if isinstance(error, RefusedError):
-        return Obstacle("refused", str(error))
+    if isinstance(error, BlockedError):
+        return error.obstacle
     broken = {violation.partition(":")[0] for violation in error.constraint_violations}
     limits: list[Code] = ["budget", "deadline"]
     return Obstacle(next((limit for limit in limits if limit in broken), "no_agent"), str(error))

@@ -13,14 +13,15 @@ from ..model.errors import InputError, NoRouteError
 from ..model.frozen import FrozenMap
 from ..model.state import ExecutionState
 from ..model.task import Task, skill_of
+from ..model.text import some
 from ..model.value import amended
 from ..router import SAGERouter, core_of
 from ..routing.checkpoint import FRESH, Checkpoint
 from .admission import Admission
 from .attempt import Attempt
 from .end_reasons import EndReason, Exclusion
-from .ledger import ROUNDING, Ledger
-from .obstacles import RefusedError
+from .ledger import Ledger
+from .obstacles import BlockedError, Obstacle
 from .options import Options
 from .plan import CurrentPlan
 from .state import part_of, state_of
@@ -113,9 +114,18 @@ class Planner:
         return [name for name in starts if self._ledger.used.get(name)]
 
     def beyond_pool(self, decision: RouteDecision) -> list[str]:
-        account = self._admission.account
-        starts = self.starts_under(decision) if account else []
-        return [s for s in starts if account and not account.could_afford(decision.steps[s].cost)]
+        usage = self._admission.usage
+        starts = self.starts_under(decision) if usage.limits.budget else []
+        return [name for name in starts if not usage.could_pay(decision.steps[name].cost)]
+
+    def is_trial(self, agent_id: str, name: str) -> bool:
+        """Whether a pool or a hard budget would have to guess what this agent costs at the step."""
+        task, step = self._ledger.task, self._ledger.steps[name]
+        has_hard_budget = self._options.stop_at_limits and task.budget < math.inf
+        if not (has_hard_budget or self._admission.usage.limits.budget):
+            return False
+        has_bid = any(b.agent_id == agent_id and b.requirement in (None, name) for b in self.bids)
+        return not has_bid and self._core.is_unpriced(agent_id, skill_of(step))
 
     # What a decision would do
 
@@ -173,7 +183,6 @@ class Planner:
         conditions = self._admission.conditions({skill_of(step) for step in task.requirements})
         agents, within = self._core.roster.agents, {None, *names}
         bids = [bid for bid in self.bids if bid.agent_id in agents and bid.requirement in within]
-        account = self._admission.account
         state = amended(
             state,
             omitted=omitted,
@@ -183,7 +192,7 @@ class Planner:
             pinned=frozenset(
                 n for n, a in ledger.live.items() if a.is_open and self.is_last_try(a)
             ),
-            funds=account.unspent * ROUNDING if account else math.inf,
+            funds=self._admission.usage.funds,
         )
         return _Question(task, bids, state)
 
@@ -201,29 +210,52 @@ class Planner:
                 }
                 stuck = error.blocked_steps or tuple(exclusions)
                 if not stuck or not exclusions.issuperset(stuck):
-                    raise self._with_refusals(error) from None
+                    raise self._explained(error) from None
                 lifted.update(stuck)
 
-    def _with_refusals(self, error: NoRouteError) -> NoRouteError:
-        """The error or, if a step's agents have all refused it, one that gives their reasons."""
-        ledger = self._ledger
+    def _explained(self, error: NoRouteError) -> NoRouteError:
+        """The error or, if the run itself has excluded a step's agents, one that says why."""
+        ledger, view = self._ledger, self._admission.usage.view()
+        excluded = [a for a, reasons in error.excluded_agents.items() if reasons == ("barred",)]
         for name in error.blocked_steps:
+            if agents := tuple(a for a in excluded if a in view.trials and self.is_trial(a, name)):
+                reason = (
+                    f"the step {name!r} needs {some([repr(a) for a in agents])}, whose one attempt "
+                    "showed no cost, so no limit could hold; give it a cost (0 if it is free), or "
+                    "give it a meter and retry the run"
+                )
+                return BlockedError(Obstacle("unpriced", reason, agents=agents))
+            if agents := tuple(a for a in excluded if a in view.disabled):
+                reason = (
+                    f"the step {name!r} needs a disabled agent: {some(list(map(repr, agents)))}"
+                )
+                return BlockedError(Obstacle("no_agent", reason, agents=agents))
             refusals = [a for a in ledger.ended_at(name) if a.ending is EndReason.REFUSED]
             if said := [
                 f"{a.agent_id!r}: {a.reason!r}" for a in refusals if ledger.is_since_retry(a)
             ]:
-                return RefusedError(f"the step {name!r} was refused by {', '.join(said)}")
+                reason = f"the step {name!r} was refused by {', '.join(said)}"
+                return BlockedError(Obstacle("refused", reason))
         return error
 
     def _with_exclusions(self, question: _Question, lifted: Mapping[str, int]) -> _Question:
         ledger, exclusions = self._ledger, dict[str, set[str]]()
-        for name in (step.name for step in question.task.requirements):
+        view, roster = self._admission.usage.view(), self._core.roster.agents
+        steps = (step.name for step in question.task.requirements)
+        for name in (name for name in steps if name not in ledger.completed):
             holder = ledger.live[name].agent_id if name in ledger.live else None
-            ended = ledger.ended_at(name) if name not in ledger.completed else []
-            for attempt in ended:
-                exclusion = self._exclusion(attempt, ended)
-                if exclusion > lifted.get(name, Exclusion.NONE) and attempt.agent_id != holder:
-                    exclusions.setdefault(name, set()).add(attempt.agent_id)
+            ended = ledger.ended_at(name)
+            found = [(attempt.agent_id, self._exclusion(attempt, ended)) for attempt in ended]
+            found += [(a, Exclusion.UNTIL_RETRY) for a in view.disabled if a in roster]
+            # A step waits for the end of another's trial only if it has nobody else.
+            found += [
+                (agent_id, Exclusion.HIGH if is_live else Exclusion.UNTIL_RETRY)
+                for agent_id, is_live in view.trials.items()
+                if self.is_trial(agent_id, name)
+            ]
+            for agent_id, exclusion in found:
+                if exclusion > lifted.get(name, Exclusion.NONE) and agent_id != holder:
+                    exclusions.setdefault(name, set()).add(agent_id)
         if not exclusions:
             return question
         barred = FrozenMap({name: frozenset(agents) for name, agents in exclusions.items()})

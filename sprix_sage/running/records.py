@@ -4,6 +4,7 @@ from typing import Any
 
 from ..model.value import to_json
 from .attempt import LONGEST_REASON, Attempt
+from .commands import Command
 from .end_reasons import EndReason
 from .events import Completed, Event, Waiting
 from .ledger import Ledger
@@ -17,13 +18,14 @@ class Records:
         self._pool = {"pool": pool_name} if pool_name else {}
 
     def note(self, kind: str, **fields: Any) -> None:
+        to_journal = fields.pop("to_journal", True)
         if self._outbox.is_logging:
             task, at_ms = self._ledger.task, self._ledger.clock_ms
             head: dict[str, Any] = {"kind": kind, "task_id": task.task_id}
             head |= {"run_id": self._ledger.run_id, "at_ms": at_ms, "labels": task.labels}
             if fields.get("reason"):
                 fields["reason"] = fields["reason"][:LONGEST_REASON]
-            self._outbox.note(to_json(head | self._pool | fields))
+            self._outbox.log(to_json(head | self._pool | fields), to_journal)
 
     def decision(self, proposal: Proposal, status: str) -> None:
         decision, replaces, because = proposal
@@ -64,6 +66,9 @@ class Records:
         if isinstance(event, Completed):
             fields["accepted"] = attempt.ending is EndReason.COMPLETED
         self.attempt(type(event).__name__.lower(), attempt, **fields, late=is_late)
+
+    def command(self, kind: str, command: Command, **fields: Any) -> None:
+        self.note(kind, by=command.by, asked_ms=command.asked_ms, **fields)
 
     def end(self, kind: str, **fields: Any) -> None:
         spend, elapsed_ms = self._ledger.spend, self._ledger.elapsed_ms

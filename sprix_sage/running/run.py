@@ -5,28 +5,31 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from ..limits.budget import Spend
+from ..limits.pool import BudgetPool, charges_of
 from ..model import checks
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
 from ..model.errors import InputError
 from ..model.state import ExecutionState
 from ..model.task import MAX_STEPS, Requirement, Task
-from ..model.unchanging import Saves, Unchanging
 from ..model.value import amended, nested
-from ..router import SAGERouter
+from ..router import SAGERouter, core_of
 from ..routing.checkpoint import FRESH, Checkpoint
 from .actions import Action, Start
 from .approval import NeedsApproval, SavedApproval
-from .attempt import Attempt, Phase, Spend
+from .attempt import Attempt, Phase
+from .changes import RunStore, StoredRun
+from .commands import Command, CommandKind
+from .commits import Write
 from .end_reasons import EndReason
 from .engine import Engine, RunStatus
 from .events import Completed, Event
 from .obstacles import Code
 from .options import Options
-from .outbox import Log, SavedOutbox, Write
+from .outbox import Log, SavedOutbox
 from .plan import SavedPlan
-from .pool import BudgetPool
-from .saved import FORMAT, SavedRun
+from .saved import FORMAT, SavedRun, read_saved
 from .state import state_of
 from .triggers import stalls_at
 
@@ -68,10 +71,10 @@ class TaskRun:
         task = nested(Task)(task, "task")
         plan = _UNBEGUN.plan if owner_id is None else SavedPlan(owner_id)
         saved = amended(_UNBEGUN, task=task, options=options, plan=plan, run_id=uuid.uuid4().hex)
-        self._attach(router, saved, needs_approval, log, pool)
-        self._engine.handler.admission.must_take_over = False  # no other copy has been at it
+        self._set_up(router, saved, needs_approval, log, pool)
+        self._engine.handler.is_restored = False
 
-    def _attach(
+    def _set_up(
         self,
         router: SAGERouter,
         saved: SavedRun,
@@ -94,8 +97,8 @@ class TaskRun:
             if not isinstance(pool, BudgetPool):
                 checks.refuse("pool", "a BudgetPool", pool)
             saved = amended(saved, options=amended(saved.options, has_pool=True))
-        self._engine = Engine(router, saved, needs_approval, log, pool)
-        self._saves = Saves(SavedRun, SavedPlan)
+        charges = None if pool is None else charges_of(pool)
+        self._engine = Engine(router, saved, needs_approval, log, charges)
         self._given = router, needs_approval, log, pool
         self._wake: Callable[[], object] | None = None
         self._lacks_pool = saved.options.has_pool and pool is None
@@ -123,7 +126,7 @@ class TaskRun:
             checks.refuse("event", "a Progress, Waiting, Completed or Failed", event)
         self._require_pool(has_bill=getattr(event, "cost", None) is not None)
         self._engine.handler.report(event, checks.signed(now_ms, "now_ms"))
-        self._changed(is_certain=False)
+        self._changed()
 
     def _require_pool(self, has_bill: bool = False) -> None:
         """A run may be restored without its pool to be read or given verdicts, but not to spend."""
@@ -134,25 +137,31 @@ class TaskRun:
 
     def approve(self) -> None:
         """Let the pending decision act at the next `advance`, if it is still the router's plan."""
-        self._answer(True)
+        self._obey(Command(CommandKind.APPROVE))
 
     def reject(self) -> None:
         """Refuse the pending decision. The run keeps to the plan in force as far as it can."""
-        self._answer(False)
+        self._obey(Command(CommandKind.REJECT))
 
-    def _answer(self, approved: bool) -> None:
-        pending = self.pending
-        self._engine.approval.answer(approved)
-        decision_id = pending and pending.decision_id
-        self._engine.records.note("approval", approved=approved, decision_id=decision_id)
+    def answer(self, step: str, answer: Any) -> None:
+        """Answer a step's question with text or JSON data, for its driver to send."""
+        waiting = {a.requirement: a.attempt_id for a in self._live() if a.phase is Phase.WAITING}
+        if checks.identifier(step, "step") not in waiting:
+            raise InputError(f"step {step!r} awaits no answer; those that do: {list(waiting)}")
+        if answer is None:
+            checks.refuse("the answer", "text or JSON data", answer)
+        self._obey(Command(CommandKind.ANSWER, attempt_id=waiting[step], text=answer))
+
+    def _obey(self, command: Command) -> None:
+        self._engine.steering.obey(command)
         self._changed()
+        self._engine.raise_if_stale()
 
     def cancel(self, reason: str = "canceled") -> None:
         """Give the task up, with no blame on any agent. The next `advance` cancels its attempts."""
         checks.text(reason, "reason")
         if not self._engine.handler.is_over and self._engine.handler.cancel_reason is None:
-            self._engine.handler.cancel(reason)
-            self._changed()
+            self._obey(Command(CommandKind.CANCEL, text=reason))
 
     def add_steps(self, requirements: Iterable[Requirement]) -> None:
         """Add steps, which may depend on any others. A run that was done goes on."""
@@ -169,8 +178,7 @@ class TaskRun:
             raise InputError(
                 f"only a blocked run can be retried, and {self._name} is {self.status}"
             )
-        self._engine.retry()
-        self._changed()
+        self._obey(Command(CommandKind.RETRY))
 
     def record_verdict(self, step: str, score: float, *, audit: bool = False) -> bool:
         """Say how a completed step turned out, in place of its judge. False the second time.
@@ -182,15 +190,13 @@ class TaskRun:
         checks.known([checks.identifier(step, "step")], ledger.steps, "step", "step")
         if step not in ledger.completed:
             raise InputError(f"the step {step!r} of {self._name} is open, so it takes no verdict")
-        attempt_id = ledger.completed[step].attempt_id
-        is_taken = attempt_id in self._engine.hear_of_verdicts()
-        if is_new := not is_taken and ledger.completed[step].late_verdict is None:
+        self._engine.read_inbox()
+        if is_new := ledger.completed[step].late_verdict is None:
             self._engine.handler.record_verdict(ledger.completed[step], score, audit)
-        self._changed(is_certain=is_new)
+        self._changed()
         return is_new
 
-    def _changed(self, is_certain: bool = True) -> None:
-        self._engine.handler.changes += is_certain
+    def _changed(self) -> None:
         if self._wake:
             self._wake()
         self._engine.outbox.deliver()
@@ -216,7 +222,7 @@ class TaskRun:
             checks.refuse("event", "a Completed", event)
         self._require_pool(has_bill=event.cost is not None)
         self._engine.handler.await_verdict(event, checks.signed(now_ms, "now_ms"))
-        self._changed(is_certain=False)
+        self._changed()
 
     def reset_silence(self, attempt_id: str, now_ms: float, delay_ms: float | None = 0.0) -> None:
         """Say that an attempt's silence until now was the caller's doing.
@@ -246,6 +252,17 @@ class TaskRun:
         now_ms = self._engine.ledger.no_earlier(checks.signed(now_ms, "now_ms"))
         return {a.attempt_id for a in self._live() if stalls_at(a, self._engine.options) <= now_ms}
 
+    def set_checkpoint(self, attempt_id: str, checkpoint: Any) -> None:
+        """Save this JSON data with an attempt: what you need to follow it after a restart.
+
+        That counts as taking its answer, if it has one, so keep the answer in the checkpoint.
+        """
+        attempt = self._engine.ledger.find(attempt_id)
+        checkpoint = checks.json_value(checkpoint, "checkpoint")
+        if checkpoint != attempt.checkpoint or attempt.answer is not None:
+            self._engine.handler.amend(attempt, checkpoint=checkpoint, answer=None)
+            self._changed()
+
     def record_resend(self, attempt_id: str) -> None:
         """Say that an attempt's request goes out again, so that its agent may bill it twice."""
         attempt = self._engine.ledger.find(attempt_id)
@@ -255,7 +272,7 @@ class TaskRun:
             self._changed()
 
     def forget(self, now_ms: float) -> None:
-        """Free its seats and charge its reservations, as if nobody referred to it any more."""
+        """Free its slots and charge its reservations, as if nobody referred to it any more."""
         self._engine.forget(checks.signed(now_ms, "now_ms"))
 
     def abandon(self, attempt_id: str) -> None:
@@ -347,6 +364,17 @@ class TaskRun:
         return {a.attempt_id: a.reason or "" for a in self._live() if a.phase is Phase.WAITING}
 
     @property
+    def answers(self) -> dict[str, Any]:
+        """The answers that a driver has yet to take, by attempt id."""
+        return {a.attempt_id: a.answer for a in self._live() if a.answer is not None}
+
+    @property
+    def checkpoints(self) -> dict[str, Any]:
+        """What `set_checkpoint` was last given, by attempt id. Change nothing in it."""
+        attempts = self._engine.ledger.attempts.values()
+        return {a.attempt_id: a.checkpoint for a in attempts if a.checkpoint is not None}
+
+    @property
     def unjudged(self) -> list[tuple[Start, Any]]:
         """The `Start` and a copy of the output of each delivery that awaits its verdict."""
         delivered = [attempt for attempt in self._live() if attempt.phase is Phase.DELIVERED]
@@ -382,9 +410,11 @@ class TaskRun:
         If `shared`, it costs only what has changed since the last such call, and has the very same
         objects for the rest. Nothing in it may then be changed.
         """
-        if checks.flag(shared, "shared"):
-            return Unchanging(FORMAT.stamp(self._saves.json_of(self._engine.saved())))
-        return FORMAT.stamp(self._engine.saved().to_dict())
+        engine, saved = self._engine, self._engine.saved()
+        if engine.committer:
+            engine.committer.note_save(saved.revision)
+        is_shared = checks.flag(shared, "shared")
+        return engine.shared_json(saved) if is_shared else FORMAT.stamp(saved.to_dict())
 
     @classmethod
     def from_dict(
@@ -397,16 +427,37 @@ class TaskRun:
         pool: BudgetPool | None = None,
     ) -> "TaskRun":
         run = cls.__new__(cls)
-        run._attach(router, FORMAT.read(SavedRun, saved, "saved run"), needs_approval, log, pool)
+        run._set_up(router, read_saved(saved), needs_approval, log, pool)
+        if isinstance(saved, StoredRun) and core_of(router).recorder:
+            attach(run, saved.store)
         return run
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_engine": self._engine.saved(), "_wake": None, "_saves": None}
+        return vars(self) | {"_engine": self._engine.saved(), "_wake": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         router, *hooks = state["_given"]
-        self._attach(router, state["_engine"], *hooks)
+        self._set_up(router, state["_engine"], *hooks)
+
+
+def attach(run: TaskRun, store: RunStore, *, logs: bool = False) -> bool:
+    """Have each of the run's commits save it, if it commits to this store at all."""
+    committer = run._engine.committer
+    if committer is None or committer.store is not store:
+        return False
+    committer.is_attached = True
+    if logs:
+        run._engine.outbox.log_to_journal_too()
+    return True
+
+
+def is_saved_in(run: TaskRun, store: RunStore) -> bool:
+    """Whether the run's last commit to this store saved it as it stands."""
+    committer = run._engine.committer
+    return bool(
+        committer and committer.store is store and committer.has_saved(run._engine.revision)
+    )
 
 
 def _output_of(attempt: Attempt) -> Any:

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from ..model import checks
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
-from ..model.fields import Count, Signed
+from ..model.fields import Count, Id, Signed
 from ..model.stored import ADDED_TO_MODEL_IN_4, Body, Format, Upgrade
 from ..model.task import Task
 from ..model.value import Value, nested
@@ -27,6 +28,7 @@ class SavedRun(Value):
     outbox: SavedOutbox
     run_id: str = ""  # a run from before version 3 has none, so its keys and messages stay as sent
     status: str = "running"  # for whoever lists saved runs; it follows from the rest
+    code: StoredCode | None = None  # likewise, why it is blocked or waiting
     revision: Count = 0  # it rises with every change
     attempts: tuple[Attempt, ...] = ()
     began_ms: Signed | None = None
@@ -39,8 +41,11 @@ class SavedRun(Value):
     obstacle: str | None = None  # found by the last decision
     obstacle_code: StoredCode | None = None
     ends_with_period: bool = False  # the obstacle is a pool whose next period could pay
+    obstacle_agents: tuple[Id, ...] = ()
     halt: str | None = None  # an obstacle that stands until `retry`
     cancel_reason: str | None = None
+    inbox_cursor: Count = 0  # the number of the last command that it has applied
+    request: str | None = None  # a driver's digest of what was asked, which tells a repeat
 
     _label = "saved run"
 
@@ -53,7 +58,8 @@ class SavedRun(Value):
     def found_obstacle(self) -> Obstacle | None:
         if self.obstacle is None:
             return None
-        return Obstacle(self.obstacle_code or "no_agent", self.obstacle, self.ends_with_period)
+        code = self.obstacle_code or "no_agent"
+        return Obstacle(code, self.obstacle, self.ends_with_period, self.obstacle_agents)
 
 
 def _to_version_2(body: Body) -> Body:
@@ -139,11 +145,16 @@ _CODES_IN_3 = {
 
 
 def _to_version_4(body: Body) -> Body:
-    if (reason := body["obstacle"]) is None:
-        return body
-    code = next((code for said, code in _CODES_IN_3.items() if re.match(said, reason)), "no_agent")
-    renews = code == "pool" and reason.endswith(" until its next period")
-    return body | {"obstacle_code": code, "ends_with_period": renews}
+    """An obstacle gets its code. Version 3 kept no list of the attempts that a journal lacked."""
+    ended = [attempt["attempt_id"] for attempt in body["attempts"] if attempt["ending"]]
+    body = body | {"outbox": body["outbox"] | {"unsettled": ended}}
+    if (reason := body["obstacle"]) is not None:
+        codes = (code for said, code in _CODES_IN_3.items() if re.match(said, reason))
+        body["obstacle_code"] = code = next(codes, "no_agent")
+        body["ends_with_period"] = code == "pool" and reason.endswith(" until its next period")
+    waiting_for = "approval" if body["approval"]["stage"] == "held" else "input"
+    codes_by_status = {"blocked": body.get("obstacle_code"), "waiting": waiting_for}
+    return body | {"code": codes_by_status.get(body.get("status", ""))}
 
 
 _ADDED_IN_2 = """
@@ -156,7 +167,10 @@ _ADDED_IN_3 = """
     run_id resends has_approval unchanged_ms is_judged taught attempt_id former_success
     delivered is_revision former_score former_cost
 """
-_ADDED_IN_4 = "is_audit obstacle_code ends_with_period"
+_ADDED_IN_4 = """
+    is_audit is_trial checkpoint answer obstacle_code ends_with_period obstacle_agents inbox_cursor
+    request unsettled code
+"""
 FORMAT = Format(
     "sprix-sage-router/run",
     {
@@ -165,3 +179,7 @@ FORMAT = Format(
         4: Upgrade((*_ADDED_IN_4.split(), *ADDED_TO_MODEL_IN_4), _to_version_4),
     },
 )
+
+
+def read_saved(data: Any) -> SavedRun:
+    return FORMAT.read(SavedRun, data, "saved run")

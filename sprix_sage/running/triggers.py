@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 
+from ..limits.budget import ROUNDING
 from ..model import checks
 from ..model.agent import Agent
 from ..model.task import skill_of
@@ -10,7 +11,7 @@ from ..model.value import amended
 from ..routing.checkpoint import demands_of
 from ..routing.eligibility import meets, missing_permissions
 from .attempt import LEAST_DONE, Attempt, Phase
-from .ledger import ROUNDING, Ledger
+from .ledger import Ledger
 from .obstacles import Obstacle
 from .options import Options
 

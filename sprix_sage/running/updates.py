@@ -80,7 +80,7 @@ class Updates:
         if score is not None and (update := self._plan.outcome(score, former)):
             run_id = self._ledger.run_id
             key = outcome_key(run_id, self._ledger.task.task_id, None if former is None else by)
-            self._outbox.teach(key, amended(update, run_id=run_id))
+            self._outbox.learn(key, amended(update, run_id=run_id))
 
     def _teach(self, attempt: Attempt, news: str, observation: StoredObservation) -> None:
         task, run_id = self._ledger.task, self._ledger.run_id
@@ -88,7 +88,7 @@ class Updates:
         update = builder(Update)((observation,), EMPTY, None, *source, run_id, attempt.attempt_id)
         if not news and attempt.ending is EndReason.COMPLETED:
             update = amended(update, step_weight=self._ledger.steps[attempt.requirement].weight)
-        self._outbox.teach(self._ledger.key_of(attempt.attempt_id) + news, update)
+        self._outbox.learn(self._ledger.key_of(attempt.attempt_id) + news, update)
 
     def _observation_in(self, attempt: Attempt) -> StoredObservation:
         result = _result_of(attempt)._replace(spent=self._ledger.spend_of(attempt).total)

@@ -30,7 +30,7 @@ class Watchdog:
         owner_id = self._handler.plan.owner_id or self._core.incumbent_id
         if changed is not None and not triggers.could_matter(changed, ledger, owner_id):
             return False
-        self._handler.news.hear()
+        self._handler.replan.request()
         for attempt in self._open():
             if triggers.has_lost_permission(attempt, agents[attempt.agent_id], ledger):
                 self._handler.end(attempt, EndReason.DROPPED, "permission revoked")
@@ -49,7 +49,7 @@ class Watchdog:
                 handler.end(amended(attempt, has_stalled=True), EndReason.LOST, "stalled")
             elif self.overdue_at(attempt) <= ledger.now_ms or triggers.is_off_pace(attempt):
                 ledger.store(triggers.reviewed(attempt, ledger.now_ms))
-                handler.news.hear()
+                handler.replan.request()
 
     def overdue_at(self, attempt: Attempt) -> float:
         """Where time has no price and no limit, a delay is no reason to weigh paid work again."""
@@ -62,12 +62,11 @@ class Watchdog:
 
     def _overrun_by(self, attempt: Attempt) -> str | None:
         """A limit stops work only for that work's own overrun."""
-        account = self._handler.admission.account
         if not triggers.is_past_its_reservation(attempt, self._handler.options):
             return None
         if self._ledger.is_overdrawn:
             return triggers.budget_spent(self._ledger)
-        is_spent = account and account.is_overdrawn_at(attempt.started_ms)
+        is_spent = self._handler.admission.usage.is_overdrawn_by(attempt)
         return "the pool is spent" if is_spent else None
 
     def overruns(self) -> list[Attempt]:

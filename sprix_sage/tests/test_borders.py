@@ -18,6 +18,7 @@ LAYERS += ["history", "reports", "__init__", "cli", "__main__"]
 # The modules that say how to build and check a value, and define none of the router's own.
 VALUE_HELPERS = {
     "checks",
+    "errors",
     "fields",
     "frozen",
     "graph",

@@ -60,7 +60,7 @@ class VersionOneJournal:
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(start, range(4)))
-        self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), [(3,)])
+        self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), [(4,)])
         self.assertEqual((reader.records(), len(reader.unfinished_runs())), (before, 4))
 
     def test_an_upgrade_that_fails_midway_leaves_version_one(self):
@@ -70,7 +70,7 @@ class VersionOneJournal:
         self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), [(1,)])
         self.sql("DROP TABLE sprix_damaged")
         self.assertFalse(any(repair(journal)))
-        self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), [(3,)])
+        self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), [(4,)])
         self.assertEqual(len(journal.records()), 16)
 
 

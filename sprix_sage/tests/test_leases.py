@@ -46,7 +46,8 @@ class AnyStore(Workers):
     def test_a_quiet_worker_renews_its_lease_for_as_long_as_it_holds_anything(self):
         before, worker = renewing(), self.worker(ONE_SEAT, lease_ms=150)
         self.assertEqual(renewing() - before, set())
-        run = self.begun(worker)
+        (run := worker()).advance(0)
+        worker.journal.save_run(run.to_dict())
         for settle in (lambda: finish(run), lambda: worker.journal.save_run(run)):
             ((first,),) = self.sql("SELECT expires_ms FROM sprix_workers")
             later = f"SELECT 1 FROM sprix_workers WHERE expires_ms > {first + 200}"
@@ -77,12 +78,28 @@ class AnyStore(Workers):
         finish(taken, cost=0.25)
         self.assertEqual(figures(other.pool), (1.25, 0, 0))
 
-    def test_closing_ends_the_lease(self):
+    def test_a_dead_workers_lease_lasts_all_of_lease_ms_whenever_it_dies(self):
+        self.begun(self.worker(ONE_SEAT, lease_ms=600))
+        for _ in range(12):
+            began_ms = time.time() * 1000
+            ((expires_ms,),) = self.sql("SELECT expires_ms FROM sprix_workers")
+            self.assertGreater(expires_ms - began_ms, 450)  # less a late wake of its thread
+            time.sleep(0.03)
+
+    def test_after_a_close_the_slot_of_work_that_goes_on_lasts_for_the_lease(self):
+        one, other = self.worker(ONE_SEAT, limit=5), self.worker(ONE_SEAT, limit=5)
+        run, waiting = self.begun(one), other("next")
+        one.journal.close()
+        self.assertEqual((waiting.advance(0), figures(other.pool)), ((), (0, 0, 1)))
+        self.let_leases_run_out()
+        self.assertEqual((len(waiting.advance(1)), figures(other.pool)), (1, (1, 1, 1)))
+        self.assertEqual(run.status, "running")
+
+    def test_closing_gives_up_its_runs_at_once(self):
         one, other = self.worker(ONE_SEAT, limit=5), self.worker(ONE_SEAT, limit=5)
         run = self.begun(one)
         one.journal.close()
         self.assertEqual(other.journal.unfinished_runs(abandoned=True), [run.to_dict()])
-        self.assertEqual(figures(other.pool), (1, 1, 0))
         taken = other.take()
         taken.advance(1)
         self.assertEqual((figures(other.pool), other("next").advance(1)), ((0, 0, 1), ()))
@@ -132,7 +149,8 @@ class AnyStore(Workers):
         one, other = self.worker(OPEN), self.worker(OPEN)
         self.begun(one)
         second, third = other.take(), one.take()
-        second.advance(1), finish(third)
+        finish(third)
+        self.assertRaises(StaleRunError, second.advance, 1)
         self.assertRaises(StaleRunError, other.journal.save_run, second)
         one.journal.save_run(third)
         self.assertEqual(other.journal.saved_run("t")["status"], "done")
@@ -148,16 +166,15 @@ class AnyStore(Workers):
         self.assertEqual(self.worker(ONE_SEAT)("next").advance(0), ())
 
     def test_what_nobody_will_settle_is_tidied_away_and_stays_charged(self):
-        gone, one = self.worker(OPEN, limit=5), self.worker(ONE_SEAT, limit=5)
+        gone, one = self.worker(SPARE, limit=5), self.worker(ONE_SEAT, limit=5)
         runs = [gone("gone")]
         runs[0].advance(0)
         runs.append(self.begun(one))
         self.let_leases_run_out(ago_ms=2 * 86_400_000)
         other = self.worker(ONE_SEAT, limit=5, lease_ms=150)
         other.journal.take_run("t")  # and does nothing with it
-        self.sql("UPDATE sprix_holds SET written_ms = written_ms - 3000")
-        self.wait_until(lambda: not self.sql("SELECT 1 FROM sprix_holds"))
-        self.assertEqual(figures(other.pool), (2, 2, 0))
+        self.wait_until(lambda: not self.sql("SELECT 1 FROM sprix_attempts WHERE is_live = 1"))
+        self.assertEqual(figures(other.pool), (2.5, 2.5, 0))
         finish(runs[0], cost=0.5)
         self.assertEqual(figures(other.pool), (1.5, 1, 0))
 

@@ -134,11 +134,11 @@ class AnyStore:
         self.assertEqual(self.sql("SELECT * FROM sprix_run_changes"), [])
 
     def test_a_step_of_a_long_run_writes_no_more_than_one_of_a_short_run(self):
-        journal, together, written = self.journal(), Database.together, Counter()
+        journal, transaction, written = self.journal(), Database.transaction, Counter()
 
-        def counting(database, statements, alone=False):
+        def counting(database, statements, *guards, **locks):
             written[count] += max(len(values.get("body", "")) for _, values in statements)
-            return together(database, statements, alone)
+            return transaction(database, statements, *guards, **locks)
 
         for count in (40, 200):
             steps = [
@@ -146,7 +146,7 @@ class AnyStore:
                 for n in range(count)
             ]
             run = TaskRun(SAGERouter(AGENTS[:1]), Task(f"t{count}", steps))
-            with mock.patch.object(Database, "together", counting):
+            with mock.patch.object(Database, "transaction", counting):
                 for now_ms in range(count):
                     (start,) = run.advance(now_ms)
                     journal.save_run(run)

@@ -31,6 +31,7 @@ from sprix_sage.journal.store import StoreError
 from .stores import OnPostgres, OnSQLite
 from .workers import ONE_SEAT, OPEN, SPARE, Workers, figures, finish, router_on, task
 
+TRANSACTION = Database.transaction
 DAY = 86_400_000
 NEW_YEAR = 20_089 * DAY  # of 2025
 
@@ -123,23 +124,26 @@ class AnyStore(Periods, Workers):
         runs = [TaskRun(router_on(journal, ONE_SEAT), task()) for _ in range(2)]
         self.assertEqual([len(run.advance(0)) for run in runs], [1, 0])
 
-    def test_a_wait_writes_nothing_and_makes_no_more_decisions_than_in_one_process(self):
+    def test_a_wait_writes_only_its_few_decisions(self):
         holder, waiter = self.worker(ONE_SEAT)(), self.worker(ONE_SEAT)
         holder.advance(0)
         run, now_ms, looks = waiter(), 0, 0
         run.advance(0)
-        with mock.patch.object(Database, "together", side_effect=AssertionError("it wrote")):
+        with mock.patch.object(Database, "transaction", autospec=True) as commits:
+            commits.side_effect = TRANSACTION
             while now_ms < 1000:
                 now_ms, looks = run.wake_at_ms, looks + 1
                 self.assertEqual(run.advance(now_ms), ())
         self.assertLess(looks, 20)
         self.assertLess(len(waiter.journal.records()), 6)
+        traces = [record for record in waiter.journal.records() if record["kind"] == "trace"]
+        self.assertLess(commits.call_count, len(traces))
 
     def test_a_busy_worker_cannot_keep_a_seat_from_one_that_has_waited(self):
         busy, waiting = self.worker(ONE_SEAT), self.worker(ONE_SEAT)()
         first = busy()
         first.advance(0)
-        with mock.patch("sprix_sage.journal.holds._QUEUE_AFTER_S", 0):
+        with mock.patch("sprix_sage.journal.limits._QUEUE_AFTER_S", 0):
             waiting.advance(0), waiting.advance(100)
         finish(first)
         second = busy()
@@ -151,10 +155,10 @@ class AnyStore(Periods, Workers):
         busy, waiting = self.worker(ONE_SEAT), self.worker(ONE_SEAT)()
         first = busy()
         first.advance(0)
-        with mock.patch("sprix_sage.journal.holds._QUEUE_AFTER_S", 0):
+        with mock.patch("sprix_sage.journal.limits._QUEUE_AFTER_S", 0):
             waiting.advance(0), waiting.advance(100)
         finish(first)
-        self.sql("UPDATE sprix_holds SET written_ms = written_ms - 3000")
+        self.sql("UPDATE sprix_waiters SET written_ms = written_ms - 3000")
         self.assertEqual(len(busy().advance(200)), 1)
 
     def test_any_id_is_a_name(self):
@@ -231,7 +235,7 @@ class AnyStore(Periods, Workers):
         done.advance(0), live.advance(0), finish(done)
         live.report(Progress("live#1", cost=0.5), 1)
         worker.journal.prune(time.time() * 2000)
-        self.assertEqual(self.sql("SELECT COUNT(*) FROM sprix_charges"), [(1,)])
+        self.assertEqual(self.sql("SELECT COUNT(*) FROM sprix_attempts"), [(1,)])
         done.report(Completed("done#1", cost=2), 2)
         finish(live, 2, cost=0.75)
         self.assertEqual(figures(worker.pool), (2.75, 0, 0))
@@ -279,7 +283,7 @@ class AnyStore(Periods, Workers):
     def test_a_start_that_the_save_missed_is_charged_besides_the_next(self):
         one, other = self.worker(ONE_SEAT, limit=5), self.worker(ONE_SEAT, limit=5)
         run = one()
-        one.journal.save_run(run)
+        one.journal.save_run(run.to_dict())
         run.advance(0)
         saved = other.journal.take_run("t")
         again = TaskRun.from_dict(other.router, saved, pool=other.pool)
@@ -301,17 +305,17 @@ class AnyStore(Periods, Workers):
         self.assertEqual((worker.pool.spent, worker.pool.reserved > 0), (2, True))
 
     def test_a_write_that_committed_and_then_raised_counts_once(self):
-        worker, together = self.worker(ONE_SEAT, limit=5), Database.together
+        worker, transaction = self.worker(ONE_SEAT, limit=5), Database.transaction
 
         def cut_off(*arguments, **options):
-            together(*arguments, **options)
+            transaction(*arguments, **options)
             raise StoreError("the connection broke")
 
         run = worker()
-        with mock.patch.object(Database, "together", cut_off):
+        with mock.patch.object(Database, "transaction", cut_off):
             self.assertRaises(JournalError, run.advance, 0)
         self.assertEqual((len(run.advance(1)), figures(worker.pool)), (1, (0, 0, 1)))
-        with mock.patch.object(Database, "together", cut_off):
+        with mock.patch.object(Database, "transaction", cut_off):
             self.assertRaises(JournalError, run.report, Completed("t#1", 1, cost=2), 2)
         self.assertEqual((run.advance(3), figures(worker.pool)), ((), (2, 0, 0)))
 

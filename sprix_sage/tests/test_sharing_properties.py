@@ -56,11 +56,11 @@ class History:
         self.jobs, self.stale, self.at_work, self.bills = [], [], {}, {}
 
     def play(self):
-        rng, together = self.rng, Database.together
+        rng, transaction = self.rng, Database.transaction
 
         def unreliable(*arguments, **options):
             fault = rng.random()
-            counts = together(*arguments, **options) if fault > 0.04 else None
+            counts = transaction(*arguments, **options) if fault > 0.04 else None
             if fault < 0.08:
                 raise StoreError("it broke, before the commit or after")
             return counts
@@ -72,7 +72,7 @@ class History:
             job, move = rng.choice(self.jobs), rng.random()
             if move < 0.1:
                 self.take_over(job)
-            with mock.patch.object(Database, "together", unreliable), suppress(JournalError):
+            with mock.patch.object(Database, "transaction", unreliable), suppress(JournalError):
                 if 0.1 < move < 0.45:
                     self.hear(job.run)
                 elif 0.45 < move < 0.47:
@@ -98,7 +98,7 @@ class History:
             self.at_work[action.attempt_id] = action.agent_id
             held = Counter(agent for key, agent in self.at_work.items() if key in still_open)
             self.test.assertLessEqual(held[action.agent_id], SEATS[action.agent_id])
-            with mock.patch.object(Database, "together", TOGETHER):
+            with mock.patch.object(Database, "transaction", TRANSACTION):
                 pool = self.workers[0].pool
                 self.test.assertLessEqual(pool.spent + pool.reserved, self.limit + 1e-6)
 
@@ -127,7 +127,7 @@ class History:
     def haunt(self, old):
         for start in old.run.open_attempts:
             old.run.abandon(start.attempt_id)
-        with mock.patch.object(Database, "together", TOGETHER), suppress(StaleRunError):
+        with mock.patch.object(Database, "transaction", TRANSACTION), suppress(StaleRunError):
             self.test.assertTrue(all(isinstance(a, Cancel) for a in old.run.advance(self.now_ms)))
 
     def finish(self):
@@ -140,12 +140,12 @@ class History:
         spends, pool = [job.run.spent for job in self.jobs], self.workers[0].pool
         self.test.assertAlmostEqual(pool.spent, sum(spend.total for spend in spends))
         self.test.assertAlmostEqual(pool.spent - pool.estimated, sum(self.bills.values()))
-        self.test.assertEqual(self.test.sql("SELECT * FROM sprix_holds WHERE run IS NOT NULL"), [])
+        self.test.assertEqual(self.test.sql("SELECT * FROM sprix_attempts WHERE is_live = 1"), [])
         for worker in self.workers:
             worker.journal.close()
 
 
-TOGETHER = Database.together
+TRANSACTION = Database.transaction
 
 
 def work(where, name):
@@ -171,7 +171,7 @@ def work(where, name):
 class AnyStore(Workers):
     def test_seats_and_caps_hold_and_the_pool_agrees_with_the_runs(self):
         for seed in range(sized(2, 6)):
-            with self.subTest(seed), mock.patch("sprix_sage.journal.holds._QUEUE_AFTER_S", 1e9):
+            with self.subTest(seed), mock.patch("sprix_sage.journal.limits._QUEUE_AFTER_S", 1e9):
                 History(self, seed).play()
 
     @second_tier

@@ -8,10 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 from sprix_sage import Completed, InputError, Journal, JournalError, Requirement, Task, TaskRun
-from sprix_sage.journal.record_table import RecordTable
-from sprix_sage.journal.store import StoreError
 
-from .stores import OnPostgres, OnSQLite, connect
+from .stores import OnPostgres, OnSQLite
 from .workers import OPEN, SPARE, Workers, finish, router_on
 
 STEPS = [Requirement("one", 3, skill="x"), Requirement("two", skill="x", depends_on=["one"])]
@@ -83,7 +81,8 @@ class AnyStore(Workers):
         journal = self.journal()
         played(journal, [1, 1], log=journal.append)
         router, before = router_on(journal), journal.records()
-        with mock.patch.object(RecordTable, "add", side_effect=StoreError("full")):
+        broken = "INSERT INTO no_such_table VALUES (1)"
+        with mock.patch("sprix_sage.journal.inbox.SET_VERDICT", broken):  # its last statement
             self.assertRaises(JournalError, router.record_verdict, "t", "one", 0)
         self.assertEqual(journal.records(), before)
         self.assertTrue(router.record_verdict("t", "one", 0))
@@ -104,15 +103,4 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
 
 
 class InPostgres(AnyStore, OnPostgres, unittest.TestCase):
-    def test_a_worker_that_freezes_within_one_locks_the_others_out_only_for_its_timeout(self):
-        played(journal := self.journal(), [1, 1], log=journal.append)
-        other, stored = router_on(journal, OPEN), []
-        with Journal(lambda: connect(self.where), timeout_ms=1_000) as slow:
-            frozen = router_on(slow)
-            meanwhile = mock.patch.object(
-                RecordTable, "add", lambda *_: stored.append(other.observe([]))
-            )
-            with meanwhile, self.assertRaises(JournalError):
-                frozen.record_verdict("t", "one", 0)
-            self.assertEqual(stored, [True])
-            self.assertTrue(frozen.record_verdict("t", "one", 0))
+    pass

@@ -1,7 +1,7 @@
 """A transport for `Dispatcher` on httpx alone. Copy this file.
 
-It is for what `Dispatcher.from_urls` lacks: a proxy, keys that renew, or client certificates. Give
-those to `client`, or set headers by agent in `call.headers`.
+It is for what `Dispatcher.connect` lacks, such as client certificates or pooled connections. Give
+those to `client`, and set headers by agent in `call.headers`.
 """
 
 from collections.abc import AsyncIterator, Collection

@@ -100,7 +100,8 @@ async def main(processes: dict[str, Process]) -> None:
         task, began = Task("sums", sums.STEPS, budget=1.0), time.monotonic()
         run = TaskRun(router, task, stall_after_ms=STALL_AFTER_MS, log=show)
         send = partial(transport, clients)
-        await Dispatcher(profiles.values(), send, prompt, reconnect_ms=1000).drive(run, judge)
+        dispatcher = Dispatcher(profiles.values(), send, prompt, reconnect_ms=1000)
+        await dispatcher.drive(run, judge, draft_judge=judge)  # it can score half a list, too
 
         for remote in (await clients["sloppy"].list_tasks(ListTasksRequest())).tasks:
             print(f"sloppy's own record of its task says {TaskState.Name(remote.status.state)}")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sprix_sage.model import checks
 from sprix_sage.model.text import printable
 
-from .section import Section
+from .section import CardSection
 
 
 class Extension(NamedTuple):
@@ -14,11 +14,11 @@ class Extension(NamedTuple):
     required: bool
 
 
-def read_extensions(capabilities: Section) -> list[Extension]:
+def read_extensions(capabilities: CardSection) -> list[Extension]:
     return [_extension(capabilities, *entry) for entry in capabilities.entries("extensions")]
 
 
-def _extension(card: Section, entry: object, path: str) -> Extension:
+def _extension(card: CardSection, entry: object, path: str) -> Extension:
     if isinstance(entry, str):
         card.warn(f"{path} is a bare string, and is read as the uri of an optional extension")
         entry = {"uri": entry}

@@ -8,7 +8,7 @@ from sprix_sage.model import checks
 from sprix_sage.model.fields import Id
 from sprix_sage.model.value import Value
 
-from .section import Section
+from .section import CardSection
 
 # What the protocol assumes of an interface that names no binding.
 _DEFAULT_BINDING = "JSONRPC"
@@ -35,7 +35,7 @@ class Interface(Value):
     tenant: Id | None = None
 
 
-def read_interfaces(card: Section) -> list[Interface]:
+def read_interfaces(card: CardSection) -> list[Interface]:
     """The card's interfaces, best first and each once. A merged card lists them both ways."""
     stated = card.read(major_minor, "protocolVersion")
     found = [
@@ -49,7 +49,7 @@ def read_interfaces(card: Section) -> list[Interface]:
     return interfaces
 
 
-def _listed(card: Section, key: str, assumed_version: str) -> list[Interface]:
+def _listed(card: CardSection, key: str, assumed_version: str) -> list[Interface]:
     interfaces = []
     for entry, path in card.entries(key):
         if interface := _interface(card.child(entry, path), assumed_version):
@@ -59,7 +59,7 @@ def _listed(card: Section, key: str, assumed_version: str) -> list[Interface]:
     return interfaces
 
 
-def _interface(section: Section, assumed_version: str) -> Interface | None:
+def _interface(section: CardSection, assumed_version: str) -> Interface | None:
     url = section.text("url")
     if url is None:
         return None

@@ -10,12 +10,12 @@ from sprix_sage.model.fields import Id, Ids
 from sprix_sage.model.frozen import EMPTY
 from sprix_sage.model.value import Value, nested
 
-from ..shapes import is_list, json_object
 from .extensions import extension_reasons, read_extensions, uris_to_activate
 from .interfaces import Interface, read_interfaces
-from .section import Section
+from .section import CardSection
 from .security import check_credentials, read_demands, read_legacy_demands, security_reasons
-from .skills import read_skills
+from .shapes import is_list, json_object
+from .skills import Skill, read_skills, unlisted_skill
 
 # A reason is for a person to read, and is repeated for each of what may be thousands of skills.
 _LONGEST_REASON = 500
@@ -61,6 +61,7 @@ def profile_from_agent_card(
     extensions: Collection[str] = (),
     quotes: Mapping[str, Quote] = EMPTY,
     max_concurrent: int | None = None,
+    skills: Collection[str] | Mapping[str, str] | None = None,
 ) -> AgentCardProfile:
     """Read a card, given as parsed JSON. Every number and permission comes from the caller.
 
@@ -69,7 +70,11 @@ def profile_from_agent_card(
     if `skill_scores` is left out. `credentials` gives the scopes held for each security scheme,
     or is None to leave security unchecked. `extensions` are the URIs that the caller supports.
 
-    A card with no name or no list of skills raises `InputError`. Its other faults are warnings.
+    `skills` are the caller's own names for what the agent does, whatever its card lists, or a map
+    from each name to the card's id. `skill_scores` and `quotes` are then keyed by those names.
+
+    A card with no name raises `InputError`, as does one with no list of skills unless `skills` is
+    given. Its other faults are warnings.
     """
     agent_id = checks.identifier(agent_id, "agent_id")
     scores = checks.optional(checks.mapping(checks.fraction))(skill_scores, "skill_scores")
@@ -78,17 +83,28 @@ def profile_from_agent_card(
     held = checks.optional(check_credentials)(credentials, "credentials")
     supported = checks.name_set(extensions, "extensions")
 
-    top = _open(card, agent_id)
+    own = checks.optional(check_own_skills)(skills, "skills")
+    if own and names:
+        raise InputError("skills and skill_names both name the skills; give only one")
+
+    top = _open(card, agent_id, needs_skills=not own)
     version = top.text("version")
     interfaces = read_interfaces(top)
     capabilities = top.child(top.read(json_object, "capabilities") or {}, "capabilities")
     streams = bool(capabilities.read(checks.flag, "streaming"))
     declared_extensions = read_extensions(capabilities)
-    skills = read_skills(top)
-    wanted = skills if scores is None else scores
-    _require_declared(wanted, skills, "skill_scores", agent_id)
-    _require_declared(quotes, skills, "quotes", agent_id)
-    _require_declared(names, skills, "skill_names", agent_id)
+    declared = read_skills(top)
+    offered = declared
+    if own:
+        if isinstance(skills, Mapping) and declared:
+            _require_declared(own.values(), declared, "skills", agent_id)
+        offered = {name: declared.get(own[name]) or unlisted_skill(top) for name in own}
+        scores = _with_every_name(scores, offered, agent_id)
+        checks.known(quotes, offered, "quotes", "skill")
+    wanted = offered if scores is None else scores
+    _require_declared(wanted, offered, "skill_scores", agent_id)
+    _require_declared(quotes, offered, "quotes", agent_id)
+    _require_declared(names, offered, "skill_names", agent_id)
 
     card_reasons = [
         *extension_reasons(declared_extensions, supported),
@@ -96,7 +112,7 @@ def profile_from_agent_card(
     ]
     unusable = {
         skill_id: _sentence(reasons)
-        for skill_id, skill in skills.items()
+        for skill_id, skill in offered.items()
         if (reasons := [*card_reasons, *security_reasons(skill.demands, held)])
     }
     skill_ids = {
@@ -112,16 +128,19 @@ def profile_from_agent_card(
         permissions,
         availability,
         load,
-        input_modes={name: skills[skill_id].input_modes for name, skill_id in skill_ids.items()},
-        output_modes={name: skills[skill_id].output_modes for name, skill_id in skill_ids.items()},
+        input_modes={name: offered[skill_id].input_modes for name, skill_id in skill_ids.items()},
+        output_modes={name: offered[skill_id].output_modes for name, skill_id in skill_ids.items()},
         quotes=_by_name(quotes, skill_ids),
         version=version,
         max_concurrent=max_concurrent,
     )
+    if own:
+        skill_ids = {name: own[name] for name in skill_ids}
+        unusable = {own[name]: reason for name, reason in unusable.items()}
     return AgentCardProfile(
         agent=agent,
         card_name=card["name"],
-        declared_skills=tuple(skills),
+        declared_skills=tuple(dict.fromkeys([*declared, *(own or {}).values()])),
         card_url=interfaces[0].url if interfaces else None,
         card_version=version,
         interfaces=tuple(interfaces),
@@ -133,14 +152,31 @@ def profile_from_agent_card(
     )
 
 
-def _open(card: object, agent_id: str) -> Section:
+def check_own_skills(skills: Any, field: str) -> Mapping[str, str]:
+    """The id that is sent to the agent, by each of the caller's names."""
+    if isinstance(skills, Mapping):
+        own = checks.mapping(checks.identifier)(skills, field)
+    else:
+        own = {name: name for name in sorted(checks.name_set(skills, field))}
+    return own or checks.refuse(field, "at least one skill", skills)
+
+
+def _with_every_name(
+    scores: Mapping[str, float] | None, offered: Mapping[str, Skill], agent_id: str
+) -> Mapping[str, float]:
+    """A skill that the caller has named is wanted, with or without a score."""
+    checks.known(scores or (), offered, "skill_scores", "skill")
+    return {**Agent(agent_id, list(offered)).skills, **(scores or {})}
+
+
+def _open(card: object, agent_id: str, needs_skills: bool) -> CardSection:
     """The top of the card, if it has the two things without which it is no card."""
     label = f"the card of {agent_id!r}"
-    top = Section(json_object(card, label), path="", warnings=[])
+    top = CardSection(json_object(card, label), path="", warnings=[])
     missing = []
     if top.text("name") is None:
         missing.append("a name")
-    if not is_list(top.fields.get("skills")):
+    if needs_skills and not is_list(top.fields.get("skills")):
         missing.append("a list of skills")
     if missing:
         raise InputError(f"{label} lacks {' and '.join(missing)}")

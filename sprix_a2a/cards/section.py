@@ -8,11 +8,11 @@ from sprix_sage import InputError
 from sprix_sage.model import checks
 from sprix_sage.model.checks import Check, T
 
-from ..shapes import is_list, json_object, spellings
+from .shapes import is_list, json_object, spellings
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class CardSection:
     """One JSON object of a card, with its path from the top and the whole card's warnings."""
 
     fields: Mapping[str, Any]
@@ -53,9 +53,9 @@ class Section:
     def entries(self, key: str) -> list[tuple[Any, str]]:
         return [entry for entries in self.lists(key) for entry in entries]
 
-    def child(self, value: object, path: str) -> "Section":
+    def child(self, value: object, path: str) -> "CardSection":
         """The object at this path. Anything else is read as an empty one."""
-        return Section(self.attempt(json_object, value, path) or {}, path, self.warnings)
+        return CardSection(self.attempt(json_object, value, path) or {}, path, self.warnings)
 
     def _lookup(self, *keys: str) -> Iterator[tuple[Any, str]]:
         for key in keys:

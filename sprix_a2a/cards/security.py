@@ -6,8 +6,8 @@ from typing import Any
 from sprix_sage.model import checks
 from sprix_sage.model.text import printable
 
-from ..shapes import json_object
-from .section import Section
+from .section import CardSection
+from .shapes import json_object
 
 # Scopes by scheme: those that a caller holds, or those that are asked of it, all together.
 Credentials = Mapping[str, Collection[str]]
@@ -21,7 +21,7 @@ _ANONYMOUS_SCHEMES = ("none", "public")
 check_credentials = checks.mapping(checks.name_set)
 
 
-def read_demands(section: Section) -> list[Demand]:
+def read_demands(section: CardSection) -> list[Demand]:
     """A demand for each key that states one, since cards of any version use any of the keys."""
     return [
         _readable([section.attempt(_alternative, entry, path) for entry, path in entries])
@@ -29,7 +29,7 @@ def read_demands(section: Section) -> list[Demand]:
     ]
 
 
-def read_legacy_demands(card: Section) -> list[Demand]:
+def read_legacy_demands(card: CardSection) -> list[Demand]:
     """The `authentication` of protocol 0.1, which many later cards still use, in many shapes."""
     stated = card.fields.get("authentication")
     if not isinstance(stated, Mapping):

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from sprix_sage.model.media import media_types
 
-from .section import Section
+from .section import CardSection
 from .security import Demand, read_demands
 
 # More than any agent tells apart. The card's default list is repeated for each of its skills.
@@ -17,7 +17,7 @@ class Skill(NamedTuple):
     demands: list[Demand]  # on top of the card's
 
 
-def read_skills(card: Section) -> dict[str, Skill]:
+def read_skills(card: CardSection) -> dict[str, Skill]:
     """The skills by id, in the card's order."""
     default_inputs = _modes(card, "defaultInputModes")
     default_outputs = _modes(card, "defaultOutputModes")
@@ -39,14 +39,20 @@ def read_skills(card: Section) -> dict[str, Skill]:
     return skills
 
 
-def _section(card: Section, entry: object, path: str) -> Section:
+def unlisted_skill(card: CardSection) -> Skill:
+    """One that only the caller names. Its card is likely unedited, so it takes text as well."""
+    inputs = _modes(card, "defaultInputModes")
+    return Skill(inputs and inputs | {"text/plain"}, _modes(card, "defaultOutputModes"), [])
+
+
+def _section(card: CardSection, entry: object, path: str) -> CardSection:
     if isinstance(entry, str):
         card.warn("skills holds bare strings, which are read as ids")
         entry = {"id": entry}
     return card.child(entry, path)
 
 
-def _skill_id(section: Section) -> str | None:
+def _skill_id(section: CardSection) -> str | None:
     if skill_id := section.text("id"):
         return skill_id
     name = section.text("name")
@@ -54,7 +60,7 @@ def _skill_id(section: Section) -> str | None:
     return name
 
 
-def _modes(section: Section, key: str) -> frozenset[str]:
+def _modes(section: CardSection, key: str) -> frozenset[str]:
     entries = section.entries(key)
     if len(entries) > _MOST_MODES:
         section.warn(f"{key} lists more than {_MOST_MODES} types, and the rest are left out")

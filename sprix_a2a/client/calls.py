@@ -1,33 +1,20 @@
-"""What passes between the dispatcher and a transport, and where each agent is called."""
+"""What passes between the dispatcher and a transport."""
 
+import inspect
 import json
-import re
-import warnings
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from sprix_sage import InputError, SageError
+from sprix_sage import SageError
 from sprix_sage.model import checks
-from sprix_sage.model.text import printable, some
 
-from ..cards.interfaces import Interface
-from ..cards.profile import AgentCardProfile
 from ..wire.causes import SHUT_OUT, cause_of, retry_after_ms
-from ..wire.parts import Json
-from ..wire.requests import CURRENT, LEGACY, dialect_of
-from ..wire.sse import data_of_events
+from ..wire.responses import is_response
+from ..wire.sse import server_events
 
 Verb = Literal["send", "stream", "get", "cancel"]
-
-_METHODS: dict[Verb, dict[str, str]] = {
-    "send": {LEGACY: "message/send", CURRENT: "SendMessage"},
-    "stream": {LEGACY: "message/stream", CURRENT: "SendStreamingMessage"},
-    "get": {LEGACY: "tasks/get", CURRENT: "GetTask"},
-    "cancel": {LEGACY: "tasks/cancel", CURRENT: "CancelTask"},
-}
-_EXTENSION_HEADERS = {LEGACY: "X-A2A-Extensions", CURRENT: "A2A-Extensions"}
-_HTTP = re.compile(r"https?://.", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +25,7 @@ class Call:
     url: str
     method: str
     params: dict[str, Any]
-    headers: dict[str, str]
+    headers: dict[str, str] = field(repr=False)
     streams: bool  # whether to expect server-sent events
 
     @property
@@ -58,10 +45,32 @@ class Call:
             raise Fault(f"HTTP {status}", cause, status)
         # An agent may refuse a stream with plain JSON.
         if "text/event-stream" in headers.get("content-type", "").lower():
-            async for data in data_of_events(chunks):
-                yield parsed(data)
+            async for response in _responses_in(chunks):
+                yield response
         else:
             yield parsed(b"".join([chunk async for chunk in chunks]))
+
+
+async def _responses_in(chunks: AsyncIterable[bytes]) -> AsyncIterator[Any]:
+    has_events = has_responses = False
+    async for event in server_events(chunks):
+        has_events, response = True, None
+        if event.is_named:  # a ping, unless it holds a response: some servers name those too
+            with suppress(Fault):
+                response = parsed(event.data)
+            if not is_response(response):
+                continue
+        if event.data:
+            has_responses = True
+            yield response or parsed(event.data)
+    if has_events and not has_responses:  # unlike an empty stream, it may have started a task
+        raise Fault("the stream ended with no response")
+
+
+async def called(function: Callable[..., Any], *arguments: object) -> Any:
+    """Call a user's function, which may be async."""
+    result = function(*arguments)
+    return await result if inspect.isawaitable(result) else result
 
 
 def parsed(body: bytes) -> Any:
@@ -87,7 +96,12 @@ class Fault(SageError):
     @property
     def shuts_out(self) -> bool:
         """Whether it bars this call only, and says nothing of a task under way."""
-        return self.cause == "busy" or self.code in SHUT_OUT
+        return self.cause in ("busy", "caller") or self.code in SHUT_OUT
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the agent has heard the call, and would answer a repeat in the same way."""
+        return bool(self.code) and self.cause == "refused" and not self.shuts_out
 
 
 class AgentBusy(Fault):
@@ -99,60 +113,3 @@ class AgentBusy(Fault):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.retry_after_ms,)
-
-
-class Endpoint(NamedTuple):
-    """An agent, and the one interface of its card that gives the URL, tenant and version."""
-
-    profile: AgentCardProfile
-    interface: Interface
-    protocol: str
-
-    @classmethod
-    def of(cls, profile: AgentCardProfile) -> "Endpoint":
-        for each in profile.interfaces:
-            protocol = dialect_of(each.protocol_version)
-            if protocol and each.binding == "JSONRPC" and _HTTP.match(each.url):
-                return cls(profile, each, protocol)
-        offered = [f"{i.binding} {i.protocol_version} at {i.url}" for i in profile.interfaces]
-        raise InputError(
-            f"the card of {profile.agent.agent_id!r} has no JSON-RPC interface of protocol 0.2, "
-            f"0.3 or 1.x at an HTTP address; it offers {printable(some(offered)) or 'none'}"
-        )
-
-    @property
-    def tenant(self) -> str | None:
-        return self.interface.tenant if self.protocol == CURRENT else None
-
-    def call(self, verb: Verb, params: Json) -> Call:
-        if verb == "send" and self.profile.streams:
-            verb = "stream"
-        headers = {"A2A-Version": self.interface.protocol_version}
-        if verb == "stream":
-            headers["Accept"] = "text/event-stream"
-        if self.profile.extensions:
-            headers[_EXTENSION_HEADERS[self.protocol]] = ",".join(self.profile.extensions)
-        agent_id, method = self.profile.agent.agent_id, _METHODS[verb][self.protocol]
-        return Call(agent_id, self.interface.url, method, params, headers, verb == "stream")
-
-
-class Endpoints:
-    """The agents that a dispatcher can call, and why it cannot call the others."""
-
-    def __init__(self) -> None:
-        self.usable: dict[str, Endpoint] = {}
-        self._reasons: dict[str, str] = {}
-
-    def add(self, profile: AgentCardProfile) -> None:
-        agent_id = profile.agent.agent_id
-        try:
-            self.usable[agent_id] = Endpoint.of(profile)
-        except InputError as error:
-            self._reasons[agent_id] = str(error)
-            warnings.warn(f"{error}; it is left out", stacklevel=3)
-
-    def find(self, agent_id: str) -> Endpoint:
-        if agent_id not in self.usable:
-            lack = f"the dispatcher has no profile for the agent {agent_id!r}"
-            raise InputError(self._reasons.get(agent_id, lack))
-        return self.usable[agent_id]

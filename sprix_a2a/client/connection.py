@@ -1,4 +1,4 @@
-"""One HTTP request on the standard library's client, which follows no redirect and uses no proxy.
+"""One HTTP request on the standard library's client, which never leaves the origin of its URL.
 
 Each has a thread and a connection of its own, so there is no pool for slow agents to fill.
 """
@@ -7,12 +7,16 @@ import asyncio
 import re
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
+import zlib
+from base64 import b64encode
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from typing import NamedTuple, TypeVar
-from urllib.parse import urlsplit, urlunsplit
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote, urljoin, urlsplit
+
+from sprix_sage import InputError
 
 from .calls import Fault
 
@@ -23,6 +27,12 @@ _CONNECT_S = 10.0
 # The most that one read takes from the socket.
 _CHUNK = 2**16
 _PORTS = {"http": 80, "https": 443}
+# The redirects that keep a request's method and body, and more of them in a row than any gateway.
+_REDIRECTS, _MOST_REDIRECTS = (307, 308), 5
+# Some firewalls refuse a request that does not say what sent it.
+_USER_AGENT = "sprix-sage-router"
+# How zlib is told to expect a gzip header.
+_GZIP = zlib.MAX_WBITS + 16
 
 
 class Origin(NamedTuple):
@@ -43,19 +53,71 @@ def origin_of(url: str) -> Origin | None:
     return None
 
 
-class Reply:
-    status: int
+class Proxy(NamedTuple):
+    origin: Origin
     headers: dict[str, str]
 
-    def __init__(self, url: str, tls: ssl.SSLContext) -> None:
+    @classmethod
+    def at(cls, url: Any) -> "Proxy":
+        origin = origin_of(url) if isinstance(url, str) else None
+        if not origin or origin.scheme != "http":
+            raise InputError("proxy must be a URL such as http://user:password@host:port")
+        if (parts := urlsplit(url)).username is None:
+            return cls(origin, {})
+        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        return cls(origin, {"Proxy-Authorization": f"Basic {b64encode(login.encode()).decode()}"})
+
+    def __repr__(self) -> str:
+        return f"Proxy({self.origin})"
+
+
+class _FinalResponse(HTTPResponse):
+    """The standard class skips a 100, but takes a 102 or a 103 for the reply itself."""
+
+    def begin(self) -> None:
+        super().begin()
+        while self.status // 100 == 1:
+            vars(self)["headers"] = None  # which is how `begin` knows that it has yet to run
+            super().begin()
+
+
+class _Gunzip:
+    """Unpacks in pieces, so that a small reply cannot fill the memory before it is measured."""
+
+    def __init__(self) -> None:
+        self._member = zlib.decompressobj(_GZIP)
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        try:
+            while (piece := self._member.decompress(data, _CHUNK)) or self._member.eof:
+                yield piece
+                data = self._member.unconsumed_tail
+                if self._member.eof:
+                    data, self._member = self._member.unused_data, zlib.decompressobj(_GZIP)
+        except zlib.error:
+            raise Fault("the reply is not valid gzip") from None
+
+
+class Reply:
+    status: int
+    headers: dict[str, str]  # by their names in lower case
+
+    def __init__(self, url: str, tls: ssl.SSLContext, proxy: Proxy | None) -> None:
         if (origin := origin_of(url)) is None:
             raise Fault("the URL is no HTTP address", "refused")
-        self._path = urlunsplit(("", "", urlsplit(url).path or "/", urlsplit(url).query, ""))
+        parts, (_, host, port) = urlsplit(url), proxy.origin if proxy else origin
+        self._path = (parts.path or "/") + "?" * bool(parts.query) + parts.query
+        self._for_proxy: dict[str, str] = {}
         self._connection = (
-            HTTPSConnection(origin.host, origin.port, timeout=_CONNECT_S, context=tls)
+            HTTPSConnection(host, port, timeout=_CONNECT_S, context=tls)
             if origin.scheme == "https"
-            else HTTPConnection(origin.host, origin.port, timeout=_CONNECT_S)
+            else HTTPConnection(host, port, timeout=_CONNECT_S)
         )
+        self._connection.response_class = _FinalResponse
+        if proxy and origin.scheme == "https":
+            self._connection.set_tunnel(origin.host, origin.port, proxy.headers)
+        elif proxy:
+            self._path, self._for_proxy = f"http://{parts.netloc}{self._path}", proxy.headers
         self._thread = ThreadPoolExecutor(1, "sprix-a2a")
         self._socket: socket.socket | None = None
         self._response: HTTPResponse | None = None
@@ -66,8 +128,12 @@ class Reply:
         await self._wait("unreachable", self._connection.connect)
         self._socket = self._connection.sock
         self._socket.settimeout(quiet_s)
-        response = await self._wait("lost", self._send, headers, body)
-        self.status, self.headers = response.status, dict(response.getheaders())
+        # A later name replaces an earlier one, in whatever case each is written.
+        given = {"User-Agent": _USER_AGENT, **self._for_proxy, **headers}
+        distinct = dict({name.lower(): (name, value) for name, value in given.items()}.values())
+        response = await self._wait("lost", self._send, distinct, body)
+        self.status = response.status
+        self.headers = {name.lower(): value for name, value in response.getheaders()}
 
     def _send(self, headers: Mapping[str, str], body: bytes | None) -> HTTPResponse:
         # A server that refuses a large body may answer, and hang up, before it has all been sent.
@@ -77,11 +143,13 @@ class Reply:
         return self._response
 
     async def read(self, most: int) -> AsyncIterator[bytes]:
-        size = 0
+        is_packed = self.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip")
+        size, gunzip = 0, _Gunzip() if is_packed else None
         while self._response and (chunk := await self._wait("lost", self._response.read1, _CHUNK)):
-            if (size := size + len(chunk)) > most:
-                raise Fault(f"the reply is larger than {most // 2**20} MiB")
-            yield chunk
+            for piece in gunzip.feed(chunk) if gunzip else [chunk]:
+                if (size := size + len(piece)) > most:
+                    raise Fault(f"the reply is larger than {most // 2**20} MiB")
+                yield piece
 
     async def _wait(self, cause: str, function: Callable[..., T], *arguments: object) -> T:
         try:
@@ -112,11 +180,25 @@ async def request(
     body: bytes | None,
     tls: ssl.SSLContext,
     quiet_s: float | None,
+    proxy: Proxy | None,
 ) -> AsyncIterator[Reply]:
     """A POST of the body, or else a GET. It is given up after `quiet_s` without a byte."""
-    reply = Reply(url, tls)
-    try:
-        await reply.ask(headers, body, quiet_s)
-        yield reply
-    finally:
-        reply.close()
+    for redirects in range(_MOST_REDIRECTS + 1):
+        reply = Reply(url, tls, proxy)
+        try:
+            await reply.ask(headers, body, quiet_s)
+            target = _redirect_within_origin(url, reply)
+            if not target or redirects == _MOST_REDIRECTS:
+                yield reply
+                return
+            url = target
+        finally:
+            reply.close()
+
+
+def _redirect_within_origin(url: str, reply: Reply) -> str | None:
+    if reply.status in _REDIRECTS and "location" in reply.headers:
+        with suppress(ValueError):
+            target = urljoin(url, reply.headers["location"])
+            return target if origin_of(target) == origin_of(url) else None
+    return None

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,10 +13,16 @@ from sprix_sage.model.text import printable
 from sprix_sage.model.value import nested
 
 from ..cards.profile import AgentCardProfile
-from .calls import Endpoints, Transport
+from .calls import Transport
+from .connection import Origin
+from .context import OnText
+from .discovery import find_profiles
+from .endpoints import Endpoints, FunctionAgent
+from .headers import HeaderSource
 from .jobs import Jobs, digest_of, find, forgetting, is_closed, logging_to
 from .saving import RunState, Save
 from .session import Session
+from .table import ListedAgent, read_table, read_urls
 from .web import Web
 
 # Long enough for a blip or a quick restart, and short enough that a dead agent's step soon moves.
@@ -27,9 +34,10 @@ _NOT_SAVED = "needs_approval", "log", "pool"
 class Dispatcher:
     """Drives any number of runs on the agents of these profiles.
 
-    `transport(call)` is an async generator of the JSON responses to one `Call`. `prompt(start)`
-    gives the text or JSON data that asks for a step, unless `run` is given its own. A task under
-    way is given up as lost when its agent has not answered for `reconnect_ms`.
+    `connect` is the usual way to make one. Here, `transport(call)` is an async generator of the
+    JSON responses to one `Call`. `prompt(start)` gives the text or JSON data that asks for a step,
+    unless `run` is given its own. A task under way is given up as lost when its agent has not
+    answered for `reconnect_ms`.
     """
 
     def __init__(
@@ -55,6 +63,22 @@ class Dispatcher:
         self._states: WeakKeyDictionary[TaskRun, RunState] = WeakKeyDictionary()
 
     @classmethod
+    def connect(
+        cls,
+        agents: Mapping[str, Mapping[str, Any]],
+        *,
+        prompt: Callable[[Start], Any] | None = None,
+        reconnect_ms: float = _RECONNECT_MS,
+    ) -> "Dispatcher":
+        """Take a table of agents by id, and block until their cards are read.
+
+        An entry has a `url` or a `function`, and may have `skills`, `cost`, `headers`, `proxy`,
+        `meter` and the other options of `profile_from_agent_card`. A bad entry raises `InputError`.
+        An agent with no usable card is left out with a warning, unless all are.
+        """
+        return cls._connect(read_table(agents), {}, prompt, reconnect_ms)
+
+    @classmethod
     def from_urls(
         cls,
         urls: Sequence[str],
@@ -63,24 +87,39 @@ class Dispatcher:
         prompt: Callable[[Start], Any] | None = None,
         reconnect_ms: float = _RECONNECT_MS,
     ) -> "Dispatcher":
-        """Read the card at each URL, which becomes its agent's id. It blocks until all are read.
+        """The short form of `connect`: each URL is its agent's id, and `headers` are by URL."""
+        return cls._connect(*read_urls(urls, headers), prompt, reconnect_ms)
 
-        `headers` are by URL. A URL with no usable card is skipped with a warning, unless all are.
-        """
-        web = Web(urls, headers)
-        found = web.profiles()
-        faults = [printable(f"{url}: {why}") for url, why in found.items() if isinstance(why, str)]
-        if len(faults) == len(found):
+    @classmethod
+    def _connect(
+        cls,
+        table: Mapping[str, ListedAgent | FunctionAgent],
+        shared_headers: Mapping[Origin, HeaderSource],
+        prompt: Callable[[Start], Any] | None,
+        reconnect_ms: float,
+    ) -> "Dispatcher":
+        listed = {name: each for name, each in table.items() if isinstance(each, ListedAgent)}
+        web = Web(listed, shared_headers)
+        dispatcher = cls([], web, prompt, reconnect_ms=reconnect_ms)
+        dispatcher._endpoints = endpoints = Endpoints(web.endpoint_of)
+        found, faults = find_profiles(listed, web.tls), []
+        for name, entry in table.items():
+            if isinstance(entry, FunctionAgent):
+                endpoints.add_function(entry)
+            elif isinstance(profile := found[name], str):
+                faults.append(printable(f"{name}: {profile}"))
+            else:
+                endpoints.add(profile)
+        if not endpoints.agents:
             raise InputError(f"no URL gives a usable card: {'; '.join(faults)}")
         for fault in faults:
-            warnings.warn(f"{fault}; it is left out", stacklevel=2)
-        profiles = [each for each in found.values() if not isinstance(each, str)]
-        return cls(profiles, web, prompt, reconnect_ms=reconnect_ms)
+            warnings.warn(f"{fault}; it is left out", stacklevel=3)
+        return dispatcher
 
     @property
     def agents(self) -> list[Agent]:
         """Those that it can call, for a router."""
-        return [endpoint.profile.agent for endpoint in self._endpoints.usable.values()]
+        return list(self._endpoints.agents.values())
 
     def add(self, profile: AgentCardProfile) -> None:
         """Take a new agent, or a new version of one. Calls under way keep to the earlier card."""
@@ -92,15 +131,23 @@ class Dispatcher:
         task: Task,
         prompt: Any,
         judge: Callable[[Start, Any], Any] | None = None,
+        *,
+        draft_judge: Callable[[Start, Any], Any] | None = None,
+        on_text: OnText | None = None,
         **options: Any,
     ) -> TaskRun:
-        """Make a `TaskRun` with these options, and drive it. `prompt` is text, or a function.
+        """Make a `TaskRun` with these options, and drive it.
+
+        `prompt` is text, JSON data, a `File`, a list of files and text, or a function of a `Start`.
 
         With a `JournaledRouter` it logs and saves, and the task's id makes it safe to repeat: it
         takes over an unfinished run, returns a finished one, and refuses another task or text.
         """
         request = digest_of(prompt)
-        checks.optional(checks.function)(judge, "judge")
+        callbacks = {"judge": judge, "draft_judge": draft_judge, "on_text": on_text}
+        for name, callback in callbacks.items():
+            checks.optional(checks.function)(callback, name)
+        drive = partial(self.drive, judge=judge, draft_judge=draft_judge, on_text=on_text)
 
         def asking(run: TaskRun) -> TaskRun:
             state = self._state_of(run)
@@ -109,7 +156,7 @@ class Dispatcher:
 
         if not isinstance(router, JournaledRouter):
             with forgetting(run := asking(TaskRun(router, task, **options))):
-                await self.drive(run, judge)
+                await drive(run)
             return run
         journal = router.journal
         options["log"] = logging_to(journal, options.get("log"))
@@ -121,7 +168,7 @@ class Dispatcher:
             asking(run)
             if not (saved and is_closed(saved)):
                 with forgetting(run):
-                    await self.drive(run, judge, save=journal.save_run)
+                    await drive(run, save=journal.save_run)
         return run
 
     async def drive(
@@ -129,23 +176,27 @@ class Dispatcher:
         run: TaskRun,
         judge: Callable[[Start, Any], Any] | None = None,
         *,
+        draft_judge: Callable[[Start, Any], Any] | None = None,
+        on_text: OnText | None = None,
         bids: Any = None,
         save: Save | None = None,
     ) -> None:
         """As `sprix_sage.drive`: run until the task is done or only a person can help.
 
-        `save(saved)` gets what `restore` needs, at every change and before it is acted on. An
-        error from it stops the drive and is raised. Stopping leaves remote tasks running.
+        `on_text(start, text)` gets each new piece of an answer's text. `save(saved)` gets what
+        `restore` needs, at every change and before it is acted on. An error from either stops the
+        drive and is raised. Stopping leaves remote tasks running.
         """
         state = self._state_of(run)
         checks.optional(checks.function)(save, "save")
+        checks.optional(checks.function)(on_text, "on_text")
         if state.is_driven:
             raise InputError(f"the run of {run.task.task_id!r} is already being driven")
         for attempt_id in run.waiting_attempts:
             state.conversation_of(attempt_id)
         if not (prompt := state.prompt or self._prompt):
             raise InputError("drive needs a dispatcher that was given a prompt; or else use run")
-        calling = self._endpoints, self._transport, prompt, self._reconnect_ms
+        calling = self._endpoints, self._transport, prompt, self._reconnect_ms, draft_judge, on_text
         state.is_driven = True
         try:
             while await Session(run, state, save, *calling).work(judge, bids):
@@ -154,7 +205,7 @@ class Dispatcher:
             state.is_driven = False
 
     def answer(self, run: TaskRun, step: str, text: Any) -> None:
-        """Answer a step's question, with text or JSON data. The next drive sends it."""
+        """Answer a step's question, with text, JSON data or files. The next drive sends it."""
         state = self._state_of(run)
         waiting = [s for s in run.open_attempts if s.attempt_id in run.waiting_attempts]
         attempt_ids = {start.requirement: start.attempt_id for start in waiting}

@@ -11,11 +11,10 @@ from typing import Any
 
 from sprix_sage import InputError, Journal, Task, TaskRun
 from sprix_sage.model import checks
+from sprix_sage.model.value import Json
 
-from ..wire.parts import Json, part_of
+from ..wire.prompts import prompt_parts
 from .saving import FINISHED
-
-Log = Callable[[Json], object]
 
 # A worker that is midway may well be alive, and to take its run now would send a message twice.
 # It gets the time of one slow network call, and is looked at a few times a second.
@@ -57,7 +56,7 @@ async def find(journal: Journal, task: Task, request: str, hooks: Mapping[str, A
 
 @contextmanager
 def forgetting(run: TaskRun) -> Iterator[None]:
-    """A job that raises gives its caller no run, so nobody else can free that run's seats."""
+    """A job that raises gives its caller no run, so nobody else can free that run's slots."""
     try:
         yield
     except (Exception, asyncio.CancelledError):
@@ -75,9 +74,9 @@ def digest_of(prompt: Any) -> str:
     """What tells one prompt from another. Of a function, only that it is one can be known."""
     if callable(prompt):
         return "function"
-    return hashlib.sha256(
-        json.dumps(part_of(prompt, "prompt"), sort_keys=True).encode()
-    ).hexdigest()
+    parts = prompt_parts(prompt, "prompt")
+    whole = parts[0] if len(parts) == 1 else parts  # one part is as earlier releases stored it
+    return hashlib.sha256(json.dumps(whole, sort_keys=True).encode()).hexdigest()
 
 
 def _require_same(saved: Mapping[str, Any], task: Task, request: str) -> None:
@@ -103,7 +102,7 @@ def _require_hooks(saved: Mapping[str, Any], hooks: Mapping[str, Any]) -> None:
             raise InputError(f"the run of {task_id!r} was saved with {hook}, so pass {hook}= again")
 
 
-def logging_to(journal: Journal, log: Log | None) -> Log:
+def logging_to(journal: Journal, log: Callable[[Json], object] | None) -> Callable[[Json], object]:
     checks.optional(checks.function)(log, "log")
     if log is None or log == journal.append:
         return journal.append

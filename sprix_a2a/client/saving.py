@@ -13,11 +13,10 @@ from sprix_sage.model import checks
 from sprix_sage.model.errors import TransientError
 from sprix_sage.model.stored import Format, Upgrade
 from sprix_sage.model.unchanging import Saves
-from sprix_sage.model.value import to_json
+from sprix_sage.model.value import Json, to_json
 
-from ..conversation import Conversation
-from ..shapes import json_object
-from ..wire.parts import Json
+from ..cards.shapes import json_object
+from ..wire.conversation import Conversation
 
 Save = Callable[[Json], Any]
 
@@ -74,7 +73,7 @@ class RunState:
     def note_result(self, conversation: Conversation) -> None:
         start, context_id = conversation.start, conversation.remote.context_id
         self.threads.pop(start.requirement, None)
-        if context_id:
+        if context_id and context_id == conversation.remote.content.secrets.data(context_id):
             self.threads[start.requirement] = Thread(start.agent_id, context_id)
 
     def stored(self, run: TaskRun, revision: int, is_only_read: bool = False) -> Json:

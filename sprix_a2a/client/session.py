@@ -1,4 +1,4 @@
-"""One call of `Dispatcher.drive`: a follower for each attempt, and the cancels that they leave."""
+"""One call of `Dispatcher.drive`: a poller for each attempt, and the cancels that they leave."""
 
 import asyncio
 import time
@@ -8,10 +8,13 @@ from typing import Any
 
 from sprix_sage import Completed, Failed, InputError, Start, TaskRun, drive
 
-from ..conversation import Conversation
-from ..remote import Event
-from .calls import Endpoints, Transport
-from .poller import Context, TaskPoller
+from ..wire.conversation import Conversation
+from ..wire.remote import RunEvent
+from .calls import Transport
+from .context import Context, OnText
+from .endpoints import Endpoints
+from .functions import call_function
+from .poller import TaskPoller
 from .saving import RunState, Save, Saver, is_transient
 
 # On the way out, for a first response or a cancel: one slow network call, and no more.
@@ -30,18 +33,22 @@ class Session:
         transport: Transport,
         prompt: Callable[[Start], Any],
         reconnect_ms: float,
+        draft_judge: Any,
+        on_text: OnText | None,
     ) -> None:
         self._run, self._state, self._endpoints = run, state, endpoints
         self._saver = Saver(run, state, save)
-        calling = transport, prompt, reconnect_ms
-        self._context = Context(run, *calling, self._save_first_response, state.unsent)
+        calling = transport, prompt, reconnect_ms, on_text, draft_judge is not None
+        self._context = Context(run, *calling, self._save_first_response, state.unsent, self._abort)
+        self._draft_judge = draft_judge
+        self._error: Exception | None = None  # from `on_text` or a meter
         self._pollers: dict[str, TaskPoller] = {}
         self._closing: dict[str, asyncio.Task[None]] = {}
         self._first_saves: list[asyncio.Task[None]] = []
         self._has_billed = False
 
     async def work(self, judge: Any, bids: Any) -> bool:
-        """Whether there is more to do: after an outage, or if a cancel's bill has freed money."""
+        """Whether there is more to do: after an outage, or if a cancel's cost has freed money."""
         self._state.is_at_work = True
         await self._saver.save()  # so that a worker with a stale run makes no call at all
         self._in_doubt = self._state.restored | self._state.conversations.keys()
@@ -51,10 +58,13 @@ class Session:
                 self._run,
                 self._execute,
                 judge,
+                draft_judge=self._draft_judge,
                 resume=self._execute,
                 bids=bids,
                 on_cancel=lambda cancel: self._close_ended(),
                 save=self._saver.save,
+                before_stall=self._check,
+                draft_of=None if self._draft_judge else self._draft_of,
             )
         )
         try:
@@ -68,7 +78,12 @@ class Session:
             await self._finish()
         return self._has_billed and self._run.status == "running"
 
-    async def _execute(self, start: Start) -> AsyncIterator[Event]:
+    async def _execute(self, start: Start) -> AsyncIterator[RunEvent]:
+        if local := self._endpoints.functions.get(start.agent_id):
+            await self._note_any_resend(start)
+            self._state.restored.add(start.attempt_id)  # a later drive would call it again
+            yield await call_function(local, start, self._context)
+            return
         try:
             poller = self._poller_of(start)
         except InputError as error:
@@ -77,9 +92,8 @@ class Session:
             yield Failed(start.attempt_id, str(error), cause="caller" if is_sent else "refused")
             return
         remote = poller.conversation.remote
-        if start.attempt_id in self._in_doubt and not (remote.task_id or remote.is_settled):
-            self._run.record_resend(start.attempt_id)
-            await self._save()
+        if not (remote.task_id or remote.is_settled):
+            await self._note_any_resend(start)
         try:
             async with aclosing(poller.events()) as events:
                 async for event in events:
@@ -88,6 +102,24 @@ class Session:
                     yield event
         finally:
             self._close_ended()
+
+    async def _note_any_resend(self, start: Start) -> None:
+        if start.attempt_id in self._in_doubt:
+            self._run.record_resend(start.attempt_id)
+            await self._save()
+
+    async def _check(self, attempt_id: str) -> None:
+        if poller := self._pollers.get(attempt_id):
+            await poller.check()
+
+    def _draft_of(self, attempt_id: str) -> Any:
+        conversation = self._state.conversations.get(attempt_id)
+        return conversation and conversation.remote.content.draft()
+
+    def _abort(self, error: Exception) -> None:
+        if not self._error:
+            self._error = error
+            self._drive.cancel()
 
     def _poller_of(self, start: Start) -> TaskPoller:
         attempt_id, conversations = start.attempt_id, self._state.conversations
@@ -118,9 +150,9 @@ class Session:
         if await poller.cancel():
             del self._state.conversations[attempt_id]
         is_with_judge = any(start.attempt_id == attempt_id for start, _ in self._run.unjudged)
-        if not is_with_judge and (bill := poller.late_bill()):
+        if not is_with_judge and (cost := poller.late_cost()):
             before = self._run.spent
-            self._run.report(bill, time.time() * 1000)
+            self._run.report(cost, time.time() * 1000)
             self._has_billed |= self._run.spent != before
 
     async def _save(self) -> None:
@@ -152,6 +184,6 @@ class Session:
             outcomes = await asyncio.gather(*tasks, return_exceptions=True)
         self._state.is_at_work = False
         await self._saver.save()
-        for outcome in outcomes:
+        for outcome in (self._error, *outcomes):
             if isinstance(outcome, Exception):
                 raise outcome

@@ -24,7 +24,7 @@ async def read(status, headers, *chunks):
 
 class Reading(unittest.IsolatedAsyncioTestCase):
     async def test_events_are_whole_however_the_bytes_are_cut(self):
-        sent = [{"text": "é\u2028\x85 data: \n"}, {"n": [1, 2]}]
+        sent = [{"result": "é\u2028\x85 data: \n"}, {"result": [1, 2]}]
         for seed in range(200):
             rng, lines = random.Random(seed), [": ping", ""]
             for response in sent:
@@ -49,8 +49,8 @@ class Reading(unittest.IsolatedAsyncioTestCase):
         error = {"jsonrpc": "2.0", "error": {"code": -32000, "message": "bad key s3cret"}}
         self.assertEqual(await read(200, {}, json.dumps(error).encode()), [error])
         for cause, statuses in {
-            "refused": (400, 401, 402, 403, 409, 413, 422, 451),
-            "unreachable": (301, 302, 307, 404, 405, 410, 501, 505),
+            "refused": (400, 401, 403, 409, 413, 422, 451),
+            "unreachable": (301, 302, 307, 402, 404, 405, 410, 501, 505),
             "lost": (408, 500, 502, 504, 524),
         }.items():
             for status, body in product(statuses, (b"<html>s3cret", json.dumps(error).encode())):

@@ -114,7 +114,7 @@ class Polls(Case):
             self.prepare(Agents(send=[[ASKED], [shut]], get=[[shut]]), profile(), SPARE)
             await self.drive()
             self.dispatcher.answer(self.job, "draft", "That.")
-            with mock.patch("sprix_a2a.client.poller._ANSWER_PATIENCE_S", 0.1):
+            with mock.patch("sprix_a2a.client.poller._ANSWER_TIMEOUT_S", 0.1):
                 await self.drive()
             self.assertRegex(self.job.waiting_reason, "not accepted: (HTTP 401|the agent is busy)")
 

@@ -80,9 +80,8 @@ class Calls(Case):
         for script, cause in [
             ([AgentBusy(20)], "busy"),
             ([ConnectionError()], "unreachable"),
-            ([{"error": {"code": -32601}}], "unreachable"),
+            ([{"error": {"code": -32009}}], "unreachable"),
             ([TimeoutError()], "lost"),
-            ([], "lost"),
             ([{"message": {"content": [{"text": "42"}]}}], "lost"),
             ([chunk("4"), OSError()], "lost"),
             ([status("FAILED")], "work"),

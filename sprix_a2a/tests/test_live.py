@@ -115,8 +115,10 @@ class WithHttpx(Live):
 
     async def test_a_clean_stop_leaves_the_task_running_and_a_cancel_ends_it(self):
         async def scenario(text, dispatcher, run, log):
-            driving = asyncio.create_task(dispatcher.drive(run))
-            await until(lambda: any(record["kind"] == "progress" for record in log))
+            shown = []
+            showing = dispatcher.drive(run, on_text=lambda start, piece: shown.append(piece))
+            driving = asyncio.create_task(showing)
+            await until(lambda: shown)
             driving.cancel()
             await asyncio.wait([driving])
             self.assertEqual(await self.control("canceled", text), 0)

@@ -75,18 +75,20 @@ class Cards(Case):
         required = {"extensions": [{"uri": "urn:a", "required": True}]}
         bad = {
             "HTTP 401": self.serve(card=lambda got: got.reply(KEY, 401)),
-            "no redirect": self.serve(card=lambda got: got.reply({}, 307, Location=unlisted.url)),
+            "within its origin": self.serve(
+                card=lambda got: got.reply({}, 307, Location=unlisted.url)
+            ),
             "not JSON": self.serve(card=lambda got: got.reply(b"<html>")),
             "lacks a name": self.serve(card=lambda got: got.reply(KEY)),
             "larger than 1 MiB": self.serve(description="x" * 2**20),
             "no JSON-RPC": self.serve(preferredTransport="GRPC"),
-            "another origin": self.serve(url=unlisted.url),
+            "it lists none": self.serve(skills=[]),
             "missing_extensions:urn:a": self.serve(capabilities=required),
             "no card came": self.serve(card=lambda got: hung.wait()),
         }
         urls = [server.url for server in (*bad.values(), gone)]
         causes = [*bad, "no connection"]
-        self.stack.enter_context(mock.patch("sprix_a2a.client.web._CARD_S", 1.0))
+        self.stack.enter_context(mock.patch("sprix_a2a.client.discovery._CARD_S", 1.0))
         with warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always", UserWarning)
             dispatcher = Dispatcher.from_urls([*urls, sound.url], headers=dict.fromkeys(urls, KEY))
@@ -96,7 +98,9 @@ class Cards(Case):
             self.assertRegex(text, f"^{url}: .*{cause}")
             self.assertNotIn("s3cret", text)
         self.assertEqual(unlisted.gets + unlisted.posts, [])
-        with self.assertRaisesRegex(InputError, "no URL gives a usable card.*401.*no redirect"):
+        with self.assertRaisesRegex(
+            InputError, "no URL gives a usable card.*401.*within its origin"
+        ):
             Dispatcher.from_urls(urls[:2])
 
     async def test_a_mistake_is_named_before_any_call_and_shows_no_secret(self):
@@ -209,7 +213,9 @@ class Calls(Case):
 
         def answer(got):
             if "message" not in got.call["params"]:
-                return got.reply(status("CANCELED"))
+                return got.reply(
+                    snapshot("CANCELED" if "Cancel" in got.call["method"] else "WORKING")
+                )
 
             def events():
                 yield status("WORKING")
@@ -231,7 +237,7 @@ class Calls(Case):
             ("new", listed, "done"),
             (named.url, named, "done"),
             ("new", unlisted, "blocked"),
-            (listed.url, unlisted, "blocked"),
+            (listed.url, unlisted, "done"),
         ]:
             profile = profile_of(card_with(url=server.url), agent_id=agent_id)
             dispatcher.add(profile)

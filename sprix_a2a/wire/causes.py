@@ -11,7 +11,8 @@ _CODES = {
     "refused": (-32602, -32005),
     # It is not where its card says, or does not speak what its card says: so too any 3xx.
     # Parse, request, method, operation, extension, version.
-    "unreachable": (404, 405, 410, 501, 505, -32700, -32600, -32601, -32004, -32008, -32009),
+    # A 402 is here too: no request will do until the account is paid, so the agent cools down.
+    "unreachable": (402, 404, 405, 410, 501, 505, -32700, -32600, -32601, -32004, -32008, -32009),
     # The work may have begun: so too any other 5xx. Internal error, invalid response.
     "lost": (408, -32603, -32006),
     "busy": (429, 503),
@@ -19,8 +20,10 @@ _CODES = {
 _CAUSES = {code: cause for cause, codes in _CODES.items() for code in codes}
 _CAUSES_BY_HUNDRED = {3: "unreachable", 4: "refused", 5: "lost"}
 
-# A key that has run out, or a rate limit. Either shuts us out while a task goes on over there.
-SHUT_OUT = (401, 403, 429, 503)
+# A key or credit that has run out, or a rate limit. Each bars our calls while a task goes on.
+SHUT_OUT = (401, 402, 403, 429, 503)
+# No such method, and an unsupported operation: how a server says that it does not stream after all.
+NO_STREAMING = (-32601, -32004)
 
 
 def cause_of(code: int, otherwise: str) -> str:

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from sprix_sage.model import checks
 from sprix_sage.model.media import accepts_all, media_types
+from sprix_sage.model.value import Json
 
-from .parts import Json, text_of
+from .parts import text_of
 
 Fit = Callable[[Json, Collection[str]], Json | None]
 

@@ -7,10 +7,9 @@ from typing import Any
 
 from sprix_sage import InputError
 from sprix_sage.model import checks
+from sprix_sage.model.value import Json
 
-from ..shapes import json_object, member, spellings
-
-Json = dict[str, Any]
+from ..cards.shapes import json_object, member, spellings
 
 # How a file's fields are named in 0.3, by their names in 1.0.
 _FILE_FIELDS = {"url": "uri", "raw": "bytes", "filename": "name", "mediaType": "mimeType"}
@@ -100,6 +99,10 @@ def joined(parts: Iterable[Json]) -> list[Json]:
 
 def has_content(parts: Iterable[Json]) -> bool:
     return any("text" not in part or part["text"].strip() for part in parts)
+
+
+def plain_text(parts: Iterable[Json]) -> str:
+    return "".join([part["text"] for part in parts if "text" in part])
 
 
 def text_of(parts: Iterable[Json]) -> str:

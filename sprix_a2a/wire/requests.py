@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator
 
 from sprix_sage import InputError, Start
 from sprix_sage.model.text import some
+from sprix_sage.model.value import Json
 
 from .modes import Fit, media_type_of
-from .parts import Json, as_legacy, parts_of
+from .parts import as_legacy, parts_of
 from .reports import METADATA_KEY
 
 # The two dialects of the protocol. 0.2 has the wire shapes of 0.3.

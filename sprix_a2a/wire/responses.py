@@ -2,18 +2,20 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
 from sprix_sage import InputError
 from sprix_sage.model import checks
+from sprix_sage.model.value import Json
 
-from ..shapes import json_object, member
+from ..cards.shapes import json_object, member
 from .causes import cause_of
-from .parts import Json, has_content, read_artifact, read_parts, text_of, unknown_keys
+from .parts import has_content, read_artifact, read_parts, text_of, unknown_keys
 from .reports import Report, read_report
 
-Kind = Literal["task", "message", "statusUpdate", "artifactUpdate", "error"]
+ResponseKind = Literal["task", "message", "statusUpdate", "artifactUpdate", "error"]
 
 
 class State(str, Enum):
@@ -42,7 +44,7 @@ _STATES: dict[str | int | None, State] = {
     None: State.UNKNOWN,
 }
 # 0.3 tags a result with a `kind`, where 1.0 wraps it in an object with one key.
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, ResponseKind] = {
     "task": "task",
     "message": "message",
     "status-update": "statusUpdate",
@@ -60,10 +62,11 @@ class Message(NamedTuple):
 
     parts: list[Json]
     key: str  # the same whenever the same message is seen again
+    series: str = ""  # of a bare message with an id: the same for each piece under that id
 
 
 class Response(NamedTuple):
-    kind: Kind
+    kind: ResponseKind
     task_id: str | None = None
     context_id: str | None = None
     state: State = State.UNKNOWN
@@ -101,7 +104,7 @@ def read_response(response: object) -> Response:
     if kind == "message":
         if _is_users(body):
             raise InputError("the message is the user's own, and no answer from the agent")
-        return read._replace(message=_read_message(body, kind))
+        return read._replace(message=_read_piece(body))
     if kind == "artifactUpdate":
         artifact = read_artifact(body.get("artifact"), f"{kind}.artifact")
         append = checks.optional(checks.flag)(body.get("append"), f"{kind}.append")
@@ -109,9 +112,22 @@ def read_response(response: object) -> Response:
     return _with_status(read, body)
 
 
-def is_completed(state: object) -> bool:
-    """However a version spells it."""
-    return isinstance(state, (str, int)) and _STATES.get(state) is State.COMPLETED
+def is_response(data: object) -> bool:
+    """Whether this JSON is meant as a response, well formed or not."""
+    if not isinstance(data, Mapping):
+        return False
+    with suppress(InputError):
+        return "result" in data or "error" in data or bool(_unwrap(data))
+    return False
+
+
+def task_id_in(response: object) -> str | None:
+    """The id that a malformed response still gives, if any."""
+    with suppress(InputError):
+        fields = json_object(response, "the response")
+        kind, body = _unwrap(json_object(fields.get("result", fields), "result"))
+        return checks.identifier(member(body, "id" if kind == "task" else "taskId"), "id")
+    return None
 
 
 def _read_error(error: Mapping[str, Any]) -> Response:
@@ -124,7 +140,7 @@ def _read_error(error: Mapping[str, Any]) -> Response:
     return Response("error", error=text, code=code if isinstance(code, int) else 0)
 
 
-def _unwrap(result: Mapping[str, Any]) -> tuple[Kind, Mapping[str, Any]]:
+def _unwrap(result: Mapping[str, Any]) -> tuple[ResponseKind, Mapping[str, Any]]:
     if (tag := result.get("kind")) is not None:
         if not isinstance(tag, str) or tag not in _KINDS:
             checks.refuse("kind", f"one of {list(_KINDS)}", tag)
@@ -172,8 +188,19 @@ def _read_message(fields: Mapping[str, Any], field: str) -> Message | None:
     """The message, unless it is blank or the user's own."""
     if _is_users(fields) or not has_content(parts := read_parts(fields, field)):
         return None
-    identity = ascii((member(fields, "messageId"), text_of(parts))).encode()
-    return Message(parts, hashlib.blake2s(identity, digest_size=8).hexdigest())
+    return Message(parts, _key(member(fields, "messageId"), text_of(parts)))
+
+
+def _read_piece(fields: Mapping[str, Any]) -> Message | None:
+    """A bare message. A blank one is kept, since it may be the space between two words."""
+    if not (parts := read_parts(fields, "message")):
+        return None
+    message_id = member(fields, "messageId")
+    return Message(parts, _key(message_id, text_of(parts)), _key(message_id) if message_id else "")
+
+
+def _key(*identity: object) -> str:
+    return hashlib.blake2s(ascii(identity).encode(), digest_size=8).hexdigest()
 
 
 def _is_users(message: Mapping[str, Any]) -> bool:

@@ -2,20 +2,30 @@
 
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterable, AsyncIterator
+from typing import NamedTuple
 
 
-async def data_of_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    """The data of each event. One that the stream's end cuts short is dropped."""
+class ServerEvent(NamedTuple):
+    data: bytes  # empty for a comment, and for an event that the stream's end cut short
+    is_named: bool = False  # with any name but the default one
+
+
+async def server_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[ServerEvent]:
     data: list[bytes] = []
+    is_named = is_begun = False
     mark = BOM_UTF8  # which only the first line may begin with
     async for line in _lines(chunks):
         line, mark = line.removeprefix(mark), b""
         if line.startswith(b"data:"):
             data.append(line.removeprefix(b"data:"))
-        elif not line:
-            if event := b"\n".join(data).strip():
-                yield event
-            data = []
+        elif line.startswith(b"event:"):
+            is_named = line.removeprefix(b"event:").strip() not in (b"", b"message")
+        elif is_begun and not line:
+            yield ServerEvent(b"\n".join(data).strip(), is_named)
+            data, is_named = [], False
+        is_begun = bool(line)
+    if is_begun:
+        yield ServerEvent(b"")
 
 
 async def _lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
@@ -28,3 +38,5 @@ async def _lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
             if piece.endswith((b"\r", b"\n")):
                 yield b"".join(pieces).rstrip(b"\r\n")
                 pieces = []
+    if pieces:
+        yield b"".join(pieces)

@@ -7,13 +7,13 @@ from sprix_sage import InputError, Start
 from sprix_sage.model import checks
 from sprix_sage.model.value import nested
 
-from .cards.profile import AgentCardProfile
+from ..cards.profile import AgentCardProfile
 from .conversation import Conversation, check_protocol
-from .remote import Event
-from .wire.modes import relabelled
-from .wire.parts import part_of
-from .wire.requests import CURRENT, LEGACY, dialect_of
-from .wire.responses import read_response
+from .modes import relabelled
+from .prompts import prompt_parts
+from .remote import RunEvent
+from .requests import CURRENT, LEGACY, dialect_of
+from .responses import read_response
 
 
 class Exchange:
@@ -31,15 +31,19 @@ class Exchange:
         self._modes = profile.agent.input_modes.get(start.skill, ())
 
     def request(self, text: Any) -> dict[str, Any]:
-        """The params of the first send: this text or JSON data, the inputs and the partial work."""
-        return self._conversation.request(part_of(text, "text"), self._modes, relabelled)
+        """The params of the first send: this prompt, the inputs and the partial work."""
+        return self._conversation.request(prompt_parts(text, "text"), self._modes, relabelled)
 
-    def feed(self, response: Mapping[str, Any]) -> tuple[Event, ...]:
-        """The events in a JSON-RPC response or its result. A malformed one changes nothing."""
+    def feed(self, response: Mapping[str, Any], *, to_send: bool = False) -> tuple[RunEvent, ...]:
+        """The events in a JSON-RPC response or its result. A malformed one changes nothing.
+
+        So does one about another task, unless `to_send` says that it came on this attempt's own
+        send or stream.
+        """
         remote, read = self._conversation.remote, read_response(response)
         # A task that is just as it was may be the answer to a poll, after a send that was lost.
         has_moved = read.kind != "task" or read.timestamp != remote.timestamp
-        return remote.hear(read, to_answer=has_moved)
+        return remote.handle(read, to_answer=has_moved or to_send, to_send=to_send)
 
     def reply(self, text: Any) -> dict[str, Any]:
         """The params of the send that answers a task which is waiting for input or access.

@@ -8,15 +8,15 @@ from sprix_sage import InputError, Start
 from sprix_sage.model import checks
 from sprix_sage.model.fields import Count, Id
 from sprix_sage.model.stored import Body, Format, Upgrade
-from sprix_sage.model.value import Value
+from sprix_sage.model.value import Json, Value
 
-from .cards.interfaces import major_minor
-from .cards.profile import AgentCardProfile
+from ..cards.interfaces import major_minor
+from ..cards.profile import AgentCardProfile
+from .modes import Fit, readable
+from .prompts import prompt_parts
 from .remote import RemoteTask
-from .wire.modes import Fit, readable
-from .wire.parts import Json, part_of
-from .wire.requests import about, configuration, dialect_of, handed_over, user_message
-from .wire.responses import INTERRUPTED
+from .requests import about, configuration, dialect_of, handed_over, user_message
+from .responses import INTERRUPTED
 
 
 def _to_version_2(body: Body) -> Body:
@@ -66,16 +66,18 @@ class Conversation(Value):
         skill_id = profile.skill_ids[start.skill]
         return cls(start, skill_id, protocol, tenant, RemoteTask(start.attempt_id))
 
-    def request(self, part: Json, modes: Collection[str], fit: Fit, waits: bool = True) -> Json:
+    def request(
+        self, prompt: list[Json], modes: Collection[str], fit: Fit, waits: bool = True
+    ) -> Json:
         """The first send, with what is handed over fitted to the agent's input modes."""
-        parts = [_as_given(part, modes), *handed_over(self.start, modes, fit)]
+        parts = [*(_fitted(part, modes) for part in prompt), *handed_over(self.start, modes, fit)]
         message = user_message(self.protocol, self.start, 0, parts)
         message |= {"contextId": self.continues} if self.continues else {}
         return self._send(message | {"metadata": about(self.start, self.skill_id)}, waits)
 
     def give_answer(self, text: Any) -> None:
         """Keep an answer until the agent accepts it. Given twice, it is still one message."""
-        remote, parts = self.remote, [part_of(text, "text")]
+        remote, parts = self.remote, prompt_parts(text, "text")
         if remote.state not in INTERRUPTED:
             raise InputError(
                 f"attempt {remote.attempt_id!r} awaits no reply: its state is {remote.state.value}"
@@ -83,10 +85,10 @@ class Conversation(Value):
         self.replies += parts != remote.answer
         remote.answer = parts
 
-    def reply(self, modes: Collection[str] = (), waits: bool = True) -> Json:
-        """The send of the answer that was given."""
+    def reply(self, waits: bool = True) -> Json:
+        """The send of the answer, in the form in which it was given, whatever the card lists."""
         remote = self.remote
-        parts = [_as_given(part, modes) for part in checks.json_value(remote.answer, "answer")]
+        parts = checks.json_value(remote.answer, "answer")
         message = user_message(self.protocol, self.start, self.replies, parts)
         context = {"contextId": remote.context_id} if remote.context_id else {}
         return self._send(message | {"taskId": remote.task_id} | context, waits)
@@ -114,6 +116,6 @@ class Conversation(Value):
         return ({"tenant": self.tenant} if self.tenant else {}) | params
 
 
-def _as_given(part: Json, modes: Collection[str]) -> Json:
+def _fitted(part: Json, modes: Collection[str]) -> Json:
     """The caller's own words are never refused: many cards list JSON alone, and still take text."""
     return part if "text" in part else readable(part, modes) or part

@@ -297,8 +297,8 @@ class Saving(Case):
             self.assertEqual((self.job.spent, pool.spent, pool.estimated), ((0.2, 0.2), 0.4, 0.2))
             figures = [report[name] for name in ("spend", "estimated", "waste", "resent")]
             self.assertEqual(figures, [0.4, 0.2, 0.2, 1])
-            self.assertIn("possible second bill: 1", command("report"))
-            self.assertRegex(command("explain", "t"), "resent .* may be billed twice")
+            self.assertIn("as if charged twice: 1", command("report"))
+            self.assertRegex(command("explain", "t"), "resent .* may be charged twice")
 
     async def test_a_run_goes_on_without_an_agent_that_was_retired_meanwhile(self):
         self.prepare(Agents(send=[[ASKED]]), profile(), SPARE)

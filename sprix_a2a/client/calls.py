@@ -19,7 +19,7 @@ Verb = Literal["send", "stream", "get", "cancel"]
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """One JSON-RPC request. The `url` is the card's word, so a transport should vet it."""
+    """One JSON-RPC request. Its `url` may come from a card, so a transport should vet it."""
 
     agent_id: str
     url: str

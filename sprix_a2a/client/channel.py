@@ -76,7 +76,7 @@ class Channel:
             raise self._unreadable(given) from None
         if response.kind == "error" or not self._endpoint.meter:
             return response
-        result = self._secrets.data(given.get("result", given))
+        result = self._secrets.response(given.get("result", given))
         if (cost := self._context.metered(self._endpoint.meter, result)) is None:
             return response
         self._is_metered = True

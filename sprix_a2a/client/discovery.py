@@ -101,7 +101,9 @@ async def _fetch(place: str, listed: ListedAgent, tls: ssl.SSLContext) -> Any:
     async with request(place, headers, None, tls, None, listed.proxy) as reply:
         if reply.status == 200:
             card = parsed(b"".join([chunk async for chunk in reply.read(_LARGEST_CARD)]))
-            (secrets := Secrets()).add({k: v for k, v in own.items() if "auth" in k.lower()})
+            # Parts of a card are stored. A cookie is left in, as it may name the card's path.
+            secrets = Secrets()
+            secrets.add({name: held for name, held in own.items() if name.lower() != "cookie"})
             return secrets.data(card)
     is_redirect = reply.status // 100 == 3
     hint = ", and only a 307 or 308 within its origin is followed" if is_redirect else ""

@@ -1,6 +1,8 @@
 """An agent on loopback, on the standard library's server."""
 
 import json
+import select
+import socket
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -39,6 +41,16 @@ class Handler(BaseHTTPRequestHandler):
         self.server.posts.append(self)
         self.server.answer(self)
 
+    def do_CONNECT(self):
+        """As a proxy, which tunnels only to loopback."""
+        self.server.tunnels.append(self)
+        with socket.create_connection(("127.0.0.1", int(self.path.rpartition(":")[2]))) as far:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {far: self.connection, self.connection: far}
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(2**16):
+                other[ready].sendall(data)
+        self.close_connection = True
+
     def handle(self):
         with suppress(OSError):  # a client may hang up at any time
             super().handle()
@@ -60,7 +72,7 @@ def served(answer=lambda got: got.reply(DONE), card=None, tls=None, **fields):
         server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         usual = card_with(**{"url": server.url, "protocolVersion": "1.0"} | fields)
         server.answer, server.card = answer, card or (lambda got: got.reply(usual))
-        server.gets, server.posts = [], []
+        server.gets, server.posts, server.tunnels = [], [], []
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server

@@ -250,14 +250,14 @@ class Calls(Case):
             return lambda got: got.reply(snapshot("COMPLETED", text))
 
         servers = {"writer": self.serve(answer("Water.")), "rival": self.serve(answer("The moon."))}
-        for page, shown in {"README.md": "The moon", "docs/a2a.md": "Water"}.items():
+        for page in ("README.md", "docs/a2a.md"):
             text = (EXAMPLES.parent / page).read_text("utf-8")
             (code,) = re.findall(r"^```py\n(.*?)^```", text, re.M | re.S)
             code = re.sub(r"https://(\w+)\.example", lambda name: servers[name[1]].url, code)
             self.assertNotIn("https://", code)
             with redirect_stdout(io.StringIO()) as printed:
                 await asyncio.to_thread(exec, code, {})
-            self.assertRegex(printed.getvalue(), f"^done .*{shown}")
+            self.assertRegex(printed.getvalue(), "^done .*The moon")
 
     async def test_drive_asks_for_a_prompt(self):
         url = self.serve().url
@@ -268,23 +268,32 @@ class Calls(Case):
         await Dispatcher.from_urls([url], prompt=lambda start: "Go.").drive(run)
         self.assertEqual(run.status, "done")
 
-    @unittest.skipUnless(shutil.which("openssl"), "needs openssl, to make a certificate")
-    async def test_a_certificate_must_be_trusted_and_must_name_the_server(self):
-        def server_named(name):
-            folder = self.stack.enter_context(tempfile.TemporaryDirectory())
-            key, certificate = f"{folder}/key.pem", f"{folder}/certificate.pem"
-            command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key]
-            command += ["-out", certificate, "-subj", "/CN=a", "-addext", f"subjectAltName={name}"]
-            subprocess.run(command, check=True, capture_output=True)
-            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            tls.load_cert_chain(certificate, key)
-            return self.serve(tls=tls).url, mock.patch.dict(os.environ, SSL_CERT_FILE=certificate)
 
-        url, trusted = server_named("IP:127.0.0.1")
+@unittest.skipUnless(shutil.which("openssl"), "needs openssl, to make a certificate")
+class Tls(Case):
+    def server_named(self, name):
+        folder = self.stack.enter_context(tempfile.TemporaryDirectory())
+        key, certificate = f"{folder}/key.pem", f"{folder}/certificate.pem"
+        command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key]
+        command += ["-out", certificate, "-subj", "/CN=a", "-addext", f"subjectAltName={name}"]
+        subprocess.run(command, check=True, capture_output=True)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate, key)
+        return self.serve(tls=tls).url, mock.patch.dict(os.environ, SSL_CERT_FILE=certificate)
+
+    async def test_a_certificate_must_be_trusted_and_must_name_the_server(self):
+        url, trusted = self.server_named("IP:127.0.0.1")
         with self.assertRaisesRegex(InputError, "certificate was refused: self.signed"):
             Dispatcher.from_urls([url])
         with trusted:
             self.assertEqual((await self.finish(Dispatcher.from_urls([url]))).status, "done")
-        url, trusted = server_named("DNS:other.example")
+        url, trusted = self.server_named("DNS:other.example")
         with trusted, self.assertRaisesRegex(InputError, "certificate was refused: .*mismatch"):
             Dispatcher.from_urls([url])
+
+    async def test_a_proxy_is_asked_for_a_tunnel_and_sees_no_key(self):
+        (url, trusted), proxy = self.server_named("IP:127.0.0.1"), self.serve()
+        with trusted:
+            entry = {"url": url, "proxy": proxy.url, "headers": KEY}
+            self.assertEqual((await self.finish(Dispatcher.connect({"a": entry}))).status, "done")
+        self.assertEqual([got.headers["Authorization"] for got in proxy.tunnels], [None, None])

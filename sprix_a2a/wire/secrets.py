@@ -33,6 +33,7 @@ class Secrets:
         self._keys: list[str] = []
         self._words: list[str] = []
         self._allowed = ""
+        self._earlier = ""  # the end of the text that `response` has been given
 
     def __bool__(self) -> bool:
         return bool(self._keys or self._words)
@@ -106,6 +107,18 @@ class Secrets:
             return text, ""
         spans, end = self._spans(text, self._begun_at(text, is_final=False))
         return _slice_without(text, 0, end, spans[::-1]), text[end:]
+
+    def response(self, data: Any) -> Any:
+        """One response of a series, for a meter. A key may have begun in the text of the last."""
+        if not self._keys or not isinstance(data, (dict, list)):
+            return self.data(data)
+        if isinstance(data, list):
+            return [self.response(item) for item in data]
+        if not isinstance(data.get("text"), str):
+            return {self.data(name): self.response(item) for name, item in data.items()}
+        (part,) = self.parts([data], self._earlier)
+        self._earlier = self.tail(self._earlier + data["text"])
+        return part
 
     def _begun_at(self, text: str, *, is_final: bool) -> int:
         """Where the text's end matches the start of a key. If it does not, the text's length."""

@@ -1,6 +1,6 @@
 """What the attempts of one drive share, and their calls to the user's own functions."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sprix_sage import InputError, Start, TaskRun
@@ -8,6 +8,7 @@ from sprix_sage.model import checks
 from sprix_sage.model.secrets import withheld
 from sprix_sage.model.value import Json
 
+from ..wire.conversation import Conversation
 from ..wire.prompts import prompt_parts
 from .calls import Fault, Transport, called
 from .endpoints import CostMeter
@@ -22,7 +23,7 @@ class Context(NamedTuple):
     reconnect_ms: float
     on_text: OnText | None
     wants_drafts: bool
-    save: Callable[[], Awaitable[None]]  # a checkpoint has changed: it has a new remote id
+    checkpoint: Callable[[Conversation], None]  # it has a new remote id, which must be saved
     unsent: set[str]  # the attempts whose answer has certainly not reached their agent
     abort: Callable[[Exception], None]  # stops the drive, which raises this error
 

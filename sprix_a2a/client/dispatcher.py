@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,14 +14,15 @@ from sprix_sage.model.text import printable
 from sprix_sage.model.value import nested
 
 from ..cards.profile import AgentCardProfile
+from ..wire.prompts import prompt_text
 from .calls import Transport
 from .connection import Origin
 from .context import OnText
 from .discovery import find_profiles
 from .endpoints import Endpoints, FunctionAgent
 from .headers import HeaderSource
-from .jobs import Jobs, digest_of, find, forgetting, is_closed, logging_to
-from .saving import RunState, Save
+from .jobs import Jobs, digest_of, find, forgetting, is_closed
+from .saving import RunState, Save, as_answer, journal_of
 from .session import Session
 from .table import ListedAgent, read_table, read_urls
 from .web import Web
@@ -149,26 +151,30 @@ class Dispatcher:
             checks.optional(checks.function)(callback, name)
         drive = partial(self.drive, judge=judge, draft_judge=draft_judge, on_text=on_text)
 
-        def asking(run: TaskRun) -> TaskRun:
-            state = self._state_of(run)
-            state.prompt, state.request = prompt if callable(prompt) else lambda _: prompt, request
-            return run
+        task = nested(Task)(task, "task")
+        if text := prompt_text(prompt):
+            task = task.with_text(text)
+        run = TaskRun(router, task, **options)  # so that a bad option is refused before any taking
+
+        def ask(run: TaskRun) -> None:
+            self._state_of(run).prompt = prompt if callable(prompt) else lambda _: prompt
+            run.request = request
 
         if not isinstance(router, JournaledRouter):
-            with forgetting(run := asking(TaskRun(router, task, **options))):
+            ask(run)
+            with forgetting(run):
                 await drive(run)
             return run
         journal = router.journal
-        options["log"] = logging_to(journal, options.get("log"))
-        run = TaskRun(router, task, **options)  # so that a bad option is refused before any taking
-        async with self._jobs.turn(journal, run.task.task_id):
+        async with self._jobs.turn(journal, task.task_id):
             hooks = {name: options.get(name) for name in _NOT_SAVED}
-            if saved := await find(journal, run.task, request, hooks):
+            if saved := await find(journal, task, request, hooks):
                 run = self.restore(router, saved, **hooks)
-            asking(run)
+            ask(run)
+            journal.attach(run, log=True)
             if not (saved and is_closed(saved)):
                 with forgetting(run):
-                    await drive(run, save=journal.save_run)
+                    await drive(run)
         return run
 
     async def drive(
@@ -196,6 +202,12 @@ class Dispatcher:
             state.conversation_of(attempt_id)
         if not (prompt := state.prompt or self._prompt):
             raise InputError("drive needs a dispatcher that was given a prompt; or else use run")
+        if run.request is None:
+            run.request = ""  # a dispatcher's, with a prompt that no later call can be checked by
+        if journal := journal_of(save):
+            with suppress(InputError):  # if its router is of no journal, it is saved like any other
+                journal.attach(run)
+                save = None
         calling = self._endpoints, self._transport, prompt, self._reconnect_ms, draft_judge, on_text
         state.is_driven = True
         try:
@@ -207,32 +219,31 @@ class Dispatcher:
     def answer(self, run: TaskRun, step: str, text: Any) -> None:
         """Answer a step's question, with text, JSON data or files. The next drive sends it."""
         state = self._state_of(run)
-        waiting = [s for s in run.open_attempts if s.attempt_id in run.waiting_attempts]
-        attempt_ids = {start.requirement: start.attempt_id for start in waiting}
-        if checks.identifier(step, "step") not in attempt_ids:
-            raise InputError(f"step {step!r} awaits no answer; those that do: {list(attempt_ids)}")
-        state.conversation_of(attempt_ids[step]).give_answer(text)
-        state.unsent.add(attempt_ids[step])
+        waiting = (s for s in run.open_attempts if s.attempt_id in run.waiting_attempts)
+        for start in (each for each in waiting if each.requirement == step):
+            state.conversation_of(start.attempt_id)
+        run.answer(step, as_answer(text))
 
     def saved(self, run: TaskRun) -> dict[str, Any]:
-        """The run with its exchanges, as `save` gets it: strict JSON data, outputs included."""
+        """The run as `save` gets it: strict JSON data, with its outputs and its exchanges."""
         state = self._state_of(run)
         state.revision += 1
-        return state.stored(run, state.revision)
+        run.request = run.request or ""
+        return state.save_of(run, state.revision)
 
     def restore(self, router: SAGERouter, saved: Mapping[str, Any], **options: Any) -> TaskRun:
         """The run that was saved, ready to drive. `options` are those of `TaskRun.from_dict`."""
-        state, saved_run = RunState.read(saved)
+        run = TaskRun.from_dict(router, saved, **options)
+        self._states[run] = state = RunState.of(run)
         for conversation in state.conversations.values():
             # Today's card says where to call, so that no stored URL is ever trusted.
             if endpoint := self._endpoints.usable.get(conversation.start.agent_id):
                 conversation.protocol, conversation.tenant = endpoint.protocol, endpoint.tenant
-        run = TaskRun.from_dict(router, saved_run, **options)
-        state.restored = {start.attempt_id for start in run.open_attempts}
-        self._states[run] = state
         return run
 
     def _state_of(self, run: TaskRun) -> RunState:
         if not isinstance(run, TaskRun):
             checks.refuse("run", "a TaskRun", run)
-        return self._states.setdefault(run, RunState())
+        if run not in self._states:
+            self._states[run] = RunState()
+        return self._states[run]

@@ -4,19 +4,16 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import replace
 from typing import Any
 
 from sprix_sage import InputError, Journal, Task, TaskRun
-from sprix_sage.model import checks
-from sprix_sage.model.value import Json
+from sprix_sage.model.value import Json, amended
 
 from ..wire.prompts import prompt_parts
-from .saving import FINISHED
 
-# A worker that is midway may well be alive, and to take its run now would send a message twice.
+# A worker that is sending may well be alive, and to take its run now would send a message twice.
 # It gets the time of one slow network call, and is looked at a few times a second.
 _GRACE_S, _LOOK_EVERY_S = 5.0, 0.1
 
@@ -41,17 +38,35 @@ class Jobs:
 async def find(journal: Journal, task: Task, request: str, hooks: Mapping[str, Any]) -> Json | None:
     """The task's saved run, taken from its worker unless nothing is left to do."""
     gives_up_s = time.monotonic() + _GRACE_S
-    while saved := await asyncio.to_thread(journal.saved_run, task.task_id):
-        _require_same(saved, task, request)  # first, so that a mistaken call disturbs nobody
-        if is_closed(saved):
-            return saved
-        _require_hooks(saved, hooks)
-        if not saved.get("is_midway") or time.monotonic() > gives_up_s:
-            break
+
+    def look() -> tuple[Json | None, bool]:
+        """The save, and whether to look again."""
+        if saved := journal.saved_run(task.task_id):
+            _require_same(saved, task, request)  # first, so that a mistaken call disturbs nobody
+            if is_closed(saved):
+                return saved, False
+            _require_hooks(saved, hooks)
+            if _is_sending(saved) and time.monotonic() < gives_up_s:
+                return saved, True
+        if saved := journal.take_run(task.task_id):
+            _require_same(saved, task, request)
+        return saved, False
+
+    while (found := await asyncio.to_thread(look))[1]:
         await asyncio.sleep(_LOOK_EVERY_S)
-    if saved := await asyncio.to_thread(journal.take_run, task.task_id):
-        _require_same(saved, task, request)
-    return saved
+    return found[0]
+
+
+def _run_in(saved: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A user's own scheduler may have kept the run beside its exchanges."""
+    run: Mapping[str, Any] = saved.get("run", saved)
+    return run
+
+
+def _is_sending(saved: Mapping[str, Any]) -> bool:
+    """Whether a message may be on its way, with its first response still to be saved."""
+    attempts = saved.get("attempts", ())
+    return any(each["phase"] == "working" and each.get("checkpoint") is None for each in attempts)
 
 
 @contextmanager
@@ -66,8 +81,10 @@ def forgetting(run: TaskRun) -> Iterator[None]:
 
 def is_closed(saved: Mapping[str, Any]) -> bool:
     """Whether its run is finished, with no record left to write and no cancel left to send."""
-    is_finished = saved["run"]["status"] in FINISHED
-    return is_finished and not (saved.get("is_midway") or saved.get("exchanges"))
+    run = _run_in(saved)
+    has_exchanges = any("remote" in (each.get("checkpoint") or ()) for each in run["attempts"])
+    owes = run["outbox"]["records"] or run["outbox"]["updates"] or saved.get("exchanges")
+    return run["status"] in ("done", "canceled") and not (has_exchanges or owes)
 
 
 def digest_of(prompt: Any) -> str:
@@ -80,15 +97,17 @@ def digest_of(prompt: Any) -> str:
 
 
 def _require_same(saved: Mapping[str, Any], task: Task, request: str) -> None:
-    if "exchanges" not in saved:
+    if saved.get("request") is None and "exchanges" not in saved:
         raise InputError(
             f"the journal holds a run of {task.task_id!r} that no dispatcher saved; "
             "give new work an id of its own"
         )
-    stored = Task.from_dict(saved["run"]["task"])
-    steps = tuple(stored.requirements)[: len(task.requirements)]  # its run may have added more
-    is_same_task = replace(stored, requirements=steps) == task
-    if not is_same_task or saved.get("request") not in (None, request):
+    stored = Task.from_dict(_run_in(saved)["task"])
+    # Its run may have added more steps. Their words come from the prompt, which is compared below.
+    steps = tuple(stored.requirements)[: len(task.requirements)]
+    steps = tuple(amended(was, words=now.words) for was, now in zip(steps, task.requirements))
+    is_same_task = amended(stored, requirements=steps) == task
+    if not is_same_task or (saved.get("request") or request) != request:
         raise InputError(
             f"the journal holds a run of {task.task_id!r} with another "
             f"{'prompt' if is_same_task else 'task'}; give new work an id of its own"
@@ -96,20 +115,7 @@ def _require_same(saved: Mapping[str, Any], task: Task, request: str) -> None:
 
 
 def _require_hooks(saved: Mapping[str, Any], hooks: Mapping[str, Any]) -> None:
-    task_id, options = saved["run"]["task"]["task_id"], saved["run"].get("options", {})
+    task_id, options = _run_in(saved)["task"]["task_id"], _run_in(saved).get("options", {})
     for hook, mark in (("pool", "has_pool"), ("needs_approval", "has_approval")):
         if options.get(mark) and hooks[hook] is None:
             raise InputError(f"the run of {task_id!r} was saved with {hook}, so pass {hook}= again")
-
-
-def logging_to(journal: Journal, log: Callable[[Json], object] | None) -> Callable[[Json], object]:
-    checks.optional(checks.function)(log, "log")
-    if log is None or log == journal.append:
-        return journal.append
-
-    def both(record: Json) -> None:
-        log(record)  # first, since a record whose writing fails is given again
-        journal.append(record)
-
-    vars(both)["blocks"] = True
-    return both

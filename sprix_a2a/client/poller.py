@@ -299,7 +299,7 @@ class TaskPoller:
         self._has_seen_history = self._has_seen_task and has_history
         if self._awaits_id or remote.task_id != task_id:
             self._awaits_id = False
-            await self._context.save()
+            self._context.checkpoint(self.conversation)
         if not remote.is_settled:
             if remote.lacks_question and events and isinstance(events[-1], Waiting):
                 events, self._owes_question = events[:-1], True  # its text may be still to come
@@ -355,13 +355,15 @@ class TaskPoller:
 
     async def _rest(self, trouble: Fault | None) -> bool:
         """Pause, and say whether to call again. A question is watched while other work goes on."""
-        until_s = time.monotonic() + self._next_pause_s(trouble)
+        until_s, was_asking = time.monotonic() + self._next_pause_s(trouble), self._needs_person
         while not self._remote.is_settled:
+            if was_asking and self._remote.answer and self._id in self._context.unsent:
+                return True
             if self._needs_person and self._context.run.status != "running":
                 break
             if (left_s := until_s - time.monotonic()) <= 0:
                 return True
-            await asyncio.sleep(min(left_s, _FIRST_PAUSE_S) if self._needs_person else left_s)
+            await asyncio.sleep(min(left_s, _FIRST_PAUSE_S) if was_asking else left_s)
         return False
 
     def _next_pause_s(self, trouble: Fault | None) -> float:

@@ -1,33 +1,30 @@
-"""What a dispatcher holds for one run, and the form in which the two are saved together."""
+"""What a dispatcher holds for one run, and how that goes into the run's save.
+
+Each attempt's checkpoint is its conversation with its agent. Once the agent is done, the checkpoint
+keeps only the id of that conversation, which a later step may continue.
+"""
 
 import asyncio
 import inspect
-import time
+import logging
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sprix_sage import InputError, Start, TaskRun
+from sprix_sage import InputError, Journal, Start, TaskRun
 from sprix_sage.model import checks
 from sprix_sage.model.errors import TransientError
-from sprix_sage.model.stored import Format, Upgrade
-from sprix_sage.model.unchanging import Saves
-from sprix_sage.model.value import Json, to_json
+from sprix_sage.model.value import Json
 
 from ..cards.shapes import json_object
 from ..wire.conversation import Conversation
+from ..wire.prompts import prompt_parts
+from ..wire.reports import METADATA_KEY
 
 Save = Callable[[Json], Any]
 
-FINISHED = "done", "canceled"
-
-_FORMAT = Format("sprix-sage-router/dispatch", {2: Upgrade()})
-
-# Between tries at a store that is down: soon enough, and no burden on one that is coming back.
-_OUTAGE_S = 0.5
-# Enough for a database to restart or fail over. After that, the caller had better be told.
-_LONGEST_OUTAGE_S = 300.0
+_CONTEXT = "context_id"
 
 
 class Thread(NamedTuple):
@@ -37,25 +34,35 @@ class Thread(NamedTuple):
     context_id: str
 
 
-def _check_thread(value: Any, field: str) -> Thread:
-    fields = json_object(value, field)
-    return Thread(*(checks.text(fields.get(name), f"{field}.{name}") for name in Thread._fields))
-
-
 @dataclass(slots=True)
 class RunState:
     conversations: dict[str, Conversation] = field(default_factory=dict)  # by attempt id
-    revision: int = 0  # of the last save
     threads: dict[str, Thread] = field(default_factory=dict)  # by step
-    request: str | None = None  # a digest of the prompt that `Dispatcher.run` was given
-    # Two workers that restore one run must never save the same data, or a store could not tell.
-    writer: str = field(default_factory=lambda: uuid.uuid4().hex)
+    revision: int = 0  # of the last save that was given to the caller
     unsent: set[str] = field(default_factory=set)  # attempts whose answer surely has not arrived
     restored: set[str] = field(default_factory=set)  # attempts that another worker may have sent
     prompt: Callable[[Start], Any] | None = None  # the run's own, in place of the dispatcher's
     is_driven: bool = False
-    is_at_work: bool = False  # from a drive's first save until just before its last
-    _saves: Saves = field(default_factory=Saves)
+    _stages: dict[str, object] = field(default_factory=dict)  # as each checkpoint has it
+    _copy_id: str = ""
+
+    @classmethod
+    def of(cls, run: TaskRun) -> "RunState":
+        """As the run's checkpoints tell it."""
+        state, saved = cls(), run.to_dict()
+        state.revision = saved["revision"]
+        state.restored = {start.attempt_id for start in run.open_attempts}
+        for attempt in (each for each in saved["attempts"] if each["checkpoint"] is not None):
+            checkpoint = json_object(attempt["checkpoint"], "checkpoint")
+            if _CONTEXT not in checkpoint:
+                conversation = state.conversations[attempt["attempt_id"]] = Conversation.read(
+                    checkpoint
+                )
+                state._stages[attempt["attempt_id"]] = _stage_of(conversation)
+            else:
+                context_id = checks.text(checkpoint[_CONTEXT], _CONTEXT)
+                state.threads[attempt["requirement"]] = Thread(attempt["agent_id"], context_id)
+        return state
 
     def conversation_of(self, attempt_id: str) -> Conversation:
         if attempt_id not in self.conversations:
@@ -70,95 +77,122 @@ class RunState:
         threads = filter(None, map(self.threads.get, sorted(start.inputs)))
         return next((each.context_id for each in threads if each.agent_id == start.agent_id), None)
 
-    def note_result(self, conversation: Conversation) -> None:
-        start, context_id = conversation.start, conversation.remote.context_id
-        self.threads.pop(start.requirement, None)
-        if context_id and context_id == conversation.remote.content.secrets.data(context_id):
+    # Checkpoints
+
+    def checkpoint(self, run: TaskRun, conversation: Conversation) -> None:
+        """Chunks alone change no checkpoint, since the next worker can ask the agent for those."""
+        attempt_id, stage = conversation.start.attempt_id, _stage_of(conversation)
+        is_known = conversation.remote.task_id or conversation.remote.is_settled
+        if is_known and attempt_id in self.conversations and self._stages.get(attempt_id) != stage:
+            self._stages[attempt_id] = stage
+            run.set_checkpoint(attempt_id, conversation.stored())
+
+    def close(self, run: TaskRun, conversation: Conversation, has_result: bool = False) -> None:
+        """There is nothing more to ask of the agent, or to cancel."""
+        start, remote = conversation.start, conversation.remote
+        if self.conversations.pop(start.attempt_id, None) is None:
+            return
+        self._stages.pop(start.attempt_id, None)
+        context_id, checkpoint = remote.context_id, None
+        if has_result:
+            self.threads.pop(start.requirement, None)
+        if has_result and context_id and context_id == remote.content.secrets.data(context_id):
             self.threads[start.requirement] = Thread(start.agent_id, context_id)
+            checkpoint = {_CONTEXT: context_id}
+        run.set_checkpoint(start.attempt_id, checkpoint)
 
-    def stored(self, run: TaskRun, revision: int, is_only_read: bool = False) -> Json:
-        """If it `is_only_read`, it shares with the last save all that has not changed."""
-        head = {"task_id": run.task.task_id, "status": run.status}
-        exchanges = [conversation.stored() for conversation in self.conversations.values()]
-        body = {"revision": revision, "writer": self.writer, "exchanges": exchanges}
-        threads = self._saves.json_of(self.threads) if is_only_read else to_json(self.threads)
-        body |= {"threads": threads, "request": self.request, "is_midway": self._is_midway(run)}
-        return _FORMAT.stamp(head | body | {"run": run.to_dict(shared=is_only_read)})
+    def take_answer(self, run: TaskRun, attempt_id: str) -> bool:
+        """Move an answer from the run to the attempt's conversation, if there is one to send."""
+        answer, conversation = run.answers.get(attempt_id), self.conversations.get(attempt_id)
+        if answer is None or conversation is None:
+            return False
+        is_sendable = True
+        try:
+            conversation.give_parts(_parts_in(answer))
+        except InputError as error:  # it came through a journal, which knows nothing of A2A
+            logging.getLogger("sprix_sage").warning("an answer was dropped: %s", error)
+            is_sendable = False
+        self._stages[attempt_id] = _stage_of(conversation)
+        run.take_answer(attempt_id, conversation.stored())
+        return is_sendable
 
-    def _is_midway(self, run: TaskRun) -> bool:
-        """Whether a send awaits its first response, or a finished run its last records."""
-        talks = (self.conversations.get(start.attempt_id) for start in run.open_attempts)
-        is_sending = any(not (talk and talk.remote.task_id) for talk in talks)
-        return self.is_at_work and (is_sending or run.status in FINISHED)
+    def save_of(self, run: TaskRun, revision: int, shared: bool = False) -> Json:
+        """A store can tell a stale worker only if each save's revision is one more than the last.
 
-    @classmethod
-    def read(cls, saved: Mapping[str, Any]) -> tuple["RunState", Mapping[str, Any]]:
-        """The state and the saved run. With no format, it is what a user's own scheduler kept."""
-        body = json_object(saved, "the saved run")
-        if "format" in body:
-            body = _FORMAT.open(body, "saved run")
-        run = json_object(body.get("run"), "run")
-        exchanges = checks.each(lambda e, _: Conversation.read(e))(
-            body.get("exchanges"), "exchanges"
+        Two workers that restore one run must not save the same data either, so each has an id.
+        """
+        saved = run.to_dict(shared=shared)
+        if run.is_attached:  # its journal tells stale workers by other means
+            return saved
+        self._copy_id = self._copy_id or uuid.uuid4().hex
+        return type(saved)(saved | {"revision": revision, "saved_by": self._copy_id})
+
+
+def as_answer(text: Any) -> Json:
+    """An answer as JSON data that a run can keep, whatever files it has."""
+    return {METADATA_KEY: prompt_parts(text, "text")}
+
+
+def _parts_in(answer: Any) -> list[Json]:
+    is_parts = isinstance(answer, Mapping) and answer.keys() == {METADATA_KEY}
+    if is_parts:
+        return list(
+            checks.each(lambda part, name: dict(json_object(part, name)))(
+                answer[METADATA_KEY], "answer"
+            )
         )
-        revision = checks.count(body.get("revision", run.get("revision", 0)), "revision")
-        threads = dict(checks.mapping(_check_thread)(body.get("threads", {}), "threads"))
-        request = checks.optional(checks.text)(body.get("request"), "request")
-        conversations = {each.start.attempt_id: each for each in exchanges}
-        return cls(conversations, revision, threads, request), run
+    return prompt_parts(answer, "the answer")
 
 
-def is_transient(error: Exception) -> bool:
-    """Whether it comes from a store that is down, and not from one that has refused the save."""
-    return isinstance(error, TransientError)
+def _stage_of(conversation: Conversation) -> object:
+    remote = conversation.remote
+    question = remote.status_text if remote.is_waiting else None
+    progress = remote.is_settled, remote.is_waiting, question, bool(remote.answer)
+    return remote.task_id, conversation.replies, progress
+
+
+def journal_of(save: Save | None) -> Journal | None:
+    """The journal whose `save_run` this is."""
+    owner = save.__self__ if inspect.ismethod(save) else None
+    return owner if isinstance(owner, Journal) and save == owner.save_run else None
 
 
 class Saver:
     """Calls the user's `save`, one call at a time, and never again once it has failed for good."""
 
-    def __init__(self, run: TaskRun, state: RunState, save: Save | None) -> None:
+    def __init__(self, run: TaskRun, state: RunState, save: Save) -> None:
         self._run, self._state, self._save = run, state, save
+        self._is_journal = (
+            journal_of(save) is not None
+        )  # which waits, and changes nothing in a save
         self._turn = asyncio.Lock()
         self._in_doubt: Json | None = None  # it met an outage, which may have come after the commit
         self.error: Exception | None = None
 
     async def save(self) -> None:
         # A save that is cut short may still be stored, and its revision would be used twice.
-        outage = await asyncio.shield(self._save_in_turn(self._save)) if self._save else None
+        outage = await asyncio.shield(self._save_in_turn())
         if error := self.error or outage:
             raise error
 
-    async def retry(self) -> None:
-        """Save, and wait out an outage to do so."""
-        gives_up_s = time.monotonic() + _LONGEST_OUTAGE_S
-        while True:
-            try:
-                return await self.save()
-            except Exception as error:
-                if self.error or time.monotonic() > gives_up_s:
-                    self.error = error
-                    raise
-            await asyncio.sleep(_OUTAGE_S)
-
-    async def _save_in_turn(self, save: Save) -> Exception | None:
+    async def _save_in_turn(self) -> Exception | None:
         async with self._turn:
             if self.error:
                 return None
             try:
                 if self._in_doubt:  # a store takes the same save twice, but no other in its place
-                    await self._store(save, self._in_doubt)
-                is_only_read = getattr(save, "only_reads", False)
+                    await self._store(self._in_doubt)
                 revision = self._state.revision + 1
-                await self._store(save, self._state.stored(self._run, revision, is_only_read))
+                await self._store(self._state.save_of(self._run, revision, self._is_journal))
+            except TransientError as error:
+                return error
             except Exception as error:
-                if is_transient(error):
-                    return error
                 self.error = error
             return None
 
-    async def _store(self, save: Save, saved: Json) -> None:
+    async def _store(self, saved: Json) -> None:
         self._in_doubt, revision = saved, saved["revision"]
-        result = asyncio.to_thread(save, saved) if getattr(save, "blocks", False) else save(saved)
+        result = asyncio.to_thread(self._save, saved) if self._is_journal else self._save(saved)
         if inspect.isawaitable(result):
             await result
         # A refused revision is never passed, so a stale worker stays stale.

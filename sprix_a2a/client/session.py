@@ -1,12 +1,18 @@
-"""One call of `Dispatcher.drive`: a poller for each attempt, and the cancels that they leave."""
+"""One call of `Dispatcher.drive`: a poller for each attempt, and the cancels that they leave.
+
+Nothing is sent, answered or canceled before the change behind it is stored. So a worker whose run
+has been taken finds that out first, and does nothing.
+"""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from sprix_sage import Completed, Failed, InputError, Start, TaskRun, drive
+from sprix_sage.model.errors import TransientError
 
 from ..wire.conversation import Conversation
 from ..wire.remote import RunEvent
@@ -15,12 +21,14 @@ from .context import Context, OnText
 from .endpoints import Endpoints
 from .functions import call_function
 from .poller import TaskPoller
-from .saving import RunState, Save, Saver, is_transient
+from .saving import RunState, Save, Saver
 
 # On the way out, for a first response or a cancel: one slow network call, and no more.
 _CLEAN_UP_S = 5.0
-# A first response waits this long for its save. Any longer, and its agent would seem to be silent.
-_SLOW_SAVE_S = 0.1
+# Between tries at a store that is down: soon enough, and no burden on one that is coming back.
+_OUTAGE_S = 0.5
+# Enough for a database to restart or fail over. After that, the caller had better be told.
+_LONGEST_OUTAGE_S = 300.0
 
 
 class Session:
@@ -37,76 +45,97 @@ class Session:
         on_text: OnText | None,
     ) -> None:
         self._run, self._state, self._endpoints = run, state, endpoints
-        self._saver = Saver(run, state, save)
+        self._saver = Saver(run, state, save) if save else None
         calling = transport, prompt, reconnect_ms, on_text, draft_judge is not None
-        self._context = Context(run, *calling, self._save_first_response, state.unsent, self._abort)
+        self._context = Context(run, *calling, self._checkpoint, state.unsent, self._abort)
         self._draft_judge = draft_judge
         self._error: Exception | None = None  # from `on_text` or a meter
+        self._in_doubt = state.restored | state.conversations.keys()  # another may have sent them
         self._pollers: dict[str, TaskPoller] = {}
+        self._followed: set[str] = set()  # attempts whose events the driver is reading
         self._closing: dict[str, asyncio.Task[None]] = {}
-        self._first_saves: list[asyncio.Task[None]] = []
-        self._has_billed = False
+        self._once_stored: list[Callable[[], object]] = []
+        self._has_sent = self._has_late_answer = False
 
     async def work(self, judge: Any, bids: Any) -> bool:
-        """Whether there is more to do: after an outage, or if a cancel's cost has freed money."""
-        self._state.is_at_work = True
-        await self._saver.save()  # so that a worker with a stale run makes no call at all
-        self._in_doubt = self._state.restored | self._state.conversations.keys()
-        self._close_ended()
+        """Whether there is more to do: after an outage, or if its last writes moved the run on."""
+        run = self._run
+        if self._saver or self._in_doubt:
+            await self._store()
+            self._close_ended(self._ended())
         self._drive = asyncio.create_task(
             drive(
-                self._run,
+                run,
                 self._execute,
                 judge,
                 draft_judge=self._draft_judge,
                 resume=self._execute,
                 bids=bids,
-                on_cancel=lambda cancel: self._close_ended(),
-                save=self._saver.save,
+                on_cancel=lambda cancel: None,  # `_on_change` has seen to it
+                save=self._on_change,
                 before_stall=self._check,
                 draft_of=None if self._draft_judge else self._draft_of,
             )
         )
         try:
             await self._drive
-        except Exception as error:
-            if not (is_transient(error) and self._first_saves):
+        except TransientError:
+            if not self._has_sent:
                 raise
-            await self._saver.retry()  # or the next worker would send those messages again
+            await self._outlast_outage()  # or the next worker would send those messages again
             return True
         finally:
+            status = run.status
             await self._finish()
-        return self._has_billed and self._run.status == "running"
+        has_moved_on = status != run.status == "running"
+        has_answer = run.answers.keys() & self._state.conversations.keys()
+        return has_moved_on or bool(has_answer) or self._has_late_answer
+
+    # One attempt
 
     async def _execute(self, start: Start) -> AsyncIterator[RunEvent]:
+        run, state, attempt_id = self._run, self._state, start.attempt_id
         if local := self._endpoints.functions.get(start.agent_id):
-            await self._note_any_resend(start)
-            self._state.restored.add(start.attempt_id)  # a later drive would call it again
+            await self._before_sending(attempt_id)
+            state.restored.add(attempt_id)  # a later drive would call it again
             yield await call_function(local, start, self._context)
             return
         try:
             poller = self._poller_of(start)
         except InputError as error:
             # What an earlier worker sent is at work, and this one cannot even cancel it.
-            is_sent = start.attempt_id in self._in_doubt
-            yield Failed(start.attempt_id, str(error), cause="caller" if is_sent else "refused")
+            cause = "caller" if attempt_id in self._in_doubt else "refused"
+            yield Failed(attempt_id, str(error), cause=cause)
             return
-        remote = poller.conversation.remote
-        if not (remote.task_id or remote.is_settled):
-            await self._note_any_resend(start)
+        conversation = poller.conversation
+        if not (conversation.remote.task_id or conversation.remote.is_settled):
+            await self._before_sending(attempt_id)
+        elif state.take_answer(run, attempt_id):
+            await self._stored()
+            state.unsent.add(attempt_id)
+        self._followed.add(attempt_id)
+        event = None
         try:
             async with aclosing(poller.events()) as events:
                 async for event in events:
                     if isinstance(event, Completed):
-                        self._state.note_result(poller.conversation)
+                        state.close(run, conversation, has_result=True)
+                    else:
+                        state.checkpoint(run, conversation)
                     yield event
         finally:
-            self._close_ended()
+            self._followed.discard(attempt_id)
+            is_over = isinstance(event, Failed) and conversation.remote.is_settled
+            if is_over and attempt_id in self._ended():  # now, so that it is in the same commit
+                state.close(run, conversation)
+            if attempt_id not in state.conversations:
+                self._closing[attempt_id] = asyncio.create_task(poller.let_go())
 
-    async def _note_any_resend(self, start: Start) -> None:
-        if start.attempt_id in self._in_doubt:
-            self._run.record_resend(start.attempt_id)
-            await self._save()
+    async def _before_sending(self, attempt_id: str) -> None:
+        if attempt_id in self._in_doubt:
+            self._run.record_resend(attempt_id)
+            await self._stored()
+        self._has_sent = True
 
     async def _check(self, attempt_id: str) -> None:
         if poller := self._pollers.get(attempt_id):
@@ -115,6 +144,9 @@ class Session:
     def _draft_of(self, attempt_id: str) -> Any:
         conversation = self._state.conversations.get(attempt_id)
         return conversation and conversation.remote.content.draft()
+
+    def _checkpoint(self, conversation: Conversation) -> None:
+        self._state.checkpoint(self._run, conversation)
 
     def _abort(self, error: Exception) -> None:
         if not self._error:
@@ -133,57 +165,99 @@ class Session:
             self._pollers[attempt_id] = poller
         return self._pollers[attempt_id]
 
-    def _close_ended(self) -> None:
-        """A remote task whose attempt the run has let go is canceled, also after a restart."""
-        still_open = {start.attempt_id for start in self._run.open_attempts}
-        for attempt_id, conversation in self._state.conversations.items():
-            can_call = conversation.start.agent_id in self._endpoints.usable
-            if can_call and attempt_id not in still_open and attempt_id not in self._closing:
+    # Storing
+
+    async def _on_change(self) -> None:
+        """The driver calls this once the run's journal, if it has one, has every change so far."""
+        ended, calls = self._ended(), list(self._once_stored)
+        if self._saver:
+            await self._saver.save()
+        del self._once_stored[: len(calls)]
+        for call in calls:
+            call()
+        self._close_ended(ended)
+        for attempt_id in self._run.answers.keys() & self._followed:
+            if self._state.take_answer(self._run, attempt_id):
+                self._once_stored.append(partial(self._allow_answer, attempt_id))
+
+    def _allow_answer(self, attempt_id: str) -> None:
+        self._state.unsent.add(attempt_id)
+        self._has_late_answer |= attempt_id not in self._followed  # its poller has just stopped
+
+    async def _stored(self) -> None:
+        """Wait until the change just made is stored. If it cannot be, the driver cancels this."""
+        is_stored = asyncio.Event()
+        self._once_stored.append(is_stored.set)
+        await is_stored.wait()
+
+    async def _store(self) -> None:
+        """Store what is owed, while no driver is attending."""
+        with self._run.attended(lambda: None) as next_write:
+            await _write_all(next_write)
+        if self._saver:
+            await self._saver.save()
+
+    async def _outlast_outage(self) -> None:
+        gives_up_s = time.monotonic() + _LONGEST_OUTAGE_S
+        while True:
+            await asyncio.sleep(_OUTAGE_S)
+            try:
+                return await self._store()
+            except TransientError:
+                if time.monotonic() > gives_up_s:
+                    raise
+
+    # Letting go
+
+    def _ended(self) -> list[str]:
+        """The attempts that the run has let go, though their remote tasks may go on."""
+        conversations = self._state.conversations
+        still_open = (
+            {start.attempt_id for start in self._run.open_attempts} if conversations else ()
+        )
+        return [
+            each for each in conversations if each not in still_open and each not in self._closing
+        ]
+
+    def _close_ended(self, attempt_ids: list[str]) -> None:
+        for attempt_id in attempt_ids:
+            conversation = self._state.conversations.get(attempt_id)
+            if conversation and conversation.start.agent_id in self._endpoints.usable:
                 poller = self._poller_of(conversation.start)
                 self._closing[attempt_id] = asyncio.create_task(self._close(attempt_id, poller))
 
     async def _close(self, attempt_id: str, poller: TaskPoller) -> None:
-        remote = poller.conversation.remote
+        run, conversation = self._run, poller.conversation
         await poller.let_go()
-        if remote.task_id and not remote.is_settled:
-            await self._save()  # if another worker has the run, the task is not ours to cancel
         if await poller.cancel():
-            del self._state.conversations[attempt_id]
-        is_with_judge = any(start.attempt_id == attempt_id for start, _ in self._run.unjudged)
+            self._state.close(run, conversation)
+        is_with_judge = any(start.attempt_id == attempt_id for start, _ in run.unjudged)
         if not is_with_judge and (cost := poller.late_cost()):
-            before = self._run.spent
-            self._run.report(cost, time.time() * 1000)
-            self._has_billed |= self._run.spent != before
-
-    async def _save(self) -> None:
-        """Save from within an attempt, where an error would pass for the agent's."""
-        try:
-            await self._saver.retry()
-        except Exception:
-            self._drive.cancel()
-            await asyncio.Event().wait()
-
-    async def _save_first_response(self) -> None:
-        self._first_saves = [each for each in self._first_saves if not each.done()]
-        self._first_saves.append(saving := asyncio.create_task(self._save()))
-        await asyncio.wait([saving], timeout=_SLOW_SAVE_S)
+            run.report(cost, time.time() * 1000)
 
     async def _finish(self) -> None:
-        self._close_ended()
         tasks = [
             self._closing.get(attempt_id) or asyncio.create_task(poller.let_go())
             for attempt_id, poller in self._pollers.items()
         ]
-        try:
-            if tasks:
-                await asyncio.wait(tasks, timeout=0 if self._saver.error else _CLEAN_UP_S)
-        finally:
-            tasks += self._first_saves
-            for task in tasks:
-                task.cancel()
-            outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-        self._state.is_at_work = False
-        await self._saver.save()
-        for outcome in (self._error, *outcomes):
-            if isinstance(outcome, Exception):
-                raise outcome
+        has_failed = self._saver and self._saver.error
+        with self._run.attended(lambda: None):  # so that no write holds up the event loop
+            try:
+                if tasks:
+                    await asyncio.wait(tasks, timeout=0 if has_failed else _CLEAN_UP_S)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                if unfinished := [task for task in tasks if not task.done()]:
+                    await asyncio.wait(unfinished)
+            for conversation in list(self._state.conversations.values()):
+                self._checkpoint(conversation)
+        await self._store()
+        for error in (self._error, *(task.exception() for task in tasks if not task.cancelled())):
+            if error:
+                raise error
+
+
+async def _write_all(next_write: Callable[[], Callable[[], object] | None]) -> None:
+    while write := next_write():
+        await asyncio.to_thread(write)

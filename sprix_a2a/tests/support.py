@@ -122,3 +122,9 @@ def process_of(*arguments, **settings):
             yield process
         finally:
             process.kill()
+
+
+def exchanges_in(saved):
+    """Those of a saved run, or of None, whose remote tasks may still need a call."""
+    checkpoints = [attempt["checkpoint"] for attempt in (saved or {}).get("attempts", ())]
+    return [each for each in checkpoints if each and "remote" in each]

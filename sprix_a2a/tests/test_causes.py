@@ -9,7 +9,7 @@ from sprix_a2a import AgentBusy, Dispatcher
 from sprix_sage import BudgetPool, InputError, Requirement, Task, TaskRun
 
 from .scripted import ASKED, DONE, DRAFT, FOREVER, SPARE, Agents, Case, profile
-from .support import chunk, endings, snapshot, status, until
+from .support import chunk, endings, exchanges_in, snapshot, status, until
 
 WORKING = snapshot("WORKING")
 EDIT = Requirement("edit", depends_on=["draft"], skill="write")
@@ -139,7 +139,7 @@ class Polls(Case):
         self.job.cancel()
         with mock.patch("sprix_a2a.client.session._CLEAN_UP_S", 60):
             await self.drive()
-        self.assertEqual(len(json.loads(self.saves[-1])["exchanges"]), 1)
+        self.assertEqual(len(exchanges_in(json.loads(self.saves[-1]))), 1)
 
 
 class Bills(Case):

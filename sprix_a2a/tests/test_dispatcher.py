@@ -25,7 +25,7 @@ from sprix_sage import (
 from sprix_sage.tests.tiers import second_tier
 
 from .scripted import ASKED, DONE, DRAFT, FOREVER, SPARE, Agents, Case, profile
-from .support import EXAMPLES, chunk, endings, snapshot, status, text_of, until
+from .support import EXAMPLES, chunk, endings, exchanges_in, snapshot, status, text_of, until
 
 
 class Calls(Case):
@@ -160,7 +160,7 @@ class Calls(Case):
             (lambda: self.dispatcher.answer(self.job, "x", "Yes."), r"those that do: \['draft'\]"),
             (lambda: self.dispatcher.answer(self.job, "draft", None), "a string or JSON data"),
             (lambda: self.dispatcher.answer(unrestored, "draft", "Yes."), "Dispatcher.restore"),
-            (lambda: self.dispatcher.restore(self.router, self.job.to_dict()), "the format of"),
+            (lambda: self.dispatcher.restore(self.router, self.router.export_state()), "format of"),
         ]:
             with self.subTest(cause), self.assertRaisesRegex(InputError, cause):
                 mistake()
@@ -250,7 +250,7 @@ class Cancels(Case):
         self.restart(self.saves[-1])
         await self.drive()
         self.assertEqual(self.agents.verbs(), ["cancel"])
-        self.assertEqual(json.loads(self.saves[-1])["exchanges"], [])
+        self.assertEqual(exchanges_in(json.loads(self.saves[-1])), [])
 
 
 class Saving(Case):
@@ -262,7 +262,7 @@ class Saving(Case):
         await self.drive()
         self.dispatcher.answer(self.job, "draft", "That.")
         await self.drive(lambda start, output: 1.0)
-        saves, first = list(self.saves), self.agents.messages()[0]
+        saves, (first, answer) = list(self.saves), self.agents.messages()
         revisions = [json.loads(saved)["revision"] for saved in saves]
         self.assertEqual(revisions, list(range(1, len(saves) + 1)))
         for saved in saves:
@@ -275,7 +275,9 @@ class Saving(Case):
             self.assertEqual((self.job.status, text_of(self.job.outputs["draft"])), ("done", "42"))
             self.assertLessEqual(set(endings(self.log)), {"completed"})
             is_known = '"task_id": "remote"' in saved or status_then == "done" or '"42"' in saved
-            self.assertEqual(self.agents.messages(), [] if is_known else [first])
+            has_unsent_answer = any(each["answer"] for each in json.loads(saved)["attempts"])
+            expected = [answer] if has_unsent_answer else [] if is_known else [first]
+            self.assertEqual(self.agents.messages(), expected)
             is_in_doubt = not is_known and '"t#1"' in saved
             self.assertEqual([r["kind"] for r in self.log].count("resent"), is_in_doubt)
 
@@ -319,7 +321,7 @@ class Saving(Case):
             drives = [self.dispatcher.drive(run, save=journal.save_run) for run in runs]
             outcomes = await asyncio.gather(*drives, return_exceptions=True)
             self.assertCountEqual(map(type, outcomes), [type(None), StaleRunError])
-            self.assertEqual(self.agents.verbs(), ["send", "get", "send"])
+            self.assertEqual(self.agents.verbs(), ["send", "send"])
             self.assertEqual(journal.unfinished_runs(), [])
 
     async def test_a_clean_stop_waits_for_the_id_and_cancels_nothing(self):

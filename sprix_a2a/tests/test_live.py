@@ -15,7 +15,7 @@ from sprix_sage import Journal, Requirement, SAGERouter, Task, TaskRun
 from sprix_sage.tests.tiers import IS_FULL, second_tier
 
 from .loopback import served
-from .support import EXAMPLES, HAS_SDK, endings, needs_sdk, process_of, text_of, until
+from .support import EXAMPLES, HAS_SDK, endings, exchanges_in, needs_sdk, process_of, text_of, until
 
 if HAS_SDK:
     import httpx
@@ -217,7 +217,7 @@ class Programs(Live):
             worker = HERE / "live_worker.py", path, f"{self.address}/{agent}"
 
             def is_following():
-                exchanges = [e for saved in journal.unfinished_runs() for e in saved["exchanges"]]
+                exchanges = [e for saved in journal.unfinished_runs() for e in exchanges_in(saved)]
                 return any(each["remote"]["task_id"] for each in exchanges)
 
             with Journal(path) as journal:

@@ -11,7 +11,7 @@ from sprix_sage.journal.store import StoreError
 from sprix_sage.tests.stores import OnSQLite, results_in
 
 from .scripted import DONE, DRAFT, FOREVER, Agents, Case, profile
-from .support import chunk, endings, snapshot, status, text_of, until
+from .support import chunk, endings, exchanges_in, snapshot, status, text_of, until
 
 EDIT = Requirement("edit", skill="write", depends_on=["draft"])
 MESSAGE = {"message": {"role": "agent", "parts": [{"text": "42"}]}}
@@ -20,7 +20,7 @@ MESSAGE = {"message": {"role": "agent", "parts": [{"text": "42"}]}}
 class Outages(OnSQLite, Case):
     async def begin(self, *responses, steps=(DRAFT,), timeout_ms=20, **options):
         """The journal goes down once the message is sent, and then the agent responds."""
-        quick = mock.patch("sprix_a2a.client.saving._OUTAGE_S", 0.01)
+        quick = mock.patch("sprix_a2a.client.session._OUTAGE_S", 0.01)
         quick.start()
         self.addCleanup(quick.stop)
         self.agents = Agents(send=[[gate := asyncio.Event(), *responses], [DONE]], get=[[DONE]])
@@ -65,13 +65,13 @@ class Outages(OnSQLite, Case):
         job = await self.begin(status("WORKING"), FOREVER)
         await asyncio.sleep(0.2)
         self.outage.close()
-        await until(lambda: not self.shared.saved_run("t")["is_midway"])
+        await until(lambda: exchanges_in(self.shared.saved_run("t")))
         job.cancel()
         await asyncio.wait([job])
 
     async def test_the_wait_ends_by_itself(self):
         with (
-            mock.patch("sprix_a2a.client.saving._LONGEST_OUTAGE_S", 0.1),
+            mock.patch("sprix_a2a.client.session._LONGEST_OUTAGE_S", 0.1),
             self.assertRaises(JournalError),
         ):
             await asyncio.wait_for(await self.begin(MESSAGE), 30)
@@ -88,10 +88,12 @@ class Outages(OnSQLite, Case):
 
         def save(saved):
             journal.save_run(saved)
-            if saved["exchanges"] and errors:
+            if exchanges_in(saved) and errors:
+                gate.set()
                 raise errors.pop()
 
-        self.prepare(Agents(send=[[status("WORKING"), chunk("42"), status("COMPLETED")]]))
+        gate = asyncio.Event()
+        self.prepare(Agents(send=[[status("WORKING"), gate, chunk("42"), status("COMPLETED")]]))
         await self.drive(save=save)
         self.assert_done()
         self.assertEqual((errors, journal.saved_run("t")["status"]), ([], "done"))

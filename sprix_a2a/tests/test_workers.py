@@ -18,7 +18,7 @@ from urllib.request import ProxyHandler, build_opener
 from sprix_sage.tests.stores import OnPostgres, OnSQLite
 from sprix_sage.tests.tiers import second_tier
 
-from .support import EXAMPLES, needs_sdk, process_of, text_of, until
+from .support import EXAMPLES, exchanges_in, needs_sdk, process_of, text_of, until
 
 # As the workers have them.
 CAP, COST, SEATS, LEASE_S = 3.0, 0.1, 2, 10
@@ -39,7 +39,7 @@ class Workers:
 
     def is_midway(self, task_id):
         """Whether its agent has answered, and the worker has saved that."""
-        exchanges = (self.shared.saved_run(task_id) or {}).get("exchanges", ())
+        exchanges = exchanges_in(self.shared.saved_run(task_id))
         return any(each["remote"]["state"] in ("submitted", "working") for each in exchanges)
 
     def check_the_books(self, ended):

@@ -76,8 +76,11 @@ class Conversation(Value):
         return self._send(message | {"metadata": about(self.start, self.skill_id)}, waits)
 
     def give_answer(self, text: Any) -> None:
+        self.give_parts(prompt_parts(text, "text"))
+
+    def give_parts(self, parts: list[Json]) -> None:
         """Keep an answer until the agent accepts it. Given twice, it is still one message."""
-        remote, parts = self.remote, prompt_parts(text, "text")
+        remote = self.remote
         if remote.state not in INTERRUPTED:
             raise InputError(
                 f"attempt {remote.attempt_id!r} awaits no reply: its state is {remote.state.value}"

@@ -32,7 +32,7 @@ def give(tables: Tables, task_id: str, by: Any, make: Callable[[SavedRun], Comma
         saved = tables.runs.get(task_id)
         if saved is None:
             raise InputError(f"the journal has no saved run of the task {task_id!r}")
-        run = read_saved(saved.get("run", saved))
+        run = read_saved(saved)
         command, name = amended(make(run), by=by, asked_ms=now_ms()), RunName(task_id, run.run_id)
         tables.database.upgrade()
         waiting = tables.inbox.unapplied(name)

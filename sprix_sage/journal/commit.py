@@ -32,7 +32,7 @@ from . import attempts, inbox, record_table
 from .holdings import Holdings
 from .records import decision_record
 from .rows import name_column
-from .runs import NOT_FENCED, fence_values, taken_error
+from .runs import NOT_FENCED, CommitTerms, fence_values, taken_error
 from .store import StaleRunError, Statement
 from .tables import Tables
 
@@ -78,7 +78,10 @@ class JournalStore(RunStore):
             return outcome is None
 
         if changes.save:
-            self._tables.runs.save(changes.save, send, changes.known_revision, changes.is_late)
+            terms = CommitTerms(
+                send, changes.known_revision, changes.is_late, changes.may_be_stored
+            )
+            self._tables.runs.save(changes.save, terms)
         elif not send(
             None if changes.is_late else (NOT_FENCED, fence_values(changes.run, self._me)), ()
         ):

@@ -13,6 +13,7 @@ from ..model.errors import InputError
 from ..running.changes import StoredRun, StoreOwner
 from ..running.commands import CommandKind
 from ..running.run import TaskRun, attach, is_saved_in
+from ..running.saved import DISPATCH, FORMAT, read_saved
 from . import commands
 from .commit import JournalCharges, JournalStore
 from .database import Database
@@ -137,6 +138,10 @@ class Journal(StoreOwner):
         return list(map(self._given_out, saves))
 
     def _given_out(self, saved: Record) -> Record:
+        if saved.get("format") == DISPATCH.name:
+            saved = FORMAT.stamp(read_saved(saved).to_dict())
+        elif "run" in saved:  # the caller keeps more than the run, so only the caller can save it
+            return saved
         stored = StoredRun(saved)
         stored.store = self._store
         return stored

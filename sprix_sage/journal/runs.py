@@ -90,6 +90,15 @@ def taken_error(task_id: str) -> StaleRunError:
     return StaleRunError(f"another worker has taken the run of {task_id!r}; drop this copy of it")
 
 
+class CommitTerms(NamedTuple):
+    """What a run's commit tells the save that is part of it."""
+
+    send: Send
+    known_revision: int  # no save that this copy of the run has made or come from is later
+    is_late: bool  # so it takes the run from nobody
+    may_be_stored: bool  # by an earlier try that raised
+
+
 class _Base(NamedTuple):
     """A long run's last save, from which the next one's changes count."""
 
@@ -109,28 +118,19 @@ class RunTable:
 
     # Saving
 
-    def save(
-        self,
-        saved: Mapping[str, Any],
-        send: Send | None = None,
-        known_revision: int | None = None,
-        is_late: bool = False,
-    ) -> None:
-        """Keep it in place of the last save, or raise `StaleRunError`.
-
-        A run's commit gives its own `send`, and the latest revision that its copy knows of. A save
-        that `is_late` takes the run from nobody.
-        """
+    def save(self, saved: Mapping[str, Any], commit: CommitTerms | None = None) -> None:
+        """Keep it in place of the last save, or raise `StaleRunError`."""
         heading = heading_of(saved)
         run, saved = heading.run, own_copy(saved, heading.run)
-        known = heading.revision if known_revision is None else known_revision
+        known = commit.known_revision if commit else heading.revision
+        send, is_late = (commit.send, commit.is_late) if commit else (self._send, False)
         values = self._values(heading) | {"known": known}
 
         def write(guard: str | None, statements: Sequence[str], **more: object) -> bool:
             filled = values | more
             renewal = [] if heading.is_finished else [self._lease.renewal()]
             each = [*renewal, *((statement, filled) for statement in statements)]
-            return (send or self._send)((guard, filled) if guard else None, each)
+            return send((guard, filled) if guard else None, each)
 
         def save() -> None:
             base = self._bases.pop(run, None)
@@ -144,9 +144,7 @@ class RunTable:
                 body = dump(saved)
                 write_whole = partial(write, body=body)
                 while not write_whole(_IS_MINE if is_late else _MAY_SAVE, _SAVE):
-                    if self._after_refusal(
-                        heading, saved, values, write_whole, bool(send), is_late
-                    ):
+                    if self._after_refusal(heading, saved, values, write_whole, commit):
                         break
                 allowance = len(body) if len(body) > _SHORT else 0
             self._note_saved(heading, _Base(heading.revision, saved, allowance))
@@ -163,20 +161,21 @@ class RunTable:
         saved: Record,
         values: Mapping[str, Any],
         write: Callable[..., bool],
-        is_commit: bool,
-        is_late: bool,
+        commit: CommitTerms | None,
     ) -> bool:
         """Find out why a save was refused. True if it is stored after all; False to try again."""
         task_id, rows = heading.run.task_id, self._database.query(_STORED, **values)
+        is_late = commit and commit.is_late
         if not rows and not is_late:  # it has just been pruned
             return False
         last, revision, is_finished, is_taken, is_mine, was_replaced = rows[0] if rows else [0] * 6
         if last == values["run"]:
             if is_taken and not is_mine:
                 raise taken_error(task_id)
-            if (is_mine or not is_commit) and self.get(task_id) == saved:  # so this is a retry
+            may_be_retry = commit is None or (is_mine and commit.may_be_stored)
+            if may_be_retry and self.get(task_id) == saved:
                 return True
-            if is_commit and is_mine and revision <= values["known"]:
+            if commit and is_mine and revision <= values["known"]:
                 return write(None, ())  # the caller has since stored a later save of this very copy
             raise StaleRunError(
                 f"the journal holds another save of the run {task_id!r}, at revision {revision}, "

@@ -90,10 +90,9 @@ class Task(Value):
             checks.known(needs, depends_on, f"depends_on of {name!r}", "step")
         dependency_order(depends_on)
 
-
-def with_text(task: Task, text: str) -> Task:
-    """The task, with this text on each step that has none of its own."""
-    if all(step.words for step in task.requirements) or not (words := hashed_words(text)):
-        return task
-    steps = [step if step.words else amended(step, words=words) for step in task.requirements]
-    return amended(task, requirements=tuple(steps))
+    def with_text(self, text: str) -> "Task":
+        """This task, with the text on each step that has none of its own."""
+        if all(step.words for step in self.requirements) or not (words := hashed_words(text)):
+            return self
+        steps = [step if step.words else amended(step, words=words) for step in self.requirements]
+        return amended(self, requirements=tuple(steps))

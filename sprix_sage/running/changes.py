@@ -65,7 +65,7 @@ class Changes:
     entries: list[ChangeEntry] = field(default_factory=list)  # in the order that they happened
     attempts: list[AttemptChange] = field(default_factory=list)
     # The attempts that are to start, by key, each with its agent's `max_concurrent`.
-    reservations: Mapping[str, int | None] = EMPTY
+    reservations: Mapping[str, int | None] = field(default_factory=dict)
     allowed_trials: Collection[str] = ()  # agents
     takes_over: bool = False  # a restored run acts for the first time
     is_late: bool = False  # it has only later costs and verdicts, which any copy may bring

@@ -121,6 +121,7 @@ class _Driver:
         self._stopping: set[asyncio.Task[None]] = set()
         self._unattended: dict[str, Start] = {}  # that an agent has, and no generator follows
         self._unheard: set[str] = set()  # whose next event we are not yet asking for
+        self._answers_seen: dict[str, Any] = {}  # by attempt, when it was last resumed
         self._errors: list[Exception] = []
         self._news, self._caught_up = asyncio.Event(), asyncio.Event()
         self._is_unsaved = self._is_closing = False
@@ -137,11 +138,20 @@ class _Driver:
         for start in run.open_attempts:
             self._unattended[start.attempt_id] = start
             if self._resume:
+                self._answers_seen[start.attempt_id] = run.answers.get(start.attempt_id)
                 run.reset_silence(start.attempt_id, _now_ms(), None)
                 source = Source(start, self._resume)
                 self._follow(start, self._relay(source, start.attempt_id in waiting))
             elif start.attempt_id not in waiting:
                 run.abandon(start.attempt_id)
+
+    def _resume_the_answered(self) -> None:
+        for attempt_id, start in list(self._unattended.items()):
+            answer = self._run.answers.get(attempt_id)
+            is_new = answer is not None and answer is not self._answers_seen.get(attempt_id)
+            if self._resume and is_new and attempt_id not in self._followed:
+                self._answers_seen[attempt_id] = answer
+                self._follow(start, self._relay(Source(start, self._resume), is_waiting=True))
 
     # The loop
 
@@ -165,6 +175,7 @@ class _Driver:
             if not actions and await self._through_an_outage(partial(_write_all, next_write)):
                 continue
             await self._act(actions, now_ms)
+            self._resume_the_answered()
             self._caught_up.set()
             self._caught_up = asyncio.Event()
             if actions or self._news.is_set():

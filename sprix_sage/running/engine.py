@@ -1,7 +1,7 @@
 """A run's state machine: how events lead to decisions, and decisions to actions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Literal
 from weakref import ref
@@ -22,7 +22,7 @@ from .approval import Approval, NeedsApproval, Stage, Status
 from .attempt import Attempt, Phase
 from .changes import Question, RunStore, store_appended_to, store_of
 from .commands import Command
-from .commits import Committer, Refresh
+from .commits import Committer, Refresh, Write
 from .end_reasons import EndReason
 from .handler import EventHandler, Replan
 from .ledger import Ledger
@@ -100,7 +100,8 @@ class Engine:
         self._saves = Saves(SavedRun, SavedPlan)
         self._awaits_commit = False  # the unsent starts do, and no error has held them back
         self._has_refreshed = False  # since an `advance` last got to its end
-        self._has_lost_race = self._is_forgotten = False
+        self._has_lost_race = self._is_forgotten = self._is_newly_attended = False
+        self.on_command: Callable[[], object] | None = None  # tells a driver
         self._has_new_pool = True  # a restored run's may have another limit
 
     # Saving
@@ -134,6 +135,7 @@ class Engine:
             cancel_reason=self.handler.cancel_reason,
             inbox_cursor=committer.inbox_cursor if committer else 0,
             request=self.request,
+            saved_by="",
         )
 
     @property
@@ -154,6 +156,8 @@ class Engine:
 
     def apply_command(self, command: Command) -> None:
         self.steering.apply(command)
+        if self.on_command:
+            self.on_command()
 
     def undo_starts(self, attempt_ids: Sequence[str]) -> bool:
         ledger = self.ledger
@@ -279,11 +283,14 @@ class Engine:
         is_answered = self.approval.stage in (Stage.APPROVED, Stage.REJECTED)
         is_deciding = self._replan.is_needed or is_answered or self._has_lost_race
         overruns, blocked = self._watchdog.overruns(), self._blocked_by
-        # With no driver nothing else would read the inbox of a run that only a person can help.
-        is_idle = not self.outbox.defers and self.status != "running"
+        # The worker watches the inboxes of the runs that are being driven. Any other must ask.
+        is_unwatched = self._is_newly_attended or not (
+            self.outbox.defers or self.status == "running"
+        )
+        self._is_newly_attended = False
         has_been_saved = committer.known_revision > 0
         reads_inbox = committer.store.has_commands_for(committer.name) or (
-            has_been_saved and (is_deciding or is_idle)
+            has_been_saved and (is_deciding or is_unwatched)
         )
         question = None
         if is_deciding or reads_inbox or overruns or admission.is_waiting or blocked:
@@ -312,10 +319,12 @@ class Engine:
 
     def defer_slow_writes(self, defers: bool) -> None:
         self.outbox.defers, self._awaits_commit = defers, False
-        committer = self.committer
-        if defers and committer and committer.known_revision and not self.handler.is_over:
-            self.handler.take_over()
-            committer.refresh(Refresh(reads_inbox=True))
+        self._is_newly_attended = defers
+
+    def next_slow_write(self) -> Write | None:
+        write = self.outbox.next_slow_write()
+        self.raise_if_stale()
+        return write
 
     def _must_decide(self) -> bool:
         if self.ledger.is_done or self.handler.cancel_reason is not None:

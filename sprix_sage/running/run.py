@@ -253,15 +253,19 @@ class TaskRun:
         return {a.attempt_id for a in self._live() if stalls_at(a, self._engine.options) <= now_ms}
 
     def set_checkpoint(self, attempt_id: str, checkpoint: Any) -> None:
-        """Save this JSON data with an attempt: what you need to follow it after a restart.
-
-        That counts as taking its answer, if it has one, so keep the answer in the checkpoint.
-        """
+        """Save this JSON data with an attempt: what you need to follow it after a restart."""
         attempt = self._engine.ledger.find(attempt_id)
         checkpoint = checks.json_value(checkpoint, "checkpoint")
-        if checkpoint != attempt.checkpoint or attempt.answer is not None:
-            self._engine.handler.amend(attempt, checkpoint=checkpoint, answer=None)
+        if checkpoint != attempt.checkpoint:
+            self._engine.handler.amend(attempt, checkpoint=checkpoint)
             self._changed()
+
+    def take_answer(self, attempt_id: str, checkpoint: Any) -> None:
+        """Drop an attempt's answer from `answers`, and set the checkpoint that now holds it."""
+        attempt = self._engine.ledger.find(attempt_id)
+        checkpoint = checks.json_value(checkpoint, "checkpoint")
+        self._engine.handler.amend(attempt, checkpoint=checkpoint, answer=None)
+        self._changed()
 
     def record_resend(self, attempt_id: str) -> None:
         """Say that an attempt's request goes out again, so that its agent may bill it twice."""
@@ -299,15 +303,15 @@ class TaskRun:
         """
         if self._wake is not None:
             raise InputError(f"{self._name} is already being driven")
-        self._wake = checks.function(wake, "wake")
+        self._wake = self._engine.on_command = checks.function(wake, "wake")
         self._engine.planner.has_judge = checks.flag(has_judge, "has_judge")
         self._engine.handler.draft_of = checks.optional(checks.function)(draft_of, "draft_of")
         self._engine.defer_slow_writes(True)
         try:
-            yield self._engine.outbox.next_slow_write
+            yield self._engine.next_slow_write
         finally:
             self._wake, self._engine.planner.has_judge = None, False
-            self._engine.handler.draft_of = None
+            self._engine.handler.draft_of = self._engine.on_command = None
             self._engine.defer_slow_writes(False)
 
     # Looking at it
@@ -316,6 +320,20 @@ class TaskRun:
     def run_id(self) -> str:
         """Random, and kept by a save. It tells two runs of one task id apart."""
         return self._engine.ledger.run_id
+
+    @property
+    def is_attached(self) -> bool:
+        """Whether a journal saves it with each of its changes."""
+        return bool(self._engine.committer and self._engine.committer.is_attached)
+
+    @property
+    def request(self) -> str | None:
+        """A driver's digest of what was asked. It is saved, so that a repeat can be told."""
+        return self._engine.request
+
+    @request.setter
+    def request(self, digest: str | None) -> None:
+        self._engine.request = checks.optional(checks.text)(digest, "request")
 
     @property
     def task(self) -> Task:

@@ -1,12 +1,14 @@
 """The stored form of a run, and the way up from earlier versions."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..model import checks
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
+from ..model.errors import InputError
 from ..model.fields import Count, Id, Signed
 from ..model.stored import ADDED_TO_MODEL_IN_4, Body, Format, Upgrade
 from ..model.task import Task
@@ -46,6 +48,7 @@ class SavedRun(Value):
     cancel_reason: str | None = None
     inbox_cursor: Count = 0  # the number of the last command that it has applied
     request: str | None = None  # a driver's digest of what was asked, which tells a repeat
+    saved_by: str = ""  # a driver's id for its copy of the run, so that no two save the same data
 
     _label = "saved run"
 
@@ -169,7 +172,7 @@ _ADDED_IN_3 = """
 """
 _ADDED_IN_4 = """
     is_audit is_trial checkpoint answer obstacle_code ends_with_period obstacle_agents inbox_cursor
-    request unsettled code
+    request unsettled code saved_by
 """
 FORMAT = Format(
     "sprix-sage-router/run",
@@ -181,5 +184,36 @@ FORMAT = Format(
 )
 
 
+# Up to its version 2, a dispatcher saved a run inside a format of its own.
+DISPATCH = Format("sprix-sage-router/dispatch", {2: Upgrade()})
+
+
 def read_saved(data: Any) -> SavedRun:
-    return FORMAT.read(SavedRun, data, "saved run")
+    """A run's own save, or one that holds a run under "run", with its exchanges beside it."""
+    if not (isinstance(data, Mapping) and "run" in data):
+        return FORMAT.read(SavedRun, data, "saved run")
+    outer = DISPATCH.open(data, "saved run") if "format" in data else data
+    run = FORMAT.read(SavedRun, outer["run"], "saved run")
+    try:
+        checkpoints = _checkpoints_in(outer, run)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"the saved run's exchanges are damaged: {error!r}") from None
+    checks.known(
+        checkpoints, {each.attempt_id: each for each in run.attempts}, "exchanges", "attempt"
+    )
+    attempts = [
+        replace(a, checkpoint=checkpoints.get(a.attempt_id, a.checkpoint)) for a in run.attempts
+    ]
+    request = outer.get("request") or run.request or ("" if "exchanges" in outer else None)
+    revision = outer.get("revision", run.revision)
+    return replace(run, attempts=tuple(attempts), request=request, revision=revision)
+
+
+def _checkpoints_in(outer: Mapping[str, Any], run: SavedRun) -> dict[str, Any]:
+    """In the forms that `sprix_a2a` now gives them."""
+    completed = {a.requirement: a.attempt_id for a in run.attempts if a.has_result}
+    threads = outer.get("threads", {}).items()
+    contexts = {
+        completed[step]: {"context_id": t["context_id"]} for step, t in threads if step in completed
+    }
+    return {each["start"]["attempt_id"]: each for each in outer.get("exchanges", ())} | contexts

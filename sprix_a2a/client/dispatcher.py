@@ -168,7 +168,7 @@ class Dispatcher:
         journal = router.journal
         async with self._jobs.turn(journal, task.task_id):
             hooks = {name: options.get(name) for name in _NOT_SAVED}
-            if saved := await find(journal, task, request, hooks):
+            if saved := await find(journal, run, request, hooks):
                 run = self.restore(router, saved, **hooks)
             ask(run)
             journal.attach(run, log=True)

@@ -35,9 +35,15 @@ class Jobs:
             del self._turns[key]
 
 
-async def find(journal: Journal, task: Task, request: str, hooks: Mapping[str, Any]) -> Json | None:
-    """The task's saved run, taken from its worker unless nothing is left to do."""
-    gives_up_s = time.monotonic() + _GRACE_S
+async def find(
+    journal: Journal, new: TaskRun, request: str, hooks: Mapping[str, Any]
+) -> Json | None:
+    """The saved run of a new run's task, taken from its worker unless nothing is left to do."""
+    task, gives_up_s = new.task, time.monotonic() + _GRACE_S
+    # A new run reads the journal before it decides. That read shares this trip to a thread.
+    with new.attended(lambda: None) as next_write:
+        new.advance(time.time() * 1000)
+        first_read = next_write()
 
     def look() -> tuple[Json | None, bool]:
         """The save, and whether to look again."""
@@ -50,6 +56,8 @@ async def find(journal: Journal, task: Task, request: str, hooks: Mapping[str, A
                 return saved, True
         if saved := journal.take_run(task.task_id):
             _require_same(saved, task, request)
+        elif first_read:
+            first_read()
         return saved, False
 
     while (found := await asyncio.to_thread(look))[1]:

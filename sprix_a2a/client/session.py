@@ -243,7 +243,7 @@ class Session:
         has_failed = self._saver and self._saver.error
         with self._run.attended(lambda: None):  # so that no write holds up the event loop
             try:
-                if tasks:
+                if not all(task.done() for task in tasks):
                     await asyncio.wait(tasks, timeout=0 if has_failed else _CLEAN_UP_S)
             finally:
                 for task in tasks:

@@ -33,6 +33,9 @@ Write = Callable[[], object]
 class CommittedRun(Protocol):
     """What a committer needs of its run."""
 
+    @property
+    def revision(self) -> int: ...
+
     def save_for_commit(self) -> Json: ...
 
     def apply_command(self, command: Command) -> None: ...
@@ -62,7 +65,8 @@ class Committer:
         self.has_own_changes = False  # any that only the run's holder may make
         self.takes_over = False
         self.known_revision, self.inbox_cursor = 0, cursor
-        self._saved_revision: int | None = None
+        # The run's revision when its last commit was gathered, and the same once that is stored.
+        self._gathered_revision = self._saved_revision = -1
         self.stale: Exception | None = None  # why the last such changes were refused
         self._has_applied_commands = False
         self._in_flight: Changes | None = None  # handed out, and not known to be stored
@@ -146,7 +150,7 @@ class Committer:
         changes.has_applied_commands = self._has_applied_commands
         if self.is_attached and run:
             changes.save = run.save_for_commit()
-            self.known_revision = changes.save["revision"]
+            self.known_revision, self._gathered_revision = changes.save["revision"], run.revision
         self.entries, self._has_applied_commands = [], False
         limits.settled, limits.reserved, limits.allowed_trials = {}, {}, set()
         self.is_unsaved = self.has_own_changes = self.takes_over = False
@@ -209,7 +213,7 @@ class Committer:
             if receipt.lost_race or receipt.stale:
                 self._take_refusal(run, changes, receipt.stale)
             elif changes.save:
-                self._saved_revision = changes.save["revision"]
+                self._saved_revision = self._gathered_revision
         for number, command in sorted(commands, key=lambda each: each[0]):
             if number > self.inbox_cursor and not self.stale:
                 self.inbox_cursor = number

@@ -118,7 +118,7 @@ class _Driver:
         self._judge, self._draft_judge = judge, draft_judge
         self._resume, self._on_cancel, self._save = resume, on_cancel, save
         self._followed: dict[str, asyncio.Task[None]] = {}
-        self._stopping: set[asyncio.Task[None]] = set()
+        self._stopping: set[asyncio.Future[None]] = set()
         self._unattended: dict[str, Start] = {}  # that an agent has, and no generator follows
         self._unheard: set[str] = set()  # whose next event we are not yet asking for
         self._answers_seen: dict[str, Any] = {}  # by attempt, when it was last resumed
@@ -184,6 +184,7 @@ class _Driver:
                 return
             elif self._followed or (run.status == "running" and run.wake_at_ms is not None):
                 await self._wait_for_news()
+                await asyncio.sleep(0)  # so that events which came together share a commit
             elif self._stopping:  # a last word may still change the run
                 await asyncio.wait(self._stopping)
             else:
@@ -312,13 +313,19 @@ class _Driver:
             self._allow_clean_up(task)
 
     def _allow_clean_up(self, task: "asyncio.Task[None]") -> None:
-        async def bounded() -> None:
-            await asyncio.wait([task], timeout=_CLEAN_UP_S)
-            task.cancel()
+        loop = asyncio.get_running_loop()
+        stopped: asyncio.Future[None] = loop.create_future()
 
-        triggers = asyncio.create_task(bounded())
-        self._stopping.add(triggers)
-        triggers.add_done_callback(self._stopping.discard)
+        def stop(_: object = None) -> None:
+            alarm.cancel()
+            task.cancel()
+            if stopped in self._stopping:
+                self._stopping.discard(stopped)
+                stopped.set_result(None)
+
+        self._stopping.add(stopped)
+        alarm = loop.call_later(_CLEAN_UP_S, stop)
+        task.add_done_callback(stop)
 
     # One attempt
 

@@ -472,10 +472,9 @@ def attach(run: TaskRun, store: RunStore, *, logs: bool = False) -> bool:
 
 def is_saved_in(run: TaskRun, store: RunStore) -> bool:
     """Whether the run's last commit to this store saved it as it stands."""
-    committer = run._engine.committer
-    return bool(
-        committer and committer.store is store and committer.has_saved(run._engine.revision)
-    )
+    engine, committer = run._engine, run._engine.committer
+    is_committed = committer and committer.store is store and committer.has_saved(engine.revision)
+    return bool(is_committed and not engine.outbox.actions)
 
 
 def _output_of(attempt: Attempt) -> Any:

@@ -1,4 +1,4 @@
-"""Try routing on past results, import them into a journal, and see what routing did and saved."""
+"""Try routing on past results, see what it did and saved, and look after a running journal."""
 
 import argparse
 import io
@@ -16,7 +16,18 @@ from ..model.errors import SageError
 from ..model.text import printable
 from ..reports.progress import Meter
 from .command import MISTAKE, Printout
-from .commands import backtest, explain, importing, repair, replay, report
+from .commands import (
+    backtest,
+    explain,
+    importing,
+    removal,
+    repair,
+    replay,
+    report,
+    status,
+    steering,
+    switch,
+)
 
 # In the order of --help.
 _COMMANDS = (
@@ -25,6 +36,16 @@ _COMMANDS = (
     report.COMMAND,
     explain.COMMAND,
     replay.COMMAND,
+    status.COMMAND,
+    switch.DISABLE,
+    switch.ENABLE,
+    steering.APPROVE,
+    steering.REJECT,
+    steering.ANSWER,
+    steering.RETRY,
+    steering.CANCEL,
+    removal.ERASE,
+    removal.PRUNE,
     repair.COMMAND,
 )
 _EXIT_CODES = "Exit codes: 0 done, 1 a decision was not reproduced, 2 a mistake or a failure."

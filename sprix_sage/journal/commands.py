@@ -14,10 +14,12 @@ from ..running.commands import Command, CommandKind
 from ..running.saved import SavedRun, read_saved
 from . import inbox
 from .attempts import OF_RUN, run_values
-from .rows import now_ms
+from .rows import key_column, now_ms
 from .tables import Tables
 
-_NOTHING_NEW = f"(SELECT COUNT(*) FROM sprix_inbox WHERE {OF_RUN} AND is_open = 1) <= :seen"
+# The run has been given nothing else, and has not finished or been erased, since it was read.
+_NOTHING_NEW = f"""(SELECT COUNT(*) FROM sprix_inbox WHERE {OF_RUN} AND is_open = 1) <= :seen
+    AND EXISTS (SELECT 1 FROM sprix_runs WHERE key = :task_key AND is_finished = 0)"""
 # These all answer one question, so only one of them can wait in an inbox.
 _DECISIONS = CommandKind.APPROVE, CommandKind.REJECT
 
@@ -31,14 +33,20 @@ def give(tables: Tables, task_id: str, by: Any, make: Callable[[SavedRun], Comma
     while True:
         saved = tables.runs.get(task_id)
         if saved is None:
-            raise InputError(f"the journal has no saved run of the task {task_id!r}")
-        run = read_saved(saved)
+            has_records = any(True for _ in tables.records.scan(task_id))
+            hint = "; only a run that is attached to it can take commands" if has_records else ""
+            raise InputError(f"the journal has no saved run of the task {task_id!r}{hint}")
+        is_wrapped = "format" not in saved  # by a caller who keeps more than the run
+        run = read_saved(saved.get("run", saved) if is_wrapped else saved)
         command, name = amended(make(run), by=by, asked_ms=now_ms()), RunName(task_id, run.run_id)
         tables.database.upgrade()
         waiting = tables.inbox.unapplied(name)
         for earlier in waiting:
             _refuse_if_overlapping(task_id, earlier, command)
-        guard = _NOTHING_NEW, run_values(name) | {"seen": len(waiting)}
+        guard = (
+            _NOTHING_NEW,
+            run_values(name) | {"seen": len(waiting), "task_key": key_column(task_id)},
+        )
         outcome = tables.database.transaction(
             [inbox.adding(name, command)], [guard], locks_runs=True
         )

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from ..model import checks
 from ..model.errors import InputError
 from . import schema
-from .locks import Timeout, Turns, with_clean_up
+from .locks import Pause, Timeout, Turns, with_clean_up
 from .postgres import PostgresStore, is_connection
 from .sqlite import SQLiteStore
 from .store import JournalError, Outcome, Placed, Rows, Statement, Store
@@ -33,7 +33,7 @@ PASSWORD = re.compile(
 
 class Database:
     def __init__(self, given: Any, timeout_ms: float, create: bool, schema: str | None) -> None:
-        self.timeout, self._schema = Timeout(timeout_ms), schema
+        self.timeout, self._schema = Timeout(timeout_ms, Pause()), schema
         self._turns = Turns(self.timeout)
         self._store, self._marker = self.timeout.during(lambda: self._open(given, create))
         self._has_written = False
@@ -42,6 +42,10 @@ class Database:
     def is_inherited(self) -> bool:
         """Whether this process was forked from the one that opened it."""
         return self._turns.is_inherited
+
+    @property
+    def has_written(self) -> bool:
+        return self._has_written
 
     def read(self, statement: str, *values: object) -> Rows:
         return self._turns.take(lambda: self._store.read(statement, *values))
@@ -90,6 +94,9 @@ class Database:
     def exclusively(self, action: Callable[[], T]) -> T:
         """All of the action's writes or none, while nobody else adds evidence."""
         return self._turns.take(lambda: _transaction(self._writable(), action))
+
+    def with_store(self, action: Callable[[Store], T]) -> T:
+        return self._turns.take(lambda: action(self._store))
 
     def version(self) -> int:
         """That of the tables, which another worker may have upgraded since they were opened."""

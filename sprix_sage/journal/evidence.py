@@ -50,6 +50,8 @@ class Cursor(NamedTuple):
 
 # The first writer's priors are the snapshot here. It is kept, so that later ones can be rebuilt.
 START = Cursor(0, None)
+# The body of the evidence that `add_checkpoint` adds.
+CHECKPOINT = dump(change_record(Update()))
 
 
 class EvidenceLog:
@@ -136,6 +138,21 @@ class EvidenceLog:
             older = "position > 0 AND position < ?"
             self._database.write(f"DELETE FROM sprix_snapshots WHERE {older}", cursor.position)
 
+    def add_checkpoint(self) -> int:
+        """Store a snapshot at a position after all the evidence so far, and return that position.
+
+        The evidence at a snapshot's own position has to stay, so this adds some that is empty.
+        """
+        cursor, learner = self._learn()  # first, so that nothing is added to damaged evidence
+        self.start(learner.snapshot)
+        self.add(Update(), None)
+        cursor, learner = self._learn_on(cursor, learner)
+        self.add_snapshot(cursor, learner.snapshot())
+        newest = self.snapshot_after(0)  # read back, as it will be the only copy
+        if newest is None or newest[0].position < cursor.position:
+            raise JournalError("a snapshot of what has been learned could not be stored")
+        return newest[0].position
+
     def replace_all(self, snapshot: Snapshot, position: int) -> None:
         """Have every reader take this state, wherever it is. Call it in a transaction."""
         cursor, (*_, body) = Cursor(position, now_ms()), _columns(None, snapshot)
@@ -204,8 +221,11 @@ class EvidenceLog:
         return self._learn()[1]
 
     def _learn(self) -> tuple[Cursor, Learner]:
-        cursor, learner = START, blank_learner()
-        for cursor, change in self.changes_after(None):  # noqa: B007
+        return self._learn_on(None, blank_learner())
+
+    def _learn_on(self, start: Cursor | None, learner: Learner) -> tuple[Cursor, Learner]:
+        cursor = start or START
+        for cursor, change in self.changes_after(start):  # noqa: B007
             learner = taught(learner, change)
         return cursor, learner
 

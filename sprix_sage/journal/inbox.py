@@ -11,7 +11,8 @@ from ..running.changes import RunName
 from ..running.commands import Command, CommandKind
 from .attempts import HAS_NO_VERDICT, OF_RUN, SET_VERDICT, number_of, run_values
 from .database import Database
-from .rows import checked, dump, load, unless_damaged
+from .rows import checked, dump, load, task_column, unless_damaged
+from .schema import ATTEMPTS
 from .store import Statement
 
 # A driver asks twice a second. After this long with no question, nobody needs the answer.
@@ -64,9 +65,17 @@ class Inbox:
     def unapplied(self, run: RunName) -> list[Command]:
         return [command for _, command in self._commands(_OPEN, **run_values(run))]
 
+    def of_task(self, task_id: str) -> list[tuple[Command, bool]]:
+        """What people have told its runs, oldest first, each with whether it is still unread."""
+        if self._database.version() < ATTEMPTS:
+            return []
+        select = "SELECT is_open, body FROM sprix_inbox WHERE task = :task ORDER BY written_ms"
+        given = self._commands(select, task=task_column(task_id))
+        return [(c, bool(is_open)) for is_open, c in given if c.kind is not CommandKind.VERDICT]
+
     def _commands(self, statement: str, **values: object) -> list[tuple[int, Command]]:
         rows = self._database.query(statement, **values)
-        found = ((number, unless_damaged(partial(_command_in, body))) for number, body in rows)
+        found = ((number, unless_damaged(partial(command_in, body))) for number, body in rows)
         return [(number, command) for number, command in found if command]
 
     def has_commands_for(self, run: RunName) -> bool:
@@ -83,5 +92,5 @@ class Inbox:
             self._unread = set(map(tuple, rows))
 
 
-def _command_in(body: str) -> Command:
+def command_in(body: str) -> Command:
     return checked(Command.from_dict, load(body, "a command"), "a command")

@@ -17,8 +17,11 @@ from ..running.saved import DISPATCH, FORMAT, read_saved
 from . import commands
 from .commit import JournalCharges, JournalStore
 from .database import Database
+from .erasure import erase
+from .pruning import prune
 from .records import OWN_KINDS, Record
 from .saves import heading_of
+from .status import read_status
 from .store import StoreError
 from .tables import Tables
 
@@ -28,7 +31,6 @@ _check_timeout = checks.number(1, 2**31 - 1, "a number of milliseconds from 1 to
 _check_lease = checks.number(100, 2**31 - 1, "a number of milliseconds from 100 to 2147483647")
 # PostgreSQL indexes about 2,700 bytes, and a character may take twelve.
 _LONGEST_POOL_NAME = 200
-_PRUNE_ATTEMPTS = "DELETE FROM sprix_attempts WHERE ending IS NOT NULL AND written_ms < ?"
 _check_task_id = checks.optional(checks.identifier)
 
 
@@ -174,25 +176,38 @@ class Journal(StoreOwner):
         self._switch(agent_id, True, by)
 
     def enable_agent(self, agent_id: str, by: str | None = None) -> None:
+        """Let runs start attempts at a disabled agent again."""
         self._switch(agent_id, False, by)
 
     def _switch(self, agent_id: str, is_disabled: bool, by: str | None) -> None:
         agent_id, by = checks.identifier(agent_id, "agent_id"), _check_task_id(by, "by")
+        self._tables.roster.require(agent_id)
         self._tables.limits.switch(agent_id, is_disabled, by)
 
     # Upkeep
 
-    def prune(self, before_ms: float) -> int:
-        """Drop the records and finished runs written before this epoch time, and count them.
+    def status(self) -> dict[str, Any]:
+        """The unfinished `runs`, and the `pools`, `agents` and `workers`, as JSON data.
 
-        Evidence goes only once a snapshot holds it, and its key stays, so nothing is unlearned.
+        It only reads, and its time does not grow with the number of finished tasks.
         """
-        before_ms, tables = checks.signed(before_ms, "before_ms"), self._tables
-        newest = tables.evidence.snapshot_after(0)
-        # The evidence at the snapshot's own position stays, for the next position to follow.
-        kept_from = newest[0].position if newest else 0
-        tables.database.write(_PRUNE_ATTEMPTS, before_ms)
-        return tables.runs.prune(before_ms) + tables.records.prune(before_ms, kept_from)
+        return read_status(self._tables)
+
+    def erase(self, task_id: str | None = None, labels: Mapping[str, str] | None = None) -> int:
+        """Remove one task, or every task that has all of these labels, and count them.
+
+        What was learned and what pools have spent stay. It raises `InputError`, and removes
+        nothing, if there is no such task or if one of their runs is live.
+        """
+        return erase(self._tables, task_id, labels)
+
+    def prune(self, before_ms: float) -> int:
+        """Drop the records and saved runs written before this epoch time, and count them.
+
+        A run that is running or waiting keeps all of its rows. What was learned, what pools have
+        spent, and the keys of `observe`, `record_outcome` and imports stay.
+        """
+        return prune(self._tables, checks.signed(before_ms, "before_ms"))
 
     def reconnect(self, store: Any) -> None:
         """Go on through a new connection to the same journal."""

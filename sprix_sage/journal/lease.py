@@ -1,6 +1,8 @@
 """A worker's lease, by the database's clock, and the thread that renews it."""
 
 import logging
+import os
+import socket
 import threading
 import time
 import uuid
@@ -9,6 +11,7 @@ from contextlib import suppress
 from weakref import ref
 
 from .database import Database
+from .rows import name_column
 from .store import JournalError, Statement
 
 # So that two renewals in a row can come too late, and no harm be done.
@@ -23,7 +26,7 @@ ALIVE = "(SELECT worker FROM sprix_workers WHERE expires_ms > :now)"
 AT_WORK = "(SELECT worker FROM sprix_workers WHERE expires_ms > :now AND is_closed = 0)"
 
 _RENEW = """
-    INSERT INTO sprix_workers (worker, expires_ms) VALUES (:me, :now + :for_ms)
+    INSERT INTO sprix_workers (worker, expires_ms, process) VALUES (:me, :now + :for_ms, :process)
     ON CONFLICT (worker) DO UPDATE SET expires_ms = excluded.expires_ms"""
 _HAS_ATTEMPTS = "EXISTS (SELECT 1 FROM sprix_attempts WHERE is_live = 1 AND worker = :me)"
 _HOLDS_ANYTHING = f"""
@@ -48,7 +51,8 @@ class Lease:
         self.every_s = lease_ms / 1000 / _RENEWALS_PER_LEASE
         # A worker may die just before a renewal, and still has all of `lease_ms` from then.
         for_ms = lease_ms + round(self.every_s * 1000)
-        self._renewal = _RENEW, {"me": self.worker, "for_ms": for_ms}
+        process = name_column(f"{socket.gethostname()}:{os.getpid()}")
+        self._renewal = _RENEW, {"me": self.worker, "for_ms": for_ms, "process": process}
         self.on_tick: Callable[[], object] = lambda: None
         self.on_renewal: Callable[[], object] = lambda: None
         self._stop: threading.Event | None = None  # of the thread, while there is one

@@ -226,7 +226,10 @@ def _pool_values(pool: str | None, span: Span) -> dict[str, object]:
 
 def _balance_in(rows: Rows) -> Balance:
     figures: Any = next((row[2:] for row in rows if row[0] == "balance"), [0] * 4)
-    billed, estimated, lapsed, reserved = map(float, figures)
+    return balance_from(*map(float, figures))
+
+
+def balance_from(billed: float, estimated: float, lapsed: float, reserved: float) -> Balance:
     estimated = lapsed + (estimated if estimated > _RESIDUE * billed else 0.0)
     return Balance(billed + estimated, estimated, reserved)
 

@@ -1,10 +1,12 @@
 """Waiting for locks: no longer than the timeout, and with none left held after an interrupt."""
 
+import math
 import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TypeVar
 
 from .store import JournalError, StoreError
@@ -28,10 +30,18 @@ def with_clean_up(action: Callable[[], T], clean_up: Callable[[], object]) -> T:
         raise
 
 
+@dataclass(slots=True)
+class Pause:
+    """All threads share it. While `erase` rewrites a SQLite file, no wait counts as a timeout."""
+
+    until_s: float = -math.inf
+
+
 class Timeout(threading.local):
     """What is left of the timeout in each thread's call. All of the call's waits draw on it."""
 
-    def __init__(self, timeout_ms: float) -> None:
+    def __init__(self, timeout_ms: float, pause: Pause) -> None:
+        self.pause = pause
         self.timeout_ms, self.left_s, self._is_in_call = timeout_ms, 0.0, False
 
     def during(self, action: Callable[[], T]) -> T:
@@ -45,7 +55,9 @@ class Timeout(threading.local):
         return with_clean_up(call, self._end_call)
 
     def waited_since(self, began: float) -> None:
-        self.left_s = max(0.0, self.left_s - (time.monotonic() - began))
+        self.left_s = max(
+            0.0, self.left_s - max(0.0, time.monotonic() - max(began, self.pause.until_s))
+        )
 
     def _end_call(self) -> None:
         self._is_in_call = False
@@ -74,11 +86,13 @@ class Turns:
 
         def in_turn() -> T:
             began, timeout = time.monotonic(), self._timeout
-            if not self._lock.acquire(timeout=timeout.left_s):
-                raise StoreError(
-                    f"cannot use the journal: other threads kept it locked for all "
-                    f"{timeout.timeout_ms:,.0f} ms of timeout_ms"
-                )
+            while not self._lock.acquire(timeout=timeout.left_s):
+                if timeout.pause.until_s < began:
+                    raise StoreError(
+                        f"cannot use the journal: other threads kept it locked for all "
+                        f"{timeout.timeout_ms:,.0f} ms of timeout_ms"
+                    )
+                began = time.monotonic()
             self._holder = threading.get_ident()
             timeout.waited_since(began)
             return action()

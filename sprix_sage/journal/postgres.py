@@ -165,6 +165,18 @@ class PostgresStore:
     def prepare(self) -> None:
         """It needs nothing."""
 
+    def request_scrub(self) -> None:
+        """Deleted rows are left to the server's own vacuum."""
+
+    def is_scrub_due(self) -> bool:
+        return False
+
+    def scrub_ms(self) -> int:
+        return 0
+
+    def scrub(self) -> None:
+        """As `request_scrub`."""
+
     def close(self) -> None:
         """A connection that was passed in is the caller's to close."""
         if self._connect:

@@ -112,19 +112,6 @@ class RecordTable:
         rows = self._database.read(f"SELECT task FROM sprix_records WHERE {chosen}")
         return list(dict.fromkeys(task for (task,) in rows))
 
-    def prune(self, before_ms: float, before_position: int) -> int:
-        """Drop old records, and old evidence before this position. A row with a key keeps that."""
-        old = "written_ms < ? AND COALESCE(position, -1) < ? AND body IS NOT NULL"
-        pruned = 0
-        for page in self.pages("id", old, before_ms, before_position):
-            values = page[0][0], page[-1][0], before_ms, before_position
-            for change in (
-                "DELETE FROM sprix_records WHERE key IS NULL AND",
-                "UPDATE sprix_records SET position = NULL, task = NULL, body = NULL WHERE",
-            ):
-                pruned += self._database.write(f"{change} id BETWEEN ? AND ? AND {old}", *values)
-        return pruned
-
     def pages(self, columns: str, condition: str, *values: object) -> Iterator[Rows]:
         """The rows that meet a condition. The first column must be `id`."""
         select = f"SELECT {columns} FROM sprix_records WHERE id > ? AND {condition} ORDER BY id"

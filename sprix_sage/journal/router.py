@@ -40,6 +40,10 @@ class JournaledRouter(SAGERouter):
         self.journal = journal
         self._recorder = core_of(self).recorder = _JournalRecorder(journal, core_of(self))
 
+    def upsert_agent(self, agent: Agent) -> None:
+        super().upsert_agent(agent)
+        tables_of(self.journal).roster.note([agent.agent_id])
+
     def sync(self) -> None:
         """Learn what other workers have recorded."""
         self._recorder.sync()
@@ -87,6 +91,7 @@ class _JournalRecorder(StoreOwner):
             if self._must_reload:
                 self.sync()
             self._records.add(decision_record(decision))
+            self._tables.roster.store()
 
         self._timeout.during(record)
 
@@ -111,8 +116,11 @@ class _JournalRecorder(StoreOwner):
     def _start(self) -> None:
         self._evidence.start(self._core.snapshot)
         self._catch_up()
+        self._tables.roster.note(self._core.roster.agents)
+        self._tables.roster.store(even_if_first_write=True)
 
     def _catch_up(self) -> None:
+        self._tables.roster.store()
         try:
             self._follow()
         except JournalError:

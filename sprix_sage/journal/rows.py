@@ -17,7 +17,7 @@ T = TypeVar("T")
 # Rows read or pruned at a time: few round trips, little memory, and no lock held for long.
 PAGE = 1_000
 # As much of a task's id as is indexed. PostgreSQL cannot index much more.
-_INDEXED_LENGTH = 500
+INDEXED_LENGTH = 500
 
 
 # ASCII, since an id may hold what a database's text cannot, such as a NUL.
@@ -67,7 +67,7 @@ def now_ms() -> int:
 
 
 def task_column(task_id: str | None) -> str | None:
-    return task_id and name_column(task_id)[:_INDEXED_LENGTH]
+    return task_id and name_column(task_id)[:INDEXED_LENGTH]
 
 
 def name_column(name: str) -> str:

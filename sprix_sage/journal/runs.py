@@ -40,7 +40,9 @@ NOT_FENCED = """NOT EXISTS (
 
 _ROW = "SELECT 1 FROM sprix_runs WHERE key = :task_key"
 _IS_EARLIER = "COALESCE(run, :unnamed) = :run AND revision <= :known AND revision < :revision"
-_MAY_SAVE = f"NOT EXISTS ({_ROW} AND NOT ({_IS_EARLIER} AND (is_taken = 0 OR worker = :me)))"
+_IS_GONE = "EXISTS (SELECT 1 FROM sprix_runs WHERE key = :run)"
+_MAY_SAVE = f"""NOT {_IS_GONE}
+    AND NOT EXISTS ({_ROW} AND NOT ({_IS_EARLIER} AND (is_taken = 0 OR worker = :me)))"""
 _IS_MINE = f"EXISTS ({_ROW} AND {_IS_EARLIER} AND worker = :me)"
 _IS_AT_BASE = f"EXISTS ({_ROW} AND {_IS_EARLIER} AND worker = :me AND revision = :base)"
 _IS_LAST = f"EXISTS ({_ROW} AND COALESCE(run, :unnamed) = :last AND is_finished = 1)"
@@ -167,9 +169,11 @@ class RunTable:
         task_id, rows = heading.run.task_id, self._database.query(_STORED, **values)
         is_late = commit and commit.is_late
         if not rows and not is_late:  # it has just been pruned
+            if self._database.query(f"SELECT 1 WHERE {_IS_GONE}", **values):
+                raise StaleRunError(f"the run of {task_id!r} was canceled or replaced, and is gone")
             return False
         last, revision, is_finished, is_taken, is_mine, was_replaced = rows[0] if rows else [0] * 6
-        if last == values["run"]:
+        if last == values["run"] and not was_replaced:
             if is_taken and not is_mine:
                 raise taken_error(task_id)
             may_be_retry = commit is None or (is_mine and commit.may_be_stored)
@@ -241,8 +245,11 @@ class RunTable:
         return self._held.get(run)
 
     def get(self, task_id: str) -> Record | None:
-        rows = self._select("r.key = :task_key", task_key=key_column(task_id))
+        rows = self.rows_of(key_column(task_id))
         return assembled(rows) if rows else None
+
+    def rows_of(self, key: str) -> Rows:
+        return self._select("r.key = :task_key", task_key=key)
 
     def unfinished(self, abandoned: bool) -> list[Record]:
         def select() -> Rows:
@@ -283,11 +290,6 @@ class RunTable:
             return self._database.query(statement, **values)
 
         return self._database.timeout.during(select)
-
-    def prune(self, before_ms: float) -> int:
-        """A finished run is always stored whole."""
-        old = "is_finished = 1 AND written_ms < ?"
-        return self._database.write(f"DELETE FROM sprix_runs WHERE {old}", before_ms)
 
 
 def _remember(memory: OrderedDict[Any, Any], key: object, value: object, most: int) -> None:

@@ -89,6 +89,7 @@ _MIGRATIONS = {
     4: (
         # A closed worker has given up its runs, but its slots last until its lease ends.
         "ALTER TABLE sprix_workers ADD COLUMN is_closed INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE sprix_workers ADD COLUMN process TEXT",  # its host and pid, for `status`
         # For listing unfinished runs without reading their saves.
         "ALTER TABLE sprix_runs ADD COLUMN task_id TEXT",
         "ALTER TABLE sprix_runs ADD COLUMN status TEXT",
@@ -170,6 +171,8 @@ _MIGRATIONS = {
         switched_ms BIGINT,
         trial TEXT
     )""",
+        # Every agent that a worker's router has had.
+        "CREATE TABLE sprix_roster (key TEXT PRIMARY KEY, agent TEXT NOT NULL)",
         # The terms that a worker last named. They are only shown: each worker applies its own.
         "CREATE TABLE sprix_pools (pool TEXT PRIMARY KEY, cap DOUBLE PRECISION, period TEXT)",
         "INSERT INTO sprix_pools (pool) SELECT DISTINCT pool FROM sprix_spend",

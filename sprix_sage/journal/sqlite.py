@@ -1,5 +1,6 @@
 """A journal in one file, for the workers of one machine."""
 
+import math
 import os
 import sqlite3
 import time
@@ -22,6 +23,15 @@ _OWNER_ALONE = 0o600
 # A long reader makes the write-ahead log grow. Afterwards it is cut back to its usual size: the
 # 1,000 pages after which SQLite empties it, and the commit that passes them.
 _LOG_BYTES = 1_100 * 4_096
+# A scrub is allowed this long for each byte of the file: 10 MB a second, which a slow disk manages.
+_SCRUB_MS_PER_BYTE = 1e-4
+# The file's `user_version` is 0 if no scrub is due. During one, it is the minute since the epoch
+# until which writers should wait for it. Before one it is this, a minute that is long past.
+_SCRUB_IS_DUE = 1
+# A waiting thread sees that a scrub is under way far more often than this.
+_PAUSE_S = 0.1
+# Emptying the log stops writers until readers have left it, so it waits this long at a time.
+_READERS_MS = 100
 
 
 class SQLiteStore:
@@ -110,6 +120,57 @@ class SQLiteStore:
             self.read("PRAGMA secure_delete = ON")  # so that a replaced save leaves no old output
             self.read(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
 
+    def request_scrub(self) -> None:
+        if not self.is_scrub_due():
+            self.write(f"PRAGMA user_version = {_SCRUB_IS_DUE}")
+
+    def is_scrub_due(self) -> bool:
+        return bool(self.read("PRAGMA user_version")[0][0])
+
+    def scrub_ms(self) -> int:
+        ((pages,),), ((size,),) = self.read("PRAGMA page_count"), self.read("PRAGMA page_size")
+        return math.ceil(int(pages) * int(size) * _SCRUB_MS_PER_BYTE)
+
+    def scrub(self) -> None:
+        """`secure_delete` misses the copies of a row that moving it between pages has left.
+
+        Only rewriting the whole file removes those, and what earlier releases deleted.
+        """
+        pause, longest_s = self._timeout.pause, self.scrub_ms() / 1000
+        try:
+            self.write(f"PRAGMA user_version = {math.ceil((time.time() + longest_s) / 60)}")
+            pause.until_s = time.monotonic() + longest_s
+            self.write("VACUUM")
+            self._empty_log()
+        except StoreError as error:
+            with suppress(StoreError):
+                self.write(f"PRAGMA user_version = {_SCRUB_IS_DUE}")
+            raise StoreError(
+                f"{error}; the rows are erased, but their bytes may still be in the file, "
+                "so run the same erase again"
+            ) from error
+        finally:
+            pause.until_s = min(pause.until_s, time.monotonic())
+        self.write("PRAGMA user_version = 0")
+
+    def _empty_log(self) -> None:
+        gives_up_s = time.monotonic() + self._timeout.timeout_ms / 1000
+        self.read(f"PRAGMA busy_timeout = {_READERS_MS}")
+        try:
+            while self.read("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                if time.monotonic() > gives_up_s:
+                    raise self._failure("another program is in the midst of reading it")
+                time.sleep(_READERS_MS / 1000)
+        finally:
+            self.read("PRAGMA busy_timeout = 0")
+
+    def _note_any_scrub(self) -> None:
+        with suppress(sqlite3.Error):
+            rows = self._connection.execute("PRAGMA user_version") if self._connection else ()
+            if any(60 * until_minute > time.time() for (until_minute,) in rows):
+                pause = self._timeout.pause
+                pause.until_s = max(pause.until_s, time.monotonic() + _PAUSE_S)
+
     def close(self) -> None:
         if self._connection:
             self._connection.close()
@@ -122,6 +183,7 @@ class SQLiteStore:
             except (sqlite3.Error, FileNotFoundError) as error:
                 if str(error) != _LOCKED or not self._timeout.left_s:
                     raise self._failure(error) from error
+            self._note_any_scrub()
             time.sleep(_RETRY_S)
             self._timeout.waited_since(began)
 

@@ -81,4 +81,16 @@ class Store(Protocol):
     def prepare(self) -> None:
         """Suit the database to many writers, if it may be written."""
 
+    # Scrubbing takes deleted rows out of the database's own files, where a client can do that.
+
+    def request_scrub(self) -> None:
+        """Note in the database that a scrub is due, in case this process is killed before it."""
+
+    def is_scrub_due(self) -> bool: ...
+
+    def scrub_ms(self) -> int:
+        """The longest that `scrub` should keep writers waiting, or 0 if it does nothing."""
+
+    def scrub(self) -> None: ...
+
     def close(self) -> None: ...

@@ -8,6 +8,7 @@ from .inbox import Inbox
 from .lease import Lease
 from .limits import SqlLimits
 from .record_table import RecordTable
+from .roster import RosterTable
 from .runs import RunTable
 
 
@@ -19,10 +20,11 @@ class Tables(NamedTuple):
     runs: RunTable
     limits: SqlLimits
     inbox: Inbox
+    roster: RosterTable
 
     @classmethod
     def of(cls, database: Database, lease_ms: int) -> "Tables":
         lease = Lease(database, lease_ms)
         logs = RecordTable(database), EvidenceLog(database)
         leased = RunTable(database, lease), SqlLimits(database, lease)
-        return cls(database, lease, *logs, *leased, Inbox(database))
+        return cls(database, lease, *logs, *leased, Inbox(database), RosterTable(database, logs[1]))

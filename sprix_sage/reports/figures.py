@@ -20,6 +20,10 @@ def amount(value: float | None) -> str:
     return f"{value:,.{max(_DIGITS - 1 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def share(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.1%}"
 

@@ -1,4 +1,4 @@
-"""A task's timeline, built from its records alone."""
+"""A task's timeline, built from its records and its inbox."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,9 @@ from ..journal.records import NO_ROUTE, OWN_KINDS, Record
 from ..learning.update import Example, StoredObservation, Update
 from ..model.decision import RouteDecision, StepEstimate
 from ..model.text import printable, some
+from ..running.commands import Command
 from .choice import what_was_chosen
+from .commands import COMMAND_RECORDS, logged_command, unlogged_command
 from .decisions import Details, exclusions, forecast, reasoning
 from .figures import moment
 from .log import ENDINGS, ending_of, is_logged_by_run, number_in
@@ -17,8 +19,6 @@ from .outcomes import Outcomes, ShownPlan
 
 # Room for the longest label of a detail.
 _LABEL_WIDTH = 15
-# Records of what a person told the run to do.
-_COMMANDS = ("approval", "retry", "answer", "cancel_requested")
 # Records that end a wait or a block.
 _RESUMING = ("approval", "retry", "answer", "start", "progress", "delivered", *ENDINGS, "done")
 # By how an attempt ended. Any other way is a failure.
@@ -84,6 +84,19 @@ class Timeline:
             if self._run_began_ms is None:
                 self._reach(entry.written_ms - entries[0].written_ms)
             self._read(entry)
+
+    def add_commands(self, inbox: Sequence[tuple[Command, bool]]) -> None:
+        """Those that no record tells of, since they are unread or their run keeps no log here."""
+        records = [record for event in self.events for record in event.records]
+        logged = [(record.get("by"), record.get("asked_ms")) for record in records]
+        for command, is_unread in inbox:
+            if is_unread or (command.by, command.asked_ms) not in logged:
+                at_ms = round(command.asked_ms or 0)
+                earlier = [n for n, e in enumerate(self.events, 1) if e.written_ms <= at_ms]
+                place = len(self.events) if is_unread else max(earlier, default=0)
+                elapsed_ms = self.events[place - 1].elapsed_ms if place else 0.0
+                summary = unlogged_command(command, is_unread)
+                self.events.insert(place, TimelineEntry(elapsed_ms, at_ms, "command", summary))
 
     @property
     def title(self) -> str:
@@ -187,8 +200,8 @@ class Timeline:
             self._add("no route", str(record["reason"]), entry, details)
         elif kind == "decision":
             self._run_decision(entry)
-        elif kind in _COMMANDS:
-            self._add(kind, _command(record), entry)
+        elif kind in COMMAND_RECORDS:
+            self._add(kind, logged_command(record), entry)
         elif kind in ("blocked", "canceled"):
             self._add(kind, str(record["reason"]), entry)
         elif kind == "done":
@@ -273,21 +286,6 @@ def _still_stands(stop: Record, kind: str, step: object) -> bool:
     if stop["kind"] == "waiting":
         return kind != "done" and stop["requirement"] != step
     return kind not in ("approval", "retry", "start", "done")
-
-
-def _command(record: Record) -> str:
-    """Who did what, and when. One given through the run's own methods names neither."""
-    if record["kind"] == "approval":
-        words = "approved" if record["approved"] else "rejected"
-    elif record["kind"] == "answer":
-        words = f"the question at {record['requirement']} was answered"
-    else:
-        words = "a retry was asked for" if record["kind"] == "retry" else "a cancel was asked for"
-    if record.get("by"):
-        words += f" by {record['by']}"
-    if (asked_ms := number_in(record, "asked_ms")) is not None:
-        words += f" at {moment(asked_ms, seconds=True)} UTC"
-    return words
 
 
 def _run_of(record: Record) -> str:

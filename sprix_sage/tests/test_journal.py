@@ -131,8 +131,8 @@ class AnyStore:
             router.observe(map(result, range(100)), key=str(batch) if batch % 2 else None)
             router.route(one_step())
         self.assertEqual(journal.prune(before_ms=0), 0)
-        self.assertEqual(journal.prune(before_ms=time.time() * 1000 + 1000), 15 + 9)
-        self.assertEqual(len(journal.records()), 6)
+        self.assertEqual(journal.prune(before_ms=time.time() * 1000 + 1000), 15 + 15)
+        self.assertEqual([record["lessons"] for record in journal.records()], [[]])
         router.observe(result(0), key="1")
         behind.observe(result(1))
         for each in (router, behind, self.router()):

@@ -83,11 +83,12 @@ class AnyStore:
             journal.save_run(wrapper)
         self.assertEqual(journal.unfinished_runs(), [wrapper])
 
-    def test_pruning_drops_only_finished_runs(self):
+    def test_pruning_keeps_only_the_runs_that_may_go_on(self):
         journal = self.journal()
         journal.save_run(saved("old", 1, "done"))
         journal.save_run(saved("stuck", 1, "blocked"))
-        self.assertEqual((journal.prune(0), journal.prune(time.time() * 2000)), (0, 1))
+        journal.save_run(saved("live", 1))
+        self.assertEqual((journal.prune(0), journal.prune(time.time() * 2000)), (0, 2))
         self.assertEqual((journal.saved_run("old"), len(journal.unfinished_runs())), (None, 1))
 
     def test_a_damaged_save_does_not_hide_the_others(self):

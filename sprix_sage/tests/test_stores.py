@@ -282,7 +282,7 @@ class InPostgres(OnPostgres, unittest.TestCase):
         journal = journal_of(worker)
         for _ in range(2):
             self.router(journal).observe(map(result, range(1000)))
-        self.assertEqual((journal.prune(time.time() * 2000), any(repair(journal))), (1, False))
+        self.assertEqual((journal.prune(time.time() * 2000), any(repair(journal))), (3, False))
         journal = journal_of(reader)
         self.assertEqual((results_in(self.router(journal)), journal.unfinished_runs()), (2001, []))
         self.assertRaisesRegex(JournalError, "permission denied", journal.append, {})

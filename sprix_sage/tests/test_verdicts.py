@@ -87,15 +87,12 @@ class AnyStore(Workers):
         self.assertEqual(journal.records(), before)
         self.assertTrue(router.record_verdict("t", "one", 0))
 
-    def test_a_verdict_that_was_pruned_still_stands(self):
+    def test_a_task_that_was_pruned_takes_no_verdict_by_its_id(self):
         journal = self.journal()
-        run, router = played(journal, [1, 1]), router_on(journal, OPEN)
-        router.record_verdict("t", "one", 0)
-        with mock.patch("sprix_sage.journal.router._RESULTS_PER_SNAPSHOT", 1):
-            router.observe([]), router.observe([])
+        played(journal, [1, 1])
         journal.prune(time.time() * 2000)
-        self.assertFalse(run.record_verdict("one", 1))
-        self.assertRaisesRegex(InputError, "pruned", router.record_verdict, "t", "two", 1)
+        verdict = router_on(journal, OPEN).record_verdict
+        self.assertRaisesRegex(InputError, "pruned", verdict, "t", "two", 1)
 
 
 class InSQLite(AnyStore, OnSQLite, unittest.TestCase):

@@ -30,6 +30,7 @@ def _run(options: Namespace, meter: Meter) -> Printout:
         records = tables_of(journal).records
         entries = list(records.scan(options.task_id))
         timeline = Timeline(options.task_id, entries)
+        timeline.add_commands(tables_of(journal).inbox.of_task(options.task_id))
         if not timeline.events:
             latest = ", ".join(records.latest_tasks()[:_TASKS_SUGGESTED])
             hint = latest and f"; its latest are {latest}"

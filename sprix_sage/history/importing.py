@@ -4,10 +4,13 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import islice
 from operator import attrgetter
 
+from ..journal.attempt_rows import attempts_of
+from ..journal.conversion import MOST_VALUES, in_batches
 from ..journal.evidence import Bundle
+from ..journal.logged import AttemptRow, attempt_number, giving_verdict
+from ..journal.store import Statement
 from ..journal.tables import Tables
 from ..learning.bills import Bill
 from ..learning.update import StoredObservation, Update
@@ -22,8 +25,6 @@ _RowKey = tuple[str, str, str]  # a task, a skill and an agent
 # Rows in one piece of evidence. Many are learned faster than one by one, and a page of such pieces
 # still fits in a worker's memory. A task is never split, so its trials are learned as a mean.
 _ROWS_TOGETHER = 100
-# Under the 999 values that an old SQLite allows in a statement.
-_KEYS_AT_ONCE = 900
 # What may be filled in after a first import.
 _FIGURES = {"score": attrgetter("score"), "cost": attrgetter("cost")}
 _PLAIN = asdict(StoredObservation("agent", "skill", None, None))  # every field, at its default
@@ -39,6 +40,7 @@ class Importer:
 
     def __init__(self, tables: Tables, naming: Naming) -> None:
         self._records, self._is_blank = tables.records, not tables.evidence.last_position()
+        self._database = tables.database
         self.new = 0  # rows with something new
         self.already_run = 0  # rows that only repeat the journal's own attempts
         self._naming_keys = self._naming_keys_for(naming)
@@ -90,7 +92,7 @@ class Importer:
                 keys += key, *(f"{key}?{name}" for name in _FIGURES if _FIGURES[name](row) is None)
             elif (verdict := _verdict(own[turn - 1], row)) and not self._taken([verdict.key or ""]):
                 self.new += 1
-                yield verdict
+                yield verdict._replace(statements=self._scoring(own[turn - 1], row.score or 0.0))
             else:
                 self.already_run += 1
         if rows:
@@ -98,9 +100,15 @@ class Importer:
             keys, self._naming_keys = keys + self._naming_keys, []
             yield Bundle(Update(tuple([_observation_of(row) for row in rows])), None, keys)
 
+    def _scoring(self, attempt: Update, score: float) -> list[Statement]:
+        """What puts a verdict in the attempt's row, and in its run's inbox."""
+        task_id = attempt.task_id or ""
+        rows = [row for row in attempts_of(self._database, task_id) if _is_row_of(attempt, row)]
+        return giving_verdict(rows[-1], task_id, score, audit=False) if rows else []
+
     def _taken(self, keys: Iterable[str]) -> dict[str, Update | None]:
         found: dict[str, Update | None] = {}
-        for some in () if self._is_blank else _in_parts(keys):
+        for some in () if self._is_blank else in_batches(keys, MOST_VALUES):
             found |= self._records.by_key(some)
         return found
 
@@ -129,9 +137,13 @@ def _observation_of(row: Row) -> StoredObservation:
     )
 
 
-def _in_parts(keys: Iterable[str]) -> Iterator[list[str]]:
-    rest = iter(keys)
-    return iter(lambda: list(islice(rest, _KEYS_AT_ONCE)), [])
+def _is_row_of(attempt: Update, row: AttemptRow) -> bool:
+    if attempt.attempt_id is not None:
+        return (row.run_id, row.number) == (attempt.run_id, attempt_number(attempt.attempt_id))
+    # The first two releases named no attempt. An outcome, which has an example, has no row.
+    (seen,) = attempt.lessons
+    is_alike = (row.run_id, row.agent_id) == ("", seen.agent_id) and seen.step in (None, row.step)
+    return is_alike and row.final_score is None and not attempt.example
 
 
 def _is_gained(name: str, row: Row, key: str, taken: dict[str, Update | None]) -> bool:

@@ -13,6 +13,7 @@ from .rows import key_column, name_column, task_column
 from .store import Statement
 
 OF_RUN = "task = :task AND run_id = :run_id"
+THE_ATTEMPT = f"{OF_RUN} AND number = :number"
 # 128 bits of a key's hash: no two attempts will collide.
 KEY_LENGTH = 32
 
@@ -56,17 +57,19 @@ _SET_STATE = f"""{_INSERT} ON CONFLICT (key) DO UPDATE SET
     task = excluded.task, run_id = excluded.run_id, number = excluded.number, step = excluded.step,
     weight = excluded.weight, agent = excluded.agent, expected_ms = excluded.expected_ms,
     reserved = CASE WHEN excluded.ending IS NULL THEN sprix_attempts.reserved ELSE 0 END,
-    pool = COALESCE(sprix_attempts.pool, excluded.pool),
+    pool = COALESCE(sprix_attempts.pool, excluded.pool), is_from_log = 0,
     score = COALESCE(excluded.score, sprix_attempts.score)"""
 # Another copy of the run may have begun this attempt. What that was charged stays in the spend.
-_DELETE = "DELETE FROM sprix_attempts WHERE key = :key AND :allowed"
+# The caller's own log is written before the commit, so `append` may have made a row for it too.
+_DELETE = f"""
+    DELETE FROM sprix_attempts
+    WHERE (key = :key OR {THE_ATTEMPT} AND is_from_log = 1) AND :allowed"""
 
-_THE_ATTEMPT = f"{OF_RUN} AND number = :number"
 HAS_NO_VERDICT = f"""
-    NOT EXISTS (SELECT 1 FROM sprix_attempts WHERE {_THE_ATTEMPT} AND verdict IS NOT NULL)"""
+    NOT EXISTS (SELECT 1 FROM sprix_attempts WHERE {THE_ATTEMPT} AND verdict IS NOT NULL)"""
 SET_VERDICT = f"""
     UPDATE sprix_attempts SET verdict = :verdict, is_audit = :is_audit
-    WHERE {_THE_ATTEMPT} AND verdict IS NULL AND :allowed"""
+    WHERE {THE_ATTEMPT} AND verdict IS NULL AND :allowed"""
 
 
 def run_values(run: RunName) -> dict[str, Any]:
@@ -84,7 +87,7 @@ def row_key(key: str) -> str:
 def row_values(change: AttemptChange, pool: str | None, worker: str) -> dict[str, Any]:
     """With `run_values`, all that the statements here need."""
     before, usage, attempt, weight = change
-    has_score = attempt.ending in (EndReason.COMPLETED, EndReason.WORK)
+    has_score = attempt.has_result and attempt.ending in (EndReason.COMPLETED, EndReason.WORK)
     return {
         "key": row_key(usage.key),
         "number": number_of(usage.attempt_id),

@@ -14,7 +14,6 @@ from .locks import Pause, Timeout, Turns, with_clean_up
 from .postgres import PostgresStore, is_connection
 from .sqlite import SQLiteStore
 from .store import JournalError, Outcome, Placed, Rows, Statement, Store
-from .upgrade import to_version_4
 
 T = TypeVar("T")
 
@@ -32,7 +31,16 @@ PASSWORD = re.compile(
 
 
 class Database:
-    def __init__(self, given: Any, timeout_ms: float, create: bool, schema: str | None) -> None:
+    def __init__(
+        self,
+        given: Any,
+        timeout_ms: float,
+        create: bool,
+        schema: str | None,
+        convert: Callable[["Database", Store], None],
+    ) -> None:
+        """`convert` fills the tables of version 4 from what an older journal holds."""
+        self._convert = convert
         self.timeout, self._schema = Timeout(timeout_ms, Pause()), schema
         self._turns = Turns(self.timeout)
         self._store, self._marker = self.timeout.during(lambda: self._open(given, create))
@@ -70,6 +78,10 @@ class Database:
         return self._turns.take(
             lambda: self._writable().transaction(*placed, locks_runs, locks_evidence)
         )
+
+    def unguarded(self, statement: Statement) -> Placed:
+        """For `write`, inside a transaction that has no guards."""
+        return self._placed((statement[0].replace(":allowed", "1 = 1"), statement[1]))
 
     def _placed(self, statement: Statement) -> Placed:
         text, names = _parsed(statement[0], self._store.now, self._store.allowed)
@@ -138,7 +150,8 @@ class Database:
         if not self._has_written:
             store.prepare()
             if self.version() < schema.FORMAT.version:
-                _transaction(store, lambda: schema.upgrade(store, {schema.ATTEMPTS: to_version_4}))
+                conversions = {schema.ATTEMPTS: partial(self._convert, self)}
+                _transaction(store, lambda: schema.upgrade(store, conversions))
             self._has_written = True
         return store
 

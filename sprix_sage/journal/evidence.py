@@ -38,6 +38,7 @@ class Bundle(NamedTuple):
     update: Update
     key: str | None = None  # by which the update can be found
     other_keys: Sequence[str] = ()  # each kept alone, as a pruned record's is
+    statements: Sequence[Statement] = ()  # what else to store with it
 
 
 class Cursor(NamedTuple):
@@ -94,10 +95,12 @@ class EvidenceLog:
             self.start(lambda: blank_learner().snapshot())
             first = last = self.last_position()
             written_ms, done = now_ms(), 0
-            for (key, task, body), other_keys, count in map(json.loads, waiting):
+            for (key, task, body), other_keys, count, more in map(json.loads, waiting):
                 last, done = last + 1, done + count
                 self._insert("(?, ?, ?, ?, ?)", [(last, key, task, written_ms, body)])
                 self._insert(f"(NULL, ?, NULL, {written_ms}, NULL)", list(zip(other_keys)))
+                for statement, values in more:
+                    self._database.write(statement, *values)
                 if on_progress:
                     on_progress(done)
             return first, Cursor(last, written_ms)
@@ -106,9 +109,9 @@ class EvidenceLog:
         with suppress(DamageError):  # which is for the workers to report
             start, learner = self._learn()
         with tempfile.TemporaryFile("w+", encoding="ascii") as waiting:
-            for update, key, other_keys in bundles:
+            for update, key, other_keys, statements in bundles:
                 row = _columns(key, update), list(map(key_column, other_keys)), len(update.lessons)
-                waiting.write(dump(row) + "\n")
+                waiting.write(dump([*row, list(map(self._database.unguarded, statements))]) + "\n")
                 lessons += len(update.lessons)
                 if learner:
                     learner.learn(update)

@@ -45,6 +45,11 @@ def verdict_values(
     return run_values(run) | verdict | {"is_open": 0, "command": dump(command.to_dict())}
 
 
+def telling(values: Mapping[str, object]) -> Statement:
+    """Tell a run of a verdict that its attempt's row already has."""
+    return _ADD, values
+
+
 def giving_verdict(values: Mapping[str, object]) -> Iterator[Statement]:
     """Only an attempt's first verdict is stored."""
     yield f"{_ADD} AND {HAS_NO_VERDICT}", values

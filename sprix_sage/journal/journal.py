@@ -18,12 +18,15 @@ from . import commands
 from .commit import JournalCharges, JournalStore
 from .database import Database
 from .erasure import erase
+from .logged import keeping_row
 from .pruning import prune
+from .record_table import adding
 from .records import OWN_KINDS, Record
 from .saves import heading_of
 from .status import read_status
 from .store import StoreError
 from .tables import Tables
+from .upgrade import to_version_4
 
 # Both databases count a timeout in 32 bits.
 _check_timeout = checks.number(1, 2**31 - 1, "a number of milliseconds from 1 to 2147483647")
@@ -55,7 +58,8 @@ class Journal(StoreOwner):
         timeout_ms, create = _check_timeout(timeout_ms, "timeout_ms"), checks.flag(create, "create")
         lease_ms = round(_check_lease(lease_ms, "lease_ms"))
         schema = checks.optional(checks.identifier)(schema, "schema")
-        self._tables = Tables.of(Database(store, timeout_ms, create, schema), lease_ms)
+        database = Database(store, timeout_ms, create, schema, to_version_4)
+        self._tables = Tables.of(database, lease_ms)
         self._run_store = self._store = JournalStore(self._tables)
 
     def pool(self, name: str, limit: float, *, period: Period = None) -> BudgetPool:
@@ -78,7 +82,11 @@ class Journal(StoreOwner):
         task_id = _check_task_id(record.get("task_id"), "task_id")
         is_late = record.get("kind") == "verdict"
         fence = None if is_late else self._tables.runs.fence_for(task_id, record.get("run_id"))
-        self._tables.records.add(checks.json_value(record, "record"), fence)
+        record = checks.json_value(record, "record")
+        row = [*keeping_row(record)]
+        self._tables.database.transaction(
+            [adding(record), *row], [fence] if fence else [], locks_runs=bool(row)
+        )
 
     def records(self, task_id: str | None = None) -> list[Record]:
         """Every record that has not been pruned, or those of one task, oldest first."""

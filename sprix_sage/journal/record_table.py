@@ -58,8 +58,8 @@ class RecordTable:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def add(self, record: Record, only_if: Statement | None = None) -> None:
-        self._database.transaction([adding(record, only_if or _ALWAYS)])
+    def add(self, record: Record) -> None:
+        self._database.transaction([adding(record)])
 
     def scan(self, task_id: str | None = None, *, since_ms: float | None = None) -> Iterator[Entry]:
         """Oldest first, a page in memory at a time. A damaged row is skipped with a warning."""

@@ -97,6 +97,7 @@ _MIGRATIONS = {
         "ALTER TABLE sprix_runs ADD COLUMN began_ms BIGINT",
         # An attempt `is_live` while its worker holds its reservation, and any slot.
         # `score` is its judge's, and `verdict` a later one in place of that.
+        # A row `is_from_log` if it was made from records, and no commit of its run has written it.
         """CREATE TABLE sprix_attempts (
         key TEXT PRIMARY KEY,
         task TEXT,
@@ -123,6 +124,7 @@ _MIGRATIONS = {
         score DOUBLE PRECISION,
         verdict DOUBLE PRECISION,
         is_audit INTEGER NOT NULL DEFAULT 0,
+        is_from_log INTEGER NOT NULL DEFAULT 0,
         written_ms BIGINT NOT NULL
     )""",
         "CREATE INDEX sprix_live_attempts ON sprix_attempts (worker) WHERE is_live = 1",
@@ -135,7 +137,7 @@ _MIGRATIONS = {
         """INSERT INTO sprix_attempts (
             key, agent, pool, day, billed, estimated, reserved, worker, is_live, has_slot,
             expected_ms, written_ms)
-        SELECT SUBSTR(key, 1, 32), agent, pool, day, 0, 0, reserved, worker, 1,
+        SELECT SUBSTR(key, 1, 32), agent, pool, day, 0, 0, COALESCE(reserved, 0), worker, 1,
             CASE WHEN agent IS NULL THEN 0 ELSE 1 END, expected_ms, written_ms
         FROM sprix_holds WHERE queued_ms IS NULL
         ON CONFLICT (key) DO UPDATE SET agent = excluded.agent, reserved = excluded.reserved,

@@ -1,132 +1,141 @@
-"""A verdict on a step by its task's id, made from the evidence that the step's run left.
+"""A verdict on a step by its task's id, for any worker's run.
 
 It teaches what the run itself would have, under the same keys, so that only one of them counts.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 
 from ..learning.update import Update
 from ..model.errors import InputError
 from ..model.text import some
 from ..model.value import amended
-from ..running.changes import RunName
 from ..running.plan import forecast_of
 from ..running.updates import outcome_key, verdict_key
-from . import inbox, record_table
-from .attempts import HAS_NO_VERDICT
+from . import record_table
+from .attempt_rows import attempts_of
+from .attempts import number_of
+from .logged import AttemptRow, giving_verdict
 from .record_table import Entry
 from .records import Record
-from .rows import key_column
+from .rows import key_column, task_column
 from .store import Statement
 from .tables import Tables
 
 _IS_NEW = "NOT EXISTS (SELECT 1 FROM sprix_records WHERE key IS NOT NULL AND key = :key)"
+# Steps, scores and verdicts are only ever added, so a count shows whether any has come since.
+_COUNT = """
+    SELECT COUNT(*) + COUNT(score) + COUNT(verdict) FROM sprix_attempts
+    WHERE task = :task AND ending = 'completed'"""
+_IS_UNCHANGED = f"({_COUNT}) = :count"
 # What the log's record of a verdict repeats from the attempt's last record.
 _OF_THE_ATTEMPT = """
-    task_id run_id at_ms labels attempt_id requirement skill agent_id decision_id ending took_ms
-    spent billed estimated weight resends repeated
+    task_id run_id at_ms labels pool attempt_id requirement skill agent_id decision_id ending
+    took_ms spent billed estimated weight resends repeated
 """.split()  # noqa: SIM905
-
-
-@dataclass(slots=True)
-class _Step:
-    update: Update  # of the attempt that completed it
-    score: float | None
-    spent: float | None
-
-
-@dataclass(slots=True)
-class _Run:
-    """As its evidence tells of it."""
-
-    decision_id: str | None  # its first
-    steps: dict[str, _Step] = field(default_factory=dict)  # those that are completed
-    outcome: Update | None = None  # as last taught
-
-    def add(self, update: Update) -> None:
-        if update.example:
-            self.outcome = update
-        for observation in update.lessons:
-            name = observation.step or ""
-            if update.step_weight is not None:
-                self.steps[name] = _Step(update, observation.score, observation.spent)
-            elif (step := self.steps.get(name)) and step.update.attempt_id == update.attempt_id:
-                step.score = step.score if observation.score is None else observation.score
-                step.spent = observation.spent
-
-    def score(self) -> float | None:
-        weighed = [(step.update.step_weight or 0.0, step.score) for step in self.steps.values()]
-        if any(score is None for _, score in weighed):
-            return None
-        total = sum(weight * (score or 0.0) for weight, score in weighed)
-        return min(total / sum(weight for weight, _ in weighed), 1.0)
 
 
 def record_verdict(tables: Tables, task_id: str, name: str, score: float, audit: bool) -> bool:
     """Store it with all that follows from it, unless the step has one already."""
-    entries = list(tables.records.scan(task_id))
-    run_id, run = _latest_run(entries, task_id, name)
-    step, former_score = run.steps[name], run.score()
-    attempt_id = step.update.attempt_id or ""
-    news = {
-        "score": score,
-        "former_score": step.score,
-        "spent": step.spent,
-        "is_audit": audit or None,
+    database, task = tables.database, task_column(task_id)
+    database.upgrade()
+    while True:
+        # Counted before the task is read, so that anything which comes later fails the guard.
+        ((count,),) = database.query(_COUNT, task=task)
+        rows, entries = attempts_of(database, task_id), list(tables.records.scan(task_id))
+        row, taught = _latest(rows, entries, task_id, name)
+        if row.verdict is not None:
+            return False
+        key = verdict_key(row.run_id, taught.attempt_id or "")
+        steps = [each for each in rows if each.run_id == row.run_id and each.ending == "completed"]
+        statements = [
+            tables.evidence.adding(_revision(taught, row, score, audit), key),
+            *_about_the_run(tables, entries, taught, steps, row, score, audit),
+            *giving_verdict(row, task_id, score, audit),
+        ]
+        guards: list[Statement] = [
+            (_IS_NEW, {"key": key_column(key)}),
+            (_IS_UNCHANGED, {"task": task, "count": count}),
+        ]
+        done = database.transaction(statements, guards, locks_runs=True, locks_evidence=True)
+        if done.failed_guard is None or guards[done.failed_guard][0] is _IS_NEW:
+            return done.failed_guard is None
+
+
+def _latest(
+    rows: Iterable[AttemptRow], entries: Sequence[Entry], task_id: str, name: str
+) -> tuple[AttemptRow, Update]:
+    """The attempt that last completed the step, and the evidence that a verdict must revise."""
+    completed = {(row.run_id, row.number): row for row in rows if row.ending == "completed"}
+    found = {
+        row.step: (row, update)
+        for update in _updates(entries)
+        if update.attempt_id and update.step_weight is not None
+        if (row := completed.get((update.run_id or "", number_of(update.attempt_id))))
     }
-    unchanged = dict.fromkeys(("cost", "latency", "delivered"))
-    observation = amended(step.update.lessons[0], is_revision=True, **news, **unchanged)
-    verdict, step.score = amended(step.update, lessons=(observation,), step_weight=None), score
-    outcome = _outcome(run, former_score, entries)
-    key = outcome_key(run_id, task_id, None if former_score is None else attempt_id)
-    logged = _logged(entries, run_id, attempt_id, score)
-
-    values = inbox.verdict_values(RunName(task_id, run_id), attempt_id, score, audit)
-    own_key = verdict_key(run_id, attempt_id)
-    statements = [tables.evidence.adding(verdict, own_key)]
-    if outcome:
-        statements.append(tables.evidence.adding(amended(outcome, run_id=run_id), key))
-    if logged:
-        statements.append(record_table.adding(logged | {"audit": audit}))
-    statements += inbox.giving_verdict(values)
-    guards: list[Statement] = [(HAS_NO_VERDICT, values), (_IS_NEW, {"key": key_column(own_key)})]
-    done = tables.database.transaction(statements, guards, locks_runs=True, locks_evidence=True)
-    return done.failed_guard is None
-
-
-def _latest_run(entries: Sequence[Entry], task_id: str, name: str) -> tuple[str, _Run]:
-    """Of those that have completed the step."""
-    runs: dict[str, _Run] = {}
-    latest = None
-    for update in (entry.change() for entry in entries):
-        if isinstance(update, Update) and update.run_id is not None:
-            runs.setdefault(update.run_id, _Run(update.decision_id)).add(update)
-            if update.step_weight is not None and name in (each.step for each in update.lessons):
-                latest = update.run_id
-    if latest is None:
-        known = sorted({repr(step) for run in runs.values() for step in run.steps})
+    if name not in found:
+        known = sorted(map(repr, found))
         raise InputError(
             f"the journal knows of no completed step {name!r} of the task {task_id!r}"
             + (f", only of {some(known)}" if known else ": it has not run, or has been pruned")
         )
-    return latest, runs[latest]
+    return found[name]
 
 
-def _outcome(run: _Run, former: float | None, entries: Sequence[Entry]) -> Update | None:
+def _updates(entries: Sequence[Entry]) -> list[Update]:
+    return [update for entry in entries if isinstance(update := entry.change(), Update)]
+
+
+def _revision(taught: Update, row: AttemptRow, score: float, audit: bool) -> Update:
+    news = {"score": score, "former_score": row.score, "spent": row.spent}
+    unchanged = dict.fromkeys(("cost", "latency", "delivered"))
+    seen = amended(taught.lessons[0], is_revision=True, is_audit=audit or None, **news, **unchanged)
+    return amended(taught, lessons=(seen,), step_weight=None)
+
+
+def _about_the_run(
+    tables: Tables,
+    entries: Sequence[Entry],
+    taught: Update,
+    steps: Sequence[AttemptRow],
+    row: AttemptRow,
+    score: float,
+    audit: bool,
+) -> Iterable[Statement]:
+    """The run's new outcome, and the record for its log. It gives `row` the verdict."""
+    task_id, attempt_id = taught.task_id or "", taught.attempt_id or ""
+    former, row.verdict = _score_of(steps), score
+    if outcome := _outcome(row.run_id, steps, former, entries):
+        key = outcome_key(row.run_id, task_id, None if former is None else attempt_id)
+        yield tables.evidence.adding(amended(outcome, run_id=row.run_id), key)
+    if logged := _logged(entries, row.run_id, attempt_id, score):
+        yield record_table.adding(logged | {"audit": audit})
+
+
+def _score_of(steps: Sequence[AttemptRow]) -> float | None:
+    """The weighted mean of the steps' scores, if every one has a score."""
+    if any(step.final_score is None for step in steps):
+        return None
+    total = sum((step.weight or 1.0) * (step.final_score or 0.0) for step in steps)
+    return min(total / sum(step.weight or 1.0 for step in steps), 1.0)
+
+
+def _outcome(
+    run_id: str, steps: Sequence[AttemptRow], former: float | None, entries: Sequence[Entry]
+) -> Update | None:
     """What the whole task's score now teaches, if the run is done and each step has a score."""
-    score, update = run.score(), run.outcome
+    score, own = _score_of(steps), [each for each in _updates(entries) if each.run_id == run_id]
     if score is None or score == former:
         return None
+    update = next((each for each in reversed(own) if each.example), None)
     if update and update.example:
         if former is None or not math.isclose(update.example.success, former):
             return None  # it was taught as a failure, before a retry
         former = update.example.success
     else:
         decisions = (trace.selected for entry in entries if (trace := entry.trace()))
-        first = next((each for each in decisions if each.decision_id == run.decision_id), None)
-        if former is not None or first is None or first.steps.keys() - run.steps.keys():
+        first = next((each for each in decisions if each.decision_id == own[0].decision_id), None)
+        if former is not None or first is None or first.steps.keys() - {s.step for s in steps}:
             return None
         update = forecast_of(first)
     example = update.example and amended(update.example, success=score, former_success=former)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..model.checks import MAX_AMOUNT
+from ..journal.logged import is_whole_entry, number_in
 
 ENDINGS = ("completed", "failed", "cancel")  # of an attempt
 RUN_ENDS = ("done", "blocked", "canceled")
@@ -30,16 +30,6 @@ def is_logged_by_run(record: Mapping[str, Any]) -> bool:
     is_known = record.get("kind") in _OF_A_RUN or is_whole_entry(record)
     is_named = is_known and "kind" in record and isinstance(record.get("task_id"), str)
     return is_named and number_in(record, "at_ms") is not None
-
-
-def is_whole_entry(record: Mapping[str, Any]) -> bool:
-    """Whether it has all of its attempt's figures. Those of the first two releases do not."""
-    return "run_id" in record and "attempt_id" in record and "spent" in record
-
-
-def number_in(record: Mapping[str, Any], name: str, default: float | None = None) -> float | None:
-    value = record.get(name)
-    return float(value) if isinstance(value, (int, float)) and abs(value) <= MAX_AMOUNT else default
 
 
 def ending_of(record: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..journal.logged import AttemptRow
 from ..journal.record_table import Entry
 from ..model.value import Json
 from .figures import amount, duration
@@ -29,8 +30,10 @@ class Overview(NamedTuple):
         return {"Outcome": self.outcome, "Cost": self.cost, "Why": self.why}
 
 
-def overview_of(timeline: Timeline, entries: Sequence[Entry]) -> Overview:
-    runs = list(accounts_in(entries, Counter(), 0))
+def overview_of(
+    timeline: Timeline, entries: Sequence[Entry], rows: Sequence[AttemptRow]
+) -> Overview:
+    runs = list(accounts_in(entries, rows, Counter(), 0))
     costs = [run.spend for run in runs if run.spend is not None]
     spend, estimated = sum(costs) if costs else None, sum(run.estimated for run in runs)
     stop = timeline.stopped_by or {}

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ..history.ranges import with_range
+from ..journal.attempt_rows import with_attempts
 from ..journal.journal import Journal, tables_of
 from ..learning.predictor import summaries
 from ..learning.update import Example
@@ -78,8 +79,9 @@ def report(
     dropping = Dropping(forecasts) if forecasts and is_weighed else None
     readers = [each.add for each in (totals, baseline, dropping) if each]
     tasks = tables.records.by_task(start_ms, is_summary_enough=not dropping)
-    for entries in meter.watch("Tasks read", tasks) if meter else tasks:
-        for account in accounts_in(entries, decisions, start_ms):
+    watched = meter.watch("Tasks read", tasks) if meter else tasks
+    for entries, rows in with_attempts(tables.database, watched):
+        for account in accounts_in(entries, rows, decisions, start_ms):
             for read in readers if account.last_ms >= start_ms else ():
                 read(account)
     whole = totals.over_time.whole()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ..journal.logged import number_in
 from ..journal.record_table import Entry
 from ..journal.records import NO_ROUTE, OWN_KINDS, Record
 from ..learning.update import Example, StoredObservation, Update
@@ -14,7 +15,7 @@ from .choice import what_was_chosen
 from .commands import COMMAND_RECORDS, logged_command, unlogged_command
 from .decisions import Details, exclusions, forecast, reasoning
 from .figures import moment
-from .log import ENDINGS, ending_of, is_logged_by_run, number_in
+from .log import ENDINGS, ending_of, is_logged_by_run
 from .outcomes import Outcomes, ShownPlan
 
 # Room for the longest label of a detail.

@@ -1,6 +1,11 @@
 """A journal that any release wrote must open, whole, in both stores. Never edit a fixture."""
 
+import json
+import os
 import shutil
+import signal
+import subprocess
+import sys
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -24,9 +29,61 @@ from .test_formats import AGENTS, FOLDER
 from .test_saved_runs import saved
 from .test_stores import ask, start_reader
 
+# Upgrades a journal, and is killed just after the first statement that has the given words.
+KILLED_MIDWAY = """
+import os, signal, sys
+from sprix_sage import Journal
+from sprix_sage.journal.postgres import PostgresStore
+from sprix_sage.journal.sqlite import SQLiteStore
+from sprix_sage.tests.stores import connect
 
-class VersionOneJournal:
-    fixture = "journal-1"
+where, words = sys.argv[1:]
+store = PostgresStore if "://" in where else SQLiteStore
+write = store.write
+
+def write_and_die(self, statement, *values):
+    count = write(self, statement, *values)
+    if words in statement:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return count
+
+store.write = write_and_die
+Journal(connect(where)).append({})
+"""
+
+
+class AnyOldJournal:
+    def figures(self):
+        asked = ("report", "--by", "agent"), ("explain", "memo")
+        return [json.loads(command(name, self.where, *more, "--json")[1]) for name, *more in asked]
+
+    def test_reports_change_nothing_in_it_and_its_upgrade_changes_nothing_in_them(self):
+        contents, before = self.contents(), self.figures()
+        self.assertEqual(self.contents(), contents)
+        self.assertAlmostEqual(before[0]["spend"], self.spend)
+        self.journal().append({})
+        self.assertEqual(self.figures(), before)
+
+    @unittest.skipUnless(os.name == "posix", "needs SIGKILL")
+    def test_an_upgrade_that_is_killed_midway_loses_nothing(self):
+        def held():
+            with self.journal() as journal:
+                pool = journal.pool("acme", 10)
+                runs = [run["task"] for run in journal.unfinished_runs()]
+                return journal.records(), runs, pool.spent, pool.estimated, self.figures()
+
+        before, version = held(), self.sql("SELECT schema_version FROM sprix_journal")
+        for words in ("DROP TABLE sprix_holds", "is_from_log, written_ms", "SET schema_version"):
+            child = subprocess.run([sys.executable, "-c", KILLED_MIDWAY, self.where, words])
+            self.assertEqual(child.returncode, -signal.SIGKILL)
+            self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), version)
+        self.assertFalse(any(repair(self.journal())))
+        self.assertEqual(self.sql("SELECT schema_version FROM sprix_journal"), [(4,)])
+        self.assertEqual(held(), before)
+
+
+class VersionOneJournal(AnyOldJournal):
+    fixture, spend = "journal-1", 0.75  # as the last release reported it
 
     def test_it_holds_its_learning_its_keys_and_its_story_and_takes_more(self):
         journal = self.journal()
@@ -74,8 +131,8 @@ class VersionOneJournal:
         self.assertEqual(len(journal.records()), 16)
 
 
-class VersionTwoJournal:
-    fixture = "journal-2"
+class VersionTwoJournal(AnyOldJournal):
+    fixture, spend = "journal-2", 0.75  # as the last release reported it
 
     def test_it_holds_its_learning_its_keys_its_story_and_its_runs(self):
         journal = self.journal()
@@ -114,8 +171,8 @@ class VersionTwoJournal:
         self.assertEqual(one.saved_run("memo")["run_id"], again.run_id)
 
 
-class VersionThreeJournal:
-    fixture = "journal-3"
+class VersionThreeJournal(AnyOldJournal):
+    fixture, spend = "journal-3", 4.653846154  # as the last release reported it
 
     def test_it_holds_its_learning_its_verdicts_and_its_story(self):
         journal = self.journal()
@@ -127,6 +184,19 @@ class VersionThreeJournal:
         verdicts = [router.record_verdict("memo", step, 0) for step in ("draft", "edit")]
         self.assertEqual(verdicts, [False, True])
         self.assertIn("acme", command("report", self.where, "--by", "tenant")[1])
+
+    def test_its_verdict_is_in_its_row_and_its_runs_inbox_and_is_no_audit(self):
+        self.journal().append({})
+        given = "SELECT step, is_audit FROM sprix_attempts WHERE verdict IS NOT NULL"
+        self.assertEqual(self.sql(given), [("draft", 0)])
+        self.assertEqual(self.sql("SELECT task, is_open FROM sprix_inbox"), [("memo", 0)])
+
+    def test_each_of_its_charges_is_in_the_one_row_of_its_attempt(self):
+        self.journal().append({})
+        rows = self.sql("SELECT task, number, pool FROM sprix_attempts ORDER BY task, number")
+        logged = {r["attempt_id"] for r in self.journal().records() if r["kind"] == "start"}
+        self.assertEqual([f"{task}#{number}" for task, number, _ in rows], sorted(logged))
+        self.assertEqual({pool for *_, pool in rows}, {"acme"})
 
     def test_its_pool_is_settled_by_the_run_that_a_dead_worker_left(self):
         journal = self.journal()
@@ -141,6 +211,7 @@ class VersionThreeJournal:
         run.report(Completed("letter#1", 0.9, cost=1), letter["now_ms"])
         journal.save_run(run)
         self.assertEqual((pool.spent, pool.estimated, journal.unfinished_runs()), (3.5, 0, []))
+        self.assertAlmostEqual(self.figures()[0]["spend"], 3.5)
 
 
 class FromSQLite(OnSQLite):

@@ -19,6 +19,7 @@ from sprix_sage import (
     Progress,
     Requirement,
     RouterWeights,
+    SAGERouter,
     Task,
     TaskRun,
 )
@@ -149,8 +150,55 @@ class Accounts(OnSQLite, unittest.TestCase):
         found = self.report()
         self.assertTrue(found["spend"] == found["estimated"] > 0)
 
+    def through_a_wrapper(self, router, records, **options):
+        def log(record):
+            records.append(record)
+            self.log.append(record)
+
+        run = TaskRun(router, replace(one_step(), value=30), accept_score=0.5, log=log, **options)
+        for now_ms, score in enumerate((0.25, 1)):
+            (start,) = run.advance(now_ms)
+            run.report(Completed(start.attempt_id, score), now_ms)
+            run.report(Completed(start.attempt_id, cost=2), now_ms)
+        run.record_verdict("code", 0.75, audit=True)
+
+    def test_records_that_are_only_appended_give_the_same_accounts_even_if_sent_again(self):
+        plain, records = SAGERouter(self.routing.agents.values()), []
+        self.through_a_wrapper(plain, records)
+        for record in records[:-1]:
+            if "attempt_id" in record and record["kind"] != "start":
+                self.log.append(record)
+        found = self.report()
+        self.assert_has(found, tasks=1, success=0.75, spend=4, estimated=0, waste=2)
+        self.assert_has(found["judge"], judged=1, audited=1)
+
+    def test_a_wrapper_around_append_adds_no_row_and_no_charge_to_a_runs_own(self):
+        pool = self.log.pool("acme", 100)
+        self.through_a_wrapper(self.routing, [], pool=pool)
+        self.assertEqual(self.sql("SELECT billed, pool FROM sprix_attempts"), [(2, "acme")] * 2)
+        self.assertEqual((pool.spent, pool.reserved), (4, 0))
+        self.assert_has(self.report(), tasks=1, success=0.75, spend=4)
+
+    def test_a_run_with_no_log_has_its_estimates_and_its_open_attempts(self):
+        self.play("under way", logged=False)
+        self.assert_has(self.report(), tasks=1, open=1, spend=1, estimated=1)
+
+    def test_work_that_failed_after_a_good_draft_scores_nothing_for_its_agent(self):
+        run = self.play("t")
+        run.report(Progress("t#1", 0.5, quality=0.9), 1), run.report(Failed("t#1", "no"), 2)
+        self.assertEqual(self.report()["by_agent"][0]["success"], 0)
+
+    def test_an_imported_score_is_the_unjudged_attempts_one_verdict(self):
+        run, path = self.play("t", None), Path(self.where).with_name("scores.csv")
+        path.write_text("task_id,skill,agent_id,score\nt,code,cheap,0.25\n")
+        self.assertEqual(command("import", self.where, path)[0], 0)
+        self.assertEqual(self.report()["success"], 0.25)
+        self.assertEqual((run.record_verdict("code", 1), run.state.scores), (False, {"code": 0.25}))
+
     def test_the_callers_own_records_are_not_counted(self):
         self.log.append({"kind": "done", "task_id": "mine", "spent": "lots"})
+        odd = {"run_id": 1, "attempt_id": f"#{10**30}", "spent": 1, "requirement": None}
+        self.log.append({"kind": "note", "task_id": "mine", **odd})
         self.log.append({"kind": "deployed", "task_id": "mine", "at_ms": 5})
         self.assert_has(self.report(), tasks=0, spend=None)
 

@@ -1,5 +1,6 @@
 """A verdict by task id, from a worker that never saw the run, is the run's own verdict."""
 
+import asyncio
 import itertools
 import json
 import time
@@ -7,7 +8,18 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
-from sprix_sage import Completed, InputError, Journal, JournalError, Requirement, Task, TaskRun
+from sprix_sage import (
+    Completed,
+    InputError,
+    Journal,
+    JournalError,
+    Requirement,
+    Task,
+    TaskRun,
+    drive,
+)
+from sprix_sage.journal import verdicts
+from sprix_sage.reports.report import report
 
 from .stores import OnPostgres, OnSQLite
 from .workers import OPEN, SPARE, Workers, finish, router_on
@@ -46,7 +58,63 @@ class AsTheRunWould(unittest.TestCase):
                     self.assertEqual(self.written(scores, by_run), expected)
 
 
+def outcomes(journal):
+    """The task's score by the report, and as it was last learned."""
+    examples = [record["example"] for record in journal.records() if record.get("example")]
+    return report(journal)["success"], examples[-1]["success"]
+
+
+def verdicts_learned(journal):
+    seen = (each for record in journal.records() for each in record.get("lessons", ()))
+    return [each["score"] for each in seen if each["is_revision"]]
+
+
 class AnyStore(Workers):
+    def at_its_second_step(self, journal, **options):
+        steps = [Requirement("one", skill="x"), STEPS[1]]
+        run = TaskRun(router_on(journal, OPEN), Task("t", steps, value=20), **options)
+        run.advance(0), finish(run)
+        return run
+
+    def test_one_that_comes_while_a_later_step_runs_counts_as_one_after_the_end(self):
+        journal, web = self.journal(), router_on(self.journal())
+        for log in (journal.append, None):
+            run = self.at_its_second_step(journal, log=log)
+            self.assertTrue(web.record_verdict("t", "one", 0))
+            run.report(Completed("t#2", 1), 0)  # it hears of the verdict only with this commit
+            self.assertEqual(outcomes(journal), (0.5, 0.5))
+
+    def test_one_that_races_with_the_runs_last_commit_still_revises_the_outcome(self):
+        journal, web = self.journal(), router_on(self.journal())
+        run, giving = self.at_its_second_step(journal), verdicts.giving_verdict
+
+        def finish_first(*verdict):
+            run.report(Completed("t#2", 1), 0)
+            return giving(*verdict)
+
+        with mock.patch.object(verdicts, "giving_verdict", finish_first):
+            self.assertTrue(web.record_verdict("t", "one", 0))
+        self.assertEqual(outcomes(journal), (0.5, 0.5))
+
+    def test_a_second_one_from_a_run_that_is_being_driven_counts_nowhere(self):
+        journal, web = self.journal(), router_on(self.journal())
+        steps = [Requirement("one", skill="x"), STEPS[1]]
+        for count, (second, pause_s) in enumerate(itertools.product((1, 0.25), (0, 0.1)), 1):
+            run = TaskRun(router_on(journal, OPEN), Task("t", steps, value=20), log=journal.append)
+
+            async def perform(start, run=run, second=second, pause_s=pause_s):
+                if start.requirement == "two":
+                    self.assertTrue(web.record_verdict("t", "one", 0))
+                    run.record_verdict("one", second)
+                    if pause_s:
+                        await asyncio.sleep(pause_s)
+                yield Completed(start.attempt_id, 1)
+
+            asyncio.run(drive(run, perform))
+            logged = [each["score"] for each in journal.records() if each["kind"] == "verdict"]
+            self.assertEqual((logged, verdicts_learned(journal)), ([0] * count, [0] * count))
+            self.assertEqual((outcomes(journal), run.state.scores["one"]), ((0.5, 0.5), 0))
+
     def test_it_overrides_the_judge_once_among_all_workers(self):
         worker = self.worker(OPEN)
         run = worker()

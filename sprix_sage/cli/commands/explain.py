@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
+from ...journal.attempt_rows import attempts_of
 from ...journal.journal import tables_of
 from ...model.errors import InputError
 from ...model.text import columns, printable
@@ -35,7 +36,8 @@ def _run(options: Namespace, meter: Meter) -> Printout:
             latest = ", ".join(records.latest_tasks()[:_TASKS_SUGGESTED])
             hint = latest and f"; its latest are {latest}"
             raise InputError(f"the journal has no record of the task {options.task_id!r}{hint}")
-    overview = overview_of(timeline, entries)
+        rows = attempts_of(tables_of(journal).database, options.task_id)
+    overview = overview_of(timeline, entries, rows)
     if options.html:
         options.html.write_bytes(task_page(timeline, overview).encode())
     events = [asdict(e) for e in timeline.events if not (options.brief and e.is_routine)]

@@ -1,9 +1,10 @@
 """A journal's records as accounts, one task id at a time."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ...journal.logged import AttemptRow
 from ...journal.record_table import Entry
 from ...journal.records import TRACE
 from ...learning.update import Update
@@ -53,13 +54,12 @@ def _summary_of(entry: Entry) -> _TraceSummary | None:
 
 
 def accounts_in(
-    entries: Iterable[Entry], decisions: Counter[str], since_ms: float
+    entries: Iterable[Entry], rows: Sequence[AttemptRow], decisions: Counter[str], since_ms: float
 ) -> Collection[RunAccount]:
     """Those under one task id. It also counts the `decisions` made since then."""
     by_run: dict[str, RunAccount] = {}
-    traces: list[
-        tuple[int, _TraceSummary]
-    ] = []  # they name no run, so they go to the next one heard of
+    # They name no run, so they go to the next one heard of.
+    traces: list[tuple[int, _TraceSummary]] = []
 
     def account_of(run_id: object, written_ms: int, is_late: bool = False) -> RunAccount:
         first_ms = traces[0][0] if traces else written_ms
@@ -90,5 +90,10 @@ def accounts_in(
             is_late = bool(update.run_id) and all(each.is_revision for each in update.lessons)
             account_of(update.run_id, written_ms, is_late).add_evidence(update, written_ms)
     if traces:
-        account_of(next(reversed(by_run), ""), traces[-1][0])
+        # A run with no log has only its traces and its rows until its first attempt ends.
+        unheard = (row.run_id for row in rows if row.run_id not in by_run)
+        account_of(next(unheard, next(reversed(by_run), "")), traces[-1][0])
+    for row in rows:
+        if account := by_run.get(row.run_id):
+            account.add_row(row)
     return by_run.values()

@@ -7,9 +7,10 @@ from dataclasses import asdict
 from operator import attrgetter
 
 from ..journal.attempt_rows import attempts_of
-from ..journal.conversion import MOST_VALUES, in_batches
+from ..journal.conversion import MOST_VALUES
 from ..journal.evidence import Bundle
 from ..journal.logged import AttemptRow, attempt_number, giving_verdict
+from ..journal.rows import in_parts
 from ..journal.store import Statement
 from ..journal.tables import Tables
 from ..learning.bills import Bill
@@ -108,7 +109,7 @@ class Importer:
 
     def _taken(self, keys: Iterable[str]) -> dict[str, Update | None]:
         found: dict[str, Update | None] = {}
-        for some in () if self._is_blank else in_batches(keys, MOST_VALUES):
+        for some in () if self._is_blank else in_parts(keys, MOST_VALUES):
             found |= self._records.by_key(some)
         return found
 

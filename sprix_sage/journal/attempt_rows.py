@@ -3,15 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from .conversion import Converter, in_batches, places
+from .conversion import Converter, places
 from .database import Database
 from .logged import AttemptRow
 from .record_table import Entry, RecordTable
-from .rows import PAGE, name_in, task_column
+from .rows import TASKS_AT_ONCE, in_parts, name_in, task_column
 from .schema import ATTEMPTS
-
-# Tasks whose records are in memory at once: about a page of records.
-TASKS_AT_ONCE = PAGE // 10
 
 _SELECT = """
     SELECT task, run_id, number, step, agent, weight, billed, estimated + reserved, is_priced,
@@ -30,7 +27,7 @@ def with_attempts(
     database: Database, tasks: Iterable[Sequence[Entry]]
 ) -> Iterator[tuple[Sequence[Entry], list[AttemptRow]]]:
     """Each task's records, and its rows."""
-    for batch in map(by_task_id, in_batches(tasks, TASKS_AT_ONCE)):
+    for batch in map(by_task_id, in_parts(tasks, TASKS_AT_ONCE)):
         rows = _rows_of(database, batch)
         yield from ((entries, rows[task_id]) for task_id, entries in batch.items())
 

@@ -5,8 +5,8 @@ The upgrade stores them. Until then, a reader makes the same rows in memory.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, islice
-from typing import NamedTuple, TypeVar
+from itertools import groupby
+from typing import NamedTuple
 
 from ..model.errors import InputError
 from ..running.attempt import Attempt
@@ -17,12 +17,10 @@ from .database import Database
 from .logged import UNKNOWN, AttemptRow
 from .old_records import OldRun, old_runs
 from .record_table import Entry, RecordTable
-from .rows import DamageError, key_column
+from .rows import DamageError, in_parts, key_column
 from .saves import assembled
 from .schema import ATTEMPTS, SAVING, SHARING
 from .store import Rows
-
-T = TypeVar("T")
 
 # Under the 999 values that an old SQLite allows in a statement.
 MOST_VALUES = 900
@@ -99,7 +97,7 @@ class Converter:
     def unfinished(self, keys: Iterable[str]) -> Iterator[tuple[str, SavedRun]]:
         if self._version < SAVING:
             return
-        for some in in_batches(keys, MOST_VALUES):
+        for some in in_parts(keys, MOST_VALUES):
             chosen = f"r.is_finished = 0 AND r.key IN ({places(some)})"
             rows = self._database.read(_SAVES[min(self._version, SHARING)].format(chosen), *some)
             for key, its_rows in groupby(rows, lambda row: str(row[0])):
@@ -113,7 +111,7 @@ class Converter:
         """By the part of each key that a row keeps."""
         found: dict[str, _Charge] = {}
         stored = (key[:KEY_LENGTH] for key in keys) if self._version == ATTEMPTS else keys
-        for some in in_batches(stored, MOST_VALUES):
+        for some in in_parts(stored, MOST_VALUES):
             for select in _CHARGES.get(self._version, ()):
                 for key, *figures in self._database.read(
                     f"{select} WHERE key IN ({places(some)})", *some
@@ -125,11 +123,6 @@ class Converter:
                         )
                     found[key[:KEY_LENGTH]] = charge
         return found
-
-
-def in_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, size)), [])
 
 
 def places(values: Sequence[object]) -> str:

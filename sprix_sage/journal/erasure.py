@@ -19,17 +19,15 @@ from .records import EVIDENCE
 from .removal import (
     OBEYED_WITHIN_MS,
     RECORD_COLUMNS,
-    TASKS_AT_ONCE,
     RecordRemover,
     among,
-    in_parts,
     is_as_seen,
     is_live,
     object_in,
     removing_saves,
     search,
 )
-from .rows import INDEXED_LENGTH, dump, key_column, name_in, task_column
+from .rows import INDEXED_LENGTH, TASKS_AT_ONCE, dump, in_parts, key_column, name_in, task_column
 from .schema import ATTEMPTS, SAVING
 from .store import Rows, Statement
 from .tables import Tables

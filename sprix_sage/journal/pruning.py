@@ -5,17 +5,15 @@ from .evidence import CHECKPOINT
 from .lease import ALIVE
 from .removal import (
     RECORD_COLUMNS,
-    TASKS_AT_ONCE,
     RecordRemover,
     among,
-    in_parts,
     is_as_seen,
     is_live,
     ranges,
     removing_saves,
     search,
 )
-from .rows import INDEXED_LENGTH, PAGE, now_ms, task_column
+from .rows import INDEXED_LENGTH, PAGE, TASKS_AT_ONCE, in_parts, now_ms, task_column
 from .tables import Tables
 from .unfinished import read_unfinished
 

@@ -5,8 +5,7 @@ Rows are read and removed a page at a time, so that no lock is held for long.
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from ..model.value import Json
 from ..running.commands import CommandKind
@@ -16,12 +15,8 @@ from .store import Rows, Statement
 from .tables import Tables
 from .unfinished import OpenRun, Unfinished
 
-T = TypeVar("T")
-
 # A run that is being driven obeys within two seconds. After this long, nobody is driving it.
 OBEYED_WITHIN_MS = 3_000
-# Tasks in one transaction: about a page of records.
-TASKS_AT_ONCE = PAGE // 10
 # Rows that one statement searches, which takes some tens of milliseconds.
 _SEARCHED_AT_ONCE = 5 * PAGE
 _DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")  # a statement's names have no digits
@@ -36,11 +31,6 @@ _IS_AS_SEEN = """EXISTS (SELECT 1 FROM sprix_runs
 _FENCE = """
     INSERT INTO sprix_runs (key, revision, is_finished, written_ms, body, run, worker, is_taken)
     SELECT :run, 0, 1, :now, :empty, :run, '', 1 WHERE :allowed ON CONFLICT DO NOTHING"""
-
-
-def in_parts(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, size)), [])
 
 
 def among(column: str, items: Sequence[object]) -> Statement:

@@ -4,7 +4,8 @@ import hashlib
 import json
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any, TypeVar
 
 from ..model.errors import InputError
@@ -16,6 +17,8 @@ T = TypeVar("T")
 
 # Rows read or pruned at a time: few round trips, little memory, and no lock held for long.
 PAGE = 1_000
+# Tasks read or removed at a time: about a page of records.
+TASKS_AT_ONCE = PAGE // 10
 # As much of a task's id as is indexed. PostgreSQL cannot index much more.
 INDEXED_LENGTH = 500
 
@@ -60,6 +63,11 @@ def unless_damaged(read: Callable[[], T]) -> T | None:
 
 def warn(message: str) -> None:
     warnings.warn(message, JournalWarning, stacklevel=2)
+
+
+def in_parts(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, size)), [])
 
 
 def now_ms() -> int:

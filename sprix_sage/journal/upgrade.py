@@ -9,12 +9,12 @@ from itertools import chain
 
 from ..running.changes import RunName
 from . import inbox
-from .attempt_rows import TASKS_AT_ONCE, by_task_id
-from .conversion import MOST_VALUES, Converter, in_batches, places
+from .attempt_rows import by_task_id
+from .conversion import MOST_VALUES, Converter, places
 from .database import Database
 from .logged import column_values
 from .record_table import Entry, RecordTable
-from .rows import name_column, now_ms, task_column
+from .rows import TASKS_AT_ONCE, in_parts, name_column, now_ms, task_column
 from .schema import ATTEMPTS
 from .store import Store
 
@@ -44,7 +44,7 @@ def to_version_4(database: Database, store: Store) -> None:
     """Earlier versions had no row for an attempt, and knew an unfinished run only by a hash."""
     converter = Converter(database, ATTEMPTS)
     tasks = RecordTable(database).by_task(0, is_summary_enough=True)
-    for batch in in_batches(tasks, TASKS_AT_ONCE):
+    for batch in in_parts(tasks, TASKS_AT_ONCE):
         _convert(database, store, converter, by_task_id(batch))
     last = ""
     while keys := [key for (key,) in store.read(_UNFINISHED, last)]:
@@ -72,6 +72,6 @@ def _convert(
                 verdict = inbox.verdict_values(run, attempt_id, row.verdict, is_audit=False)
                 statement, in_order = database.unguarded(inbox.telling(verdict))
                 store.write(statement, *in_order)
-    for some in in_batches(rows, MOST_VALUES // len(_COLUMNS)):
+    for some in in_parts(rows, MOST_VALUES // len(_COLUMNS)):
         marks = ", ".join([f"({places(_COLUMNS)})"] * len(some))
         store.write(_STORE.format(marks), *chain.from_iterable(some))

@@ -1,9 +1,9 @@
 """Who told a run what, and when, in words."""
 
+from ..journal.logged import number_in
 from ..journal.records import Record
 from ..running.commands import Command, CommandKind
 from .figures import moment
-from .log import number_in
 
 # The kinds of log record that tell of a command.
 COMMAND_RECORDS = ("approval", "retry", "answer", "cancel_requested", "command_dropped")

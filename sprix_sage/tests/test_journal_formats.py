@@ -194,7 +194,7 @@ class VersionThreeJournal(AnyOldJournal):
     def test_each_of_its_charges_is_in_the_one_row_of_its_attempt(self):
         self.journal().append({})
         rows = self.sql("SELECT task, number, pool FROM sprix_attempts ORDER BY task, number")
-        logged = {r["attempt_id"] for r in self.journal().records() if r["kind"] == "start"}
+        logged = {r["attempt_id"] for r in self.journal().records() if r.get("kind") == "start"}
         self.assertEqual([f"{task}#{number}" for task, number, _ in rows], sorted(logged))
         self.assertEqual({pool for *_, pool in rows}, {"acme"})
 

@@ -193,7 +193,8 @@ class Accounts(OnSQLite, unittest.TestCase):
         path.write_text("task_id,skill,agent_id,score\nt,code,cheap,0.25\n")
         self.assertEqual(command("import", self.where, path)[0], 0)
         self.assertEqual(self.report()["success"], 0.25)
-        self.assertEqual((run.record_verdict("code", 1), run.state.scores), (False, {"code": 0.25}))
+        self.assertFalse(run.record_verdict("code", 1))
+        self.assertEqual(run.to_dict()["attempts"][0]["late_verdict"], 0.25)
 
     def test_the_callers_own_records_are_not_counted(self):
         self.log.append({"kind": "done", "task_id": "mine", "spent": "lots"})

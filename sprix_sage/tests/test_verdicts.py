@@ -111,9 +111,10 @@ class AnyStore(Workers):
                 yield Completed(start.attempt_id, 1)
 
             asyncio.run(drive(run, perform))
+            kept = run.to_dict()["attempts"][0]["late_verdict"]
             logged = [each["score"] for each in journal.records() if each["kind"] == "verdict"]
             self.assertEqual((logged, verdicts_learned(journal)), ([0] * count, [0] * count))
-            self.assertEqual((outcomes(journal), run.state.scores["one"]), ((0.5, 0.5), 0))
+            self.assertEqual((outcomes(journal), kept), ((0.5, 0.5), 0))
 
     def test_it_overrides_the_judge_once_among_all_workers(self):
         worker = self.worker(OPEN)

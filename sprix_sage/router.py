@@ -1,6 +1,6 @@
 """The router as its users see it. It checks what it is given, and `core.py` does the work."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from .core import Core
@@ -13,18 +13,20 @@ from .model.agent import Agent, Bid
 from .model.decision import RouteDecision
 from .model.errors import InputError
 from .model.evidence import ExecutionOutcome, Observation
+from .model.fields import Tags
 from .model.frozen import FrozenMap
 from .model.settings import RouterWeights, Settings
 from .model.state import ExecutionState
 from .model.task import Task
 from .model.text import some
-from .model.value import nested
+from .model.value import check_of, nested
 from .routing.checkpoint import FRESH, Checkpoint
 from .routing.trace import RoutingTrace
 
 _check_task, _check_state, _check_agent = nested(Task), nested(ExecutionState), nested(Agent)
 _check_decision, _check_outcome = nested(RouteDecision), nested(ExecutionOutcome)
 _check_id = checks.optional(checks.identifier)
+_check_tags = check_of(Tags)
 _check_bids = checks.each(nested(Bid))
 _check_observations = checks.each(nested(Observation))
 
@@ -136,13 +138,19 @@ class SAGERouter:
             update = update_from_observations(observations, self._core.roster.agents)
         return self._core.teach(update, _check_id(key, "key"))
 
-    def trust(self, agent_id: str, skill: str | None = None) -> BetaBelief:
-        """The belief in an agent's success on one skill, or on all that it lists."""
+    def trust(
+        self, agent_id: str, skill: str | None = None, *, tags: Collection[str] = ()
+    ) -> BetaBelief:
+        """The belief in an agent's success on one skill, or on all that it lists.
+
+        With `tags`, it is for steps that have them all.
+        """
+        tags = _check_tags(tags, "tags")
         with self._core.lock:
             agent = self._agent(agent_id)
             skills = sorted(agent.skills) if skill is None else [checks.identifier(skill, "skill")]
             checks.known(skills, agent.skills, f"the call for trust in {agent_id!r}", "skill")
-            return self._core.predictor.trust(agent, skills)
+            return self._core.predictor.trust(agent, skills, tags)
 
     # The roster
 

@@ -15,6 +15,8 @@ _SUREST = 1e-6
 _STEADINESS_PRIOR = 0.5
 # However alike its scores, one result counts for no more than twenty of pass or fail.
 _LEAST_DISPERSION = 0.05
+# A short record is read in probits around a point that leans on the usual by this many results.
+_LEANING = 2.0
 # Results that a pair must share before half of its measured synergy is believed.
 _SYNERGY_PRIOR = 2.0
 # A probe is due each time that trouble has lasted this share longer, counted in results by others.
@@ -87,6 +89,13 @@ class Tally(NamedTuple):
         """The squared deviations that scores of pass or fail would have around this mean."""
         mean = self.mean
         return self.weight * mean * (1.0 - mean)
+
+    def level(self, usual: float) -> tuple[float, float]:
+        """The mean in probits, and the chance near which it was read, since 0 and 1 have none."""
+        weight, mean = self.weight, self.mean
+        near = (weight * mean + _LEANING * usual) / (weight + _LEANING)
+        level = probit(near)
+        return level + (mean - near) / density(level), near
 
     def plus(self, other: "Tally", times: float = 1.0) -> "Tally":
         (weight, total, middling), (more, added, between) = self, other

@@ -33,8 +33,6 @@ _SLOPE, _SLOPE_VARIANCE = 0.2, 0.04
 _FARTHEST_PRICE = 3.0
 # A claim this many probits under the others' bears half of their shortfall.
 _MODESTY = 0.5
-# A short record is read in probits around a point that leans on the claim by this many results.
-_LEANING = 2.0
 # No prior is surer than 99% either way, or counts for less than one result.
 _SUREST_PRIOR, _WEAKEST_PRIOR = 2.33, 1.0
 # Sums are whole numbers of this unit, so they do not depend on the order of updates.
@@ -48,7 +46,7 @@ def discounted(claim: float) -> float:
 
 
 @lru_cache(4096)  # agents mostly claim round figures
-def _claimed_level(claim: float) -> float:
+def claimed_level(claim: float) -> float:
     return max(probit(discounted(claim)), -_SUREST_PRIOR)
 
 
@@ -63,12 +61,10 @@ class Reading(NamedTuple):
 
     @classmethod
     def of(cls, tally: Tally, claim: float, log_price: float | None) -> "Reading":
-        weight, mean = tally.weight, tally.mean
-        near = (weight * mean + _LEANING * chance_of(_claimed_level(claim))) / (weight + _LEANING)
-        level = probit(near)
-        slope, steadiness = density(level), dispersion(tally.middling, tally.coin_squares)
-        noise = steadiness * near * (1.0 - near) / (weight * slope * slope)
-        return quickly(cls, (tally, claim, log_price, level + (mean - near) / slope, noise))
+        level, near = tally.level(chance_of(claimed_level(claim)))
+        slope, steadiness = density(probit(near)), dispersion(tally.middling, tally.coin_squares)
+        noise = steadiness * near * (1.0 - near) / (tally.weight * slope * slope)
+        return quickly(cls, (tally, claim, log_price, level, noise))
 
 
 Readings = Mapping[str, Reading]  # by skill
@@ -233,7 +229,7 @@ class Fleet:
             peers, surprise, claimed = peers - own[0], surprise - own[1], claimed - own[2]
             priced, price = priced - own[3], price - own[4]
         level, shift = (
-            _claimed_level(claim),
+            claimed_level(claim),
             (surprise + fleet * _FROM_FLEET) / (peers + _FROM_FLEET),
         )
         if shift < 0.0:
@@ -289,7 +285,7 @@ def _share_of(readings: Readings, old: _Share) -> _Share:
             votes = by_skill[skill] = old.by_skill[skill]
             rounded[skill] = old.rounded[skill]
         else:
-            claimed = _claimed_level(claim)
+            claimed = claimed_level(claim)
             votes = by_skill[skill] = _Votes.of(level - claimed, claimed, noise, log_price)
             rounded[skill] = votes.rounded
         weight, surprise = weight + votes.weight, surprise + votes.surprise

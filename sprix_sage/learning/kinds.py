@@ -1,14 +1,16 @@
-"""An agent's results on each kind of step within a skill: by tag, and by size."""
+"""An agent's results on each kind of step within a skill: by tag, by size and by topic."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
-from ..model.fields import Amount, Id
-from ..model.value import Value
-from .beliefs import NO_TALLY, Tally
-from .bills import NO_BILLING, Billing
+from ..model.fields import Amount, Count, Id
+from ..model.value import Value, builder
+from .beliefs import NO_TALLY, Tally, density, dispersion, probit
+from .bills import NO_BILLING, Billing, Bills
 from .scores import Scored
 from .update import StoredObservation
 
@@ -18,12 +20,14 @@ MOST_TAGS, MOST_SIZES = 64, 24
 # Sizes within this factor of each other are one kind.
 _SAME_SIZE = 1.5
 # A kind's scores follow about this many results, so that they cannot lag far behind the agent's.
-_MEMORY = 100.0
+_MEMORY = 200.0
+# A kind that is free, or alone in having a price, is read as this many times off the usual.
+_FARTHEST_COST = 1e6
 
 
 @dataclass(frozen=True, slots=True)
 class Kind(Value):
-    """Steps with this `tag`, or else of about this `size`."""
+    """Steps with this `tag`, or on this `topic`, or else of about this `size`."""
 
     tag: Id | None
     size: Amount = 0.0
@@ -31,30 +35,50 @@ class Kind(Value):
     cost: Billing = NO_BILLING
     latency: Billing = NO_BILLING
     count: Amount = 0.0
+    topic: Count | None = None
+
+    _optional = ("topic",)
+
+    @property
+    def is_size(self) -> bool:
+        return self.tag is None and self.topic is None
 
     def add(self, observation: StoredObservation, scored: Scored | None) -> "Kind":
         scores, size = self.scores, observation.size
         count = min(max(self.count + (not observation.is_revision), 1.0), _MEMORY)
         if scored:
             scores = scores.plus(scored.counted).lightened(_MEMORY)
-        return Kind(
+        return builder(Kind)(
             self.tag,
-            0.0 if self.tag or size is None else self.size + (size - self.size) / count,
+            self.size + (size - self.size) / count if self.is_size and size is not None else 0.0,
             scores,
             self.cost.after(observation.cost, size, observation.former_cost),
             self.latency.after(observation.latency, size),
             count,
+            self.topic,
         )
 
 
+def key_of(tag: str | None, topic: int | None) -> str:
+    """The name that the whole fleet knows a tag or a topic by."""
+    return f"tag:{tag}" if tag is not None else "size:0" if topic is None else f"topic:{topic}"
+
+
 def learned(
-    kinds: Sequence[Kind], observation: StoredObservation, scored: Scored | None
+    kinds: Sequence[Kind],
+    observation: StoredObservation,
+    scored: Scored | None,
+    topic: int | None,
+    topics: Collection[int],
 ) -> tuple[Kind, ...]:
-    """The kinds after this lesson: sizes in rising order, and then tags, the latest used last."""
-    sizes = _by_size(kinds)
+    """The kinds after this result: sizes in rising order, tags with the latest last, and topics.
+
+    Only the `topics` that still exist are kept.
+    """
+    sizes = {kind.size: kind for kind in kinds if kind.is_size}
     if observation.size is not None:
         near = nearest(sizes, observation.size) if sizes else observation.size
-        is_known = len(sizes) == MOST_SIZES or _likeness(near, observation.size) * _SAME_SIZE >= 1.0
+        is_known = len(sizes) == MOST_SIZES or is_same_size(near, observation.size)
         kind = (sizes.pop(near) if is_known and sizes else Kind(None, observation.size)).add(
             observation, scored
         )
@@ -67,19 +91,53 @@ def learned(
     ]
     while len(tags) + len(used) > MOST_TAGS:
         del tags[min(tags, key=lambda tag: tags[tag].count)]
-    return (*(sizes[size] for size in sorted(sizes)), *tags.values(), *used)
+
+    by_topic = {kind.topic: kind for kind in kinds if kind.topic in topics}
+    if topic is not None:
+        by_topic[topic] = (by_topic.get(topic) or Kind(None, topic=topic)).add(observation, scored)
+    return (*(sizes[size] for size in sorted(sizes)), *tags.values(), *used, *by_topic.values())
+
+
+class Contrast(NamedTuple):
+    """How far an agent's figure on a kind lies from its usual one, and the variance of that."""
+
+    difference: float
+    noise: float
+
+
+def score_contrast(kind: Tally, everything: Tally) -> Contrast | None:
+    """In probits, against the agent's other results on the skill, if it has any."""
+    rest = everything.plus(kind, -1.0)
+    if min(kind.weight, rest.weight) < 0.5:
+        return None
+    usual = (everything.mean * everything.weight + 0.5) / (everything.weight + 1.0)
+    noise = dispersion(everything.middling, everything.coin_squares) * usual * (1.0 - usual)
+    noise *= (1.0 / kind.weight + 1.0 / rest.weight) / density(probit(usual)) ** 2
+    return Contrast(kind.level(usual)[0] - rest.level(usual)[0], noise)
+
+
+def cost_contrast(amount: float, usual: float, bills: Bills) -> Contrast | None:
+    """In logs, of money or of time."""
+    if not bills.weight or max(amount, usual) < MIN_AMOUNT:
+        return None
+    least = max(amount, usual) / _FARTHEST_COST
+    return Contrast(
+        math.log(max(amount, least) / max(usual, least)), bills.spread**2 / bills.weight
+    )
+
+
+def billing_contrast(kind: Billing, usual: Billing) -> Contrast | None:
+    is_quoted = kind.ratios.weight and kind.rate == usual.rate
+    own, others = (kind.ratios, usual.ratios) if is_quoted else (kind.amounts, usual.amounts)
+    return cost_contrast(own.mean, others.mean, own) if others.weight else None
 
 
 def without_scores(kinds: Sequence[Kind]) -> tuple[Kind, ...]:
     return tuple([replace(kind, scores=NO_TALLY) for kind in kinds])
 
 
-def matching(kinds: Sequence[Kind], size: float | None, tags: Collection[str]) -> list[Kind]:
-    """The kinds that such a step belongs to."""
-    found = [kind for kind in kinds if kind.tag in tags]
-    if size is not None and (sizes := _by_size(kinds)):
-        found.append(sizes[nearest(sizes, size)])
-    return found
+def is_same_size(one: float, other: float, classes: int = 1) -> bool:
+    return _likeness(one, other) * _SAME_SIZE**classes >= 1.0
 
 
 def nearest(sizes: Iterable[float], size: float) -> float:
@@ -107,10 +165,6 @@ def interpolated(points: Sequence[tuple[float, float]], size: float) -> float:
     slope, steepest = (at_high - at_low) / (high - low), at_edge / edge if edge else 0.0
     change = min(max(slope, 0.0), steepest) * (size - edge)
     return at_edge + min(max(change, -at_edge), MAX_AMOUNT)
-
-
-def _by_size(kinds: Sequence[Kind]) -> dict[float, Kind]:
-    return {kind.size: kind for kind in kinds if kind.tag is None}
 
 
 def _likeness(one: float, other: float) -> float:

@@ -1,8 +1,8 @@
 """All that has been learned about a roster, and the one place where it changes."""
 
 import math
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ..model.agent import ORDINARY_CLAIM, Agent
 from ..model.frozen import EMPTY, FrozenMap
@@ -10,6 +10,7 @@ from ..model.value import amended
 from ..model.work import Tries
 from .beliefs import NO_TALLY, Tally, mean_synergy, synergy
 from .bills import Bill, Billing
+from .effects import NO_EFFECTS, AgentKinds, SkillEffects, StepKind
 from .evidence import Evidence, by_name
 from .fleet import Fleet
 from .hardness import CORRELATIONS, as_a_first_try, with_bill, with_score
@@ -19,12 +20,15 @@ from .records import SkillRecord
 from .scores import Scored
 from .snapshot import Snapshot
 from .success import Features, OnlineSuccessModel, trained
+from .topics import Topics
 from .update import Example, StoredObservation, Update
 
 # Leaving must not wipe a record, yet churn must not fill memory: the latest leavers are kept.
 _DEPARTED_KEPT = 10_000
 # Fidelity follows about the last hundred bids, so an agent cannot live on old honesty.
 _FIDELITY_MEMORY = 0.99
+# The kinds of this many different steps are remembered from one update to the next.
+_STEPS_REMEMBERED = 256
 
 _BLANK, _NO_RECORD = Evidence(), SkillRecord(ORDINARY_CLAIM)
 
@@ -44,6 +48,10 @@ class Learner:
         self.clocks: Counter[str] = Counter()  # the results on each skill
         self.scores_seen: Counter[str] = Counter()  # those of them that have a score
         self.all_results = 0
+        self.topics = Topics()
+        self._effects: dict[str, SkillEffects] = {}  # of the skills whose steps have had kinds
+        self._with_kinds: defaultdict[str, set[str]] = defaultdict(set)  # agents, by skill
+        self._step_kinds: dict[object, Sequence[StepKind]] = {}
 
     # Reading
 
@@ -57,6 +65,22 @@ class Learner:
             return EMPTY
         shared = [other for other in min(partners, among, key=len) if other in partners]
         return FrozenMap({o: synergy(partners[o]) for o in sorted(shared) if o in among})
+
+    def kinds_of(
+        self, skill: str, size: float | None, tags: Collection[str], words: str | None
+    ) -> Sequence[StepKind]:
+        """The kinds that such a step belongs to, with what the fleet has shown of each."""
+        step = skill, size, frozenset(tags), words
+        if step not in self._step_kinds:
+            if len(self._step_kinds) >= _STEPS_REMEMBERED:
+                self._step_kinds.clear()
+            topic = self.topics.topic_of(words) if words else None
+            effects = self._effects.get(skill, NO_EFFECTS)
+            self._step_kinds[step] = effects.kinds_of(size, tags, topic)
+        return self._step_kinds[step]
+
+    def effects_on(self, skill: str) -> SkillEffects:
+        return self._effects.get(skill, NO_EFFECTS)
 
     def results_seen(self, skills: Iterable[str]) -> int:
         return sum(self.clocks[skill] for skill in skills)
@@ -72,15 +96,38 @@ class Learner:
                 partners = self._evidence_of(agent_id).partners
                 partners[partner] = partners.get(partner, NO_TALLY).plus(Tally.of(score))
 
-        lessons = [observation for observation in update.lessons if observation.teaches]
-        for observation, place in zip(lessons, self._history.read(lessons)):
-            self._add(observation, place, is_judged=update.attempt_id is not None)
-        changed = {observation.agent_id for observation in lessons}
+        observations = [observation for observation in update.lessons if observation.teaches]
+        topics, is_judged = self._topics_of(observations), update.attempt_id is not None
+        for observation, place in zip(observations, self._history.read(observations)):
+            self._add(observation, place, topics.get(observation.words or ""), is_judged)
+        changed = {observation.agent_id for observation in observations}
         for agent_id in changed:
             self._recount(agent_id)
+        if self._effects:
+            self._fit_those_due({observation.skill for observation in observations})
+        self._step_kinds.clear()
         self._forget_the_long_departed()
         self._history.forget_the_oldest()
         return changed
+
+    def _topics_of(self, observations: Sequence[StoredObservation]) -> dict[str, int | None]:
+        """Each text's topic, once all of them have been read, so that a history is sorted alike."""
+        for observation in observations:
+            if observation.words and not (observation.is_revision or observation.retry):
+                self.topics.learn(observation.words)
+        texts = {observation.words for observation in observations if observation.words}
+        return {words: self.topics.topic_of(words) for words in texts}
+
+    def _fit_those_due(self, skills: Iterable[str]) -> None:
+        for skill in skills:
+            if (effects := self._effects.get(skill)) and not effects.due_in:
+                agents = []
+                for agent_id in sorted(self._with_kinds[skill]):
+                    record = self._evidence[agent_id].skills.get(skill, _NO_RECORD)
+                    if record.kinds:
+                        results = max(record.scores.tally.weight, record.cost.weight)
+                        agents.append(AgentKinds(agent_id, results, record.contrasts()))
+                self._effects[skill] = effects.fitted(agents)
 
     def _learn_success(self, seen: Example) -> None:
         team = dict.fromkeys(seen.team)
@@ -97,7 +144,9 @@ class Learner:
                 self._departed[agent_id] = None
         return self._evidence[agent_id]
 
-    def _add(self, observation: StoredObservation, place: Place, is_judged: bool) -> None:
+    def _add(
+        self, observation: StoredObservation, place: Place, topic: int | None, is_judged: bool
+    ) -> None:
         (digest, say), agent_id, skill = place, observation.agent_id, observation.skill
         own = self._evidence[agent_id] = self._evidence_of(agent_id).of_version(observation.version)
         own.version = observation.version or own.version
@@ -131,7 +180,12 @@ class Learner:
             own.fidelity = own.fidelity.add(foretold, happened, weight, _FIDELITY_MEMORY)
         if earlier.scores:
             observation = _with_usual_bills(observation, record, earlier)
-        own.skills[skill] = record.add(observation, scored, self.clocks[skill], self.all_results)
+        clocks = self.clocks[skill], self.all_results
+        record = record.add(observation, scored, *clocks, topic, self.topics.numbers)
+        own.skills[skill] = record
+        if record.kinds or skill in self._effects:
+            effects = self.effects_on(skill)
+            self._effects[skill] = effects.after(observation.size, observation.tags, topic)
 
     def _usual_score(
         self, observation: StoredObservation, own: Evidence, record: SkillRecord
@@ -172,7 +226,11 @@ class Learner:
         )
 
     def _recount(self, agent_id: str) -> None:
-        self.fleet.enter(agent_id, self._evidence[agent_id].refresh().readings)
+        own = self._evidence[agent_id].refresh()
+        self.fleet.enter(agent_id, own.readings)
+        for skill, record in own.skills.items():
+            if record.kinds:
+                self._with_kinds[skill].add(agent_id)
 
     # The roster, and snapshots
 
@@ -189,6 +247,8 @@ class Learner:
             oldest = next(iter(self._departed))
             del self._departed[oldest]
             self.fleet.enter(oldest, {})
+            for agents in self._with_kinds.values():
+                agents.discard(oldest)
             for partner in self._evidence.pop(oldest).partners:
                 del self._evidence[partner].partners[oldest]
 
@@ -204,6 +264,8 @@ class Learner:
             self._history.habit,
             tuple(self._history.open_work.values()),
             tuple(self._history.last_tasks.values()),
+            self.topics.saved(),
+            by_name(self._effects),
         )
 
     @classmethod
@@ -216,6 +278,14 @@ class Learner:
         for agent_id, record in snapshot.records.items():
             learner._evidence[agent_id] = Evidence.of(record)
             learner._recount(agent_id)
+        learner.topics, learner._effects = Topics(snapshot.topics), dict(snapshot.effects)
+        for skill in learner._with_kinds.keys() - snapshot.effects.keys():  # before version 4
+            learner._effects[skill] = NO_EFFECTS
+            for agent_id in sorted(learner._with_kinds[skill]):
+                for kind in snapshot.records[agent_id].skills[skill].kinds:
+                    size = kind.size if kind.is_size else None
+                    learner._effects[skill] = learner._effects[skill].with_size(size)
+            learner._fit_those_due([skill])
         for agent_id in (*snapshot.departed, *snapshot.roster):
             learner.roster_changed(agent_id)
         return learner

@@ -3,23 +3,23 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from ..model.agent import Agent, Bid
 from ..model.frozen import EMPTY
 from ..model.work import rates_of
-from . import kinds
 from .beliefs import BetaBelief, beta_deviation, chance_of, density, is_probe_due, probit
+from .effects import StepKind
 from .evidence import Evidence
 from .fleet import Belief, discounted, own_scores
+from .hierarchy import KindBelief, belief_on
 from .learner import Learner
 from .passing import Grades
 from .prices import Price, PriceList, Tariff, Work, bid_for
 from .records import SkillRecord, fixed_part, log_price
 from .success import OnlineSuccessModel
 
-# A kind of step is taken to be like the rest of its skill, with the weight of this many results.
-_KIND_PRIOR = 4.0
 # A bid's confidence starts as if ten bids had each stood 0.2 from trust and foretold nothing.
 _FIDELITY_PRIOR = 0.4
 # An untried agent is given one standard error once others have had about 75 scores on the skill,
@@ -48,6 +48,7 @@ class Forecast:
     latency: Price
     delivers: float  # the chance that it does not lose the work
     hope: float  # what that chance may well be
+    on_kinds: KindBelief | None  # what the step's tags, size and topic made of `trust`
 
 
 class Standing(NamedTuple):
@@ -86,11 +87,19 @@ class Predictor:
         beliefs = self._beliefs(agent, own, [work.skill for work in works])
         costs, times = self._price_lists(agent, own)
         forecasts, clocks = [], self._learner.clocks
-        for work, belief, price, time in zip(
-            works, beliefs, costs.prices(works, bids), times.prices(works, bids)
+        kinds = [self.kinds_of(work) for work in works]
+        for work, its_kinds, belief, price, time in zip(
+            works,
+            kinds,
+            beliefs,
+            costs.prices(works, kinds, bids),
+            times.prices(works, kinds, bids),
         ):
             now, record = clocks.get(work.skill, 0), own.skills.get(work.skill)
-            quality, optimism = self._outlook(belief, record, work, now)
+            on_kinds = (
+                _on_kinds(agent, work.skill, its_kinds, belief, record) if its_kinds else None
+            )
+            quality, optimism = self._prospect(belief, on_kinds, record, work.skill, now)
             chance, hope, confidence = 1.0, 1.0, None
             if record and ((delivery := record.delivery).lost or delivery.streak):
                 chance = delivery.chance
@@ -102,18 +111,47 @@ class Predictor:
             known = trust, beta_deviation(trust, strength), confidence
             grades = record.grades if record else ()
             forecasts.append(
-                Forecast(*known, quality, optimism, dispersion, grades, price, time, chance, hope)
+                Forecast(
+                    *known,
+                    quality,
+                    optimism,
+                    dispersion,
+                    grades,
+                    price,
+                    time,
+                    chance,
+                    hope,
+                    on_kinds,
+                )
             )
         return forecasts
 
-    def outlook(self, agent: Agent, work: Work) -> tuple[float, float]:
+    def kinds_of(self, work: Work) -> Sequence[StepKind]:
+        if work.size is None and not (work.tags or work.words):
+            return ()
+        return self._learner.kinds_of(work.skill, work.size, work.tags, work.words)
+
+    def prospect(self, agent: Agent, work: Work) -> tuple[float, float]:
         """The quality and optimism of a forecast, without the work of pricing it."""
         own, now = self._learner.evidence(agent), self._learner.clocks.get(work.skill, 0)
-        (belief,) = self._beliefs(agent, own, [work.skill])
-        return self._outlook(belief, own.skills.get(work.skill), work, now)
+        (belief,), record = self._beliefs(agent, own, [work.skill]), own.skills.get(work.skill)
+        kinds = self.kinds_of(work)
+        on_kinds = _on_kinds(agent, work.skill, kinds, belief, record) if kinds else None
+        return self._prospect(belief, on_kinds, record, work.skill, now)
 
-    def trust(self, agent: Agent, skills: Sequence[str]) -> BetaBelief:
+    def trust_on(self, agent: Agent, skill: str, kinds: Sequence[StepKind]) -> BetaBelief:
+        own = self._learner.evidence(agent)
+        (belief,) = self._beliefs(agent, own, [skill])
+        mean, strength, *_ = _on_kinds(agent, skill, kinds, belief, own.skills.get(skill))
+        return BetaBelief(mean * strength, (1.0 - mean) * strength)
+
+    def trust(self, agent: Agent, skills: Sequence[str], tags: Collection[str] = ()) -> BetaBelief:
         """The belief in one skill, or in several, each counted by how much is known of it."""
+        if tags and skills:
+            each = [
+                self.trust_on(agent, s, self._learner.kinds_of(s, None, tags, None)) for s in skills
+            ]
+            return BetaBelief(fmean([b.alpha for b in each]), fmean([b.beta for b in each]))
         own = self._learner.evidence(agent)
         beliefs = self._beliefs(agent, own, skills)
         if not beliefs:
@@ -164,26 +202,26 @@ class Predictor:
             own.prices = agent, stale, *lists
         return lists
 
-    def _outlook(
-        self, belief: Belief, record: SkillRecord | None, work: Work, now: int
+    def _prospect(
+        self,
+        belief: Belief,
+        on_kinds: KindBelief | None,
+        record: SkillRecord | None,
+        skill: str,
+        now: int,
     ) -> tuple[float, float]:
         """The quality, and the optimism: standard errors in probits, so never past certainty."""
-        (quality, strength, dispersion, prior), count = (
-            belief,
-            record.scores.seen if record else 0.0,
-        )
-        if record and record.kinds and not record.scores.has_changed:
-            for kind in kinds.matching(record.kinds, work.size, work.tags):  # by the most unusual
-                weight = _KIND_PRIOR + kind.scores.weight
-                mean = belief.mean + (kind.scores.mean - belief.mean) * kind.scores.weight / weight
-                if abs(mean - belief.mean) > abs(quality - belief.mean):
-                    quality, strength, count = mean, weight / dispersion, kind.scores.weight
-        if not (scores := self._learner.scores_seen.get(work.skill)):  # a trial would show nothing
+        quality, strength, _, prior = belief
+        count, scores = record.scores.seen if record else 0.0, self._learner.scores_seen.get(skill)
+        if on_kinds:
+            quality, strength, results, _, _ = on_kinds
+            count, prior = min(count, results), prior + quality - belief.mean
+        if not scores:  # a trial would show nothing
             return quality, 0.0
         level = probit(quality)
         error = math.sqrt(quality * (1.0 - quality) / strength) / density(level)
         hope = chance_of(level + _boldness(scores, count) * error)
-        if record and prior > hope and self._has_sat_out(record, work.skill, now):
+        if record and prior > hope and self._has_sat_out(record, skill, now):
             hope = max(hope, min(prior, discounted(record.claim)))
         if record and record.scores.fall.evidence:
             hope = max(hope, record.scores.hope(now))
@@ -193,6 +231,15 @@ class Predictor:
         agents, last = self._fleet.agents_tried(skill), record.last_poor
         waits = _SOONEST_PROBE * agents, _LATEST_PROBE * agents
         return last > 0 and is_probe_due(last, now - last, *waits)
+
+
+def _on_kinds(
+    agent: Agent, skill: str, kinds: Sequence[StepKind], belief: Belief, record: SkillRecord | None
+) -> KindBelief:
+    """After a change in the agent, its results by kind are out of date, and are left aside."""
+    results = record.scores.current.weight if record else 0.0
+    own = record.kinds if record and not record.scores.has_changed else ()
+    return belief_on(kinds, belief, results, own, agent.skills[skill], agent.specialties)
 
 
 def _boldness(results: int, own_results: float) -> float:
@@ -212,7 +259,7 @@ def summaries(learner: Learner) -> Iterator[dict[str, Any]]:
                 kept.cost.ratios,
                 kept.latency.ratios,
             )
-            yield {
+            row = {
                 "agent_id": agent_id,
                 "skill": skill,
                 "evidence": kept.scores.seen,
@@ -221,4 +268,23 @@ def summaries(learner: Learner) -> Iterator[dict[str, Any]]:
                 "uncertainty": trust.uncertainty,
                 "cost_ratio": cost.mean if cost.weight else None,
                 "latency_ratio": time.mean if time.weight else None,
+            }
+            kinds = [*_kind_summaries(predictor, learner, agent, skill)]
+            yield row | {"kinds": kinds} if kinds else row
+
+
+def _kind_summaries(
+    predictor: Predictor, learner: Learner, agent: Agent, skill: str
+) -> Iterator[dict[str, Any]]:
+    for kind in learner.evidence(agent).skills[skill].kinds:
+        if kind.scores.weight and kind.topic in {None, *learner.topics.numbers}:
+            size, tags = kind.size if kind.is_size else None, [kind.tag] if kind.tag else []
+            (step_kind,) = learner.effects_on(skill).kinds_of(size, tags, kind.topic)
+            trust = predictor.trust_on(agent, skill, [step_kind])
+            yield {
+                "kind": step_kind.family,
+                "name": step_kind.name,
+                "evidence": kind.scores.weight,
+                "trust": trust.mean,
+                "uncertainty": trust.uncertainty,
             }

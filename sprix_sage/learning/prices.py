@@ -1,15 +1,17 @@
 """An agent's quotes, corrected by its bills. The same code serves money and time."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..model.agent import Agent, Bid, slowdown
 from ..model.frozen import EMPTY
 from ..model.value import quickly
 from ..model.work import Rate, rates_of
-from . import kinds
 from .bills import NO_BILLING, NO_BILLS, QUOTE_WEIGHT, Billing, Bills
+from .effects import StepKind
 from .evidence import Evidence
+from .hierarchy import price_on
+from .kinds import Kind
 
 # Bills are noisy, so until a skill has this many, the agent's other skills make up the number.
 _ENOUGH_BILLS = 6.0
@@ -87,11 +89,16 @@ class PriceList:
             self._says[skill] = vote, vote * ratios.mean
             self._votes, self._voted = self._votes + vote, self._voted + vote * ratios.mean
 
-    def prices(self, works: Iterable[Work], bids: Mapping[str | None, Bid]) -> list[Price]:
+    def prices(
+        self,
+        works: Iterable[Work],
+        kinds: Iterable[Sequence[StepKind]],
+        bids: Mapping[str | None, Bid],
+    ) -> list[Price]:
         """A bid replaces the agent's standing quote, for its step or else for the whole task."""
         own_quotes, billings, stretch = self._agent.quotes, self._billings, self._stretch
         whole, ratio, prices = self._whole and self._whole.fixed, self._voted / self._votes, []
-        for work in works:
+        for work, its_kinds in zip(works, kinds):
             rate, quoted, is_share, has_bills = self._whole, whole, True, work.skill in billings
             if work.skill in own_quotes and (rate := self._rate(work.skill)):
                 quoted, is_share = rate.at(work.size), False
@@ -101,27 +108,33 @@ class PriceList:
                 has_bills = has_bills and billings[work.skill].ratios.weight > 0.0
             if quoted:
                 quoted *= stretch * work.share if is_share else stretch
-            if has_bills and work.size is None and not (work.tags or bids):
+            if has_bills and not (its_kinds or bids):
                 last = self._usual.get(work.skill)
                 if last is None or last[0] != quoted:
-                    last = quoted, self._by_bills(work, quoted, rate, is_share)
+                    last = quoted, self._by_bills(work, its_kinds, quoted, rate, is_share)
                     self._usual[work.skill] = last
                 prices.append(last[1])
             elif has_bills:
-                prices.append(self._by_bills(work, quoted, rate, is_share))
+                prices.append(self._by_bills(work, its_kinds, quoted, rate, is_share))
             else:
                 expected = quoted and quoted * ratio
                 prices.append(Price(quoted or 0.0, expected, NO_BILLS, rate, is_share))
         return prices
 
     def _by_bills(
-        self, work: Work, quoted: float | None, rate: Rate | None, is_share: bool
+        self,
+        work: Work,
+        kinds: Sequence[StepKind],
+        quoted: float | None,
+        rate: Rate | None,
+        is_share: bool,
     ) -> Price:
         billing = self._billings[work.skill]
         expected, bills = billing.forecast(quoted, rate, work.size, *self._borrowed(work.skill))
         is_share = is_share and bills is not billing.amounts
-        if work.size is not None or work.tags:
-            expected, bills = self._by_kind(work, quoted, rate, expected, bills)
+        if kinds:
+            quote = quoted, rate, work.size
+            expected, bills = self._by_kind(work, kinds, quote, (expected, bills))
         return Price(quoted or 0.0, expected, bills, rate, is_share)
 
     def _borrowed(self, skill: str) -> tuple[float, float]:
@@ -157,19 +170,14 @@ class PriceList:
         return billing.by_the_step(self._rate(skill)) if skill in self._agent.quotes else billing
 
     def _by_kind(
-        self, work: Work, quoted: float | None, rate: Rate | None, usual: float, all_bills: Bills
+        self,
+        work: Work,
+        kinds: Sequence[StepKind],
+        quote: tuple[float | None, Rate | None, float | None],
+        usual: tuple[float, Bills],
     ) -> tuple[float, Bills]:
-        """By the steps nearest in size or, with no size, by the tag that differs most."""
-        by_size, by_tag = {}, [(usual, all_bills)]
-        for kind in self._own.skills[work.skill].kinds:
-            billing = self._as_quoted(kind.latency if self._in_time else kind.cost, work.skill)
-            if kind.tag in work.tags and billing.weight:
-                expected, bills = billing.forecast(quoted, rate, work.size)
-                by_tag.append((expected + (usual - expected) / (1.0 + bills.weight), bills))
-            elif kind.tag is None and work.size is not None and billing.weight:
-                by_size[kind.size] = billing.forecast(quoted, rate, work.size)
-        if work.size is None or not by_size:
-            return max(by_tag, key=lambda each: abs(each[0] - usual))
-        _, bills = by_size[kinds.nearest(by_size, work.size)]
-        points = [(size, expected) for size, (expected, _) in by_size.items()]
-        return kinds.interpolated(points, work.size), bills
+        def billing_of(kind: Kind) -> Billing:
+            return self._as_quoted(kind.latency if self._in_time else kind.cost, work.skill)
+
+        own = self._own.skills[work.skill].kinds
+        return price_on(kinds, own, billing_of, self._in_time, quote, usual)

@@ -1,7 +1,7 @@
 """The record: all that is known of one agent, version and skill."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from ..model.checks import MIN_AMOUNT
@@ -13,7 +13,7 @@ from .beliefs import NO_SLOPE, Slope, Tally, dispersion
 from .bills import NO_BILLING, Billing
 from .delivery import NO_DELIVERY, Delivery
 from .fleet import discounted
-from .kinds import Kind
+from .kinds import Contrast, Kind
 from .passing import Grades, graded
 from .scores import NO_SCORES, Scored, Scores
 from .update import StoredObservation
@@ -43,7 +43,13 @@ class SkillRecord(Value):
     grades: Grades = ()
 
     def add(
-        self, observation: StoredObservation, scored: Scored | None, now: int, overall: int
+        self,
+        observation: StoredObservation,
+        scored: Scored | None,
+        now: int,
+        overall: int,
+        topic: int | None,
+        topics: Collection[int],
     ) -> "SkillRecord":
         """`scored` is the lesson's score as it counts or, if it replaces one, the difference."""
         scores, by_kind, delivery, grades = self.scores, self.kinds, self.delivery, self.grades
@@ -55,8 +61,8 @@ class SkillRecord(Value):
                 by_kind, grades = kinds.without_scores(by_kind), ()
         if scored:
             grades = graded(grades, scored.given, observation.weight, observation.former_score)
-        if observation.size is not None or observation.tags:
-            by_kind = kinds.learned(by_kind, observation, scored)
+        if observation.size is not None or observation.tags or topic is not None:
+            by_kind = kinds.learned(by_kind, observation, scored, topic, topics)
         if observation.delivered is not None:
             delivery = delivery.add(observation.delivered, now)
         claim = self.claim if observation.claim is None else observation.claim
@@ -72,6 +78,20 @@ class SkillRecord(Value):
             overall if observation.cost or observation.latency else self.last_billed,
             grades,
         )
+
+    def contrasts(self) -> list[tuple[Kind, tuple[Contrast | None, ...]]]:
+        """How its scores, costs and times on each kind differ from those on the skill."""
+        return [
+            (
+                kind,
+                (
+                    kinds.score_contrast(kind.scores, self.scores.tally),
+                    kinds.billing_contrast(kind.cost, self.cost),
+                    kinds.billing_contrast(kind.latency, self.latency),
+                ),
+            )
+            for kind in self.kinds
+        ]
 
     @property
     def log_price(self) -> float | None:

@@ -10,11 +10,13 @@ from ..model.errors import InputError
 from ..model.fields import Count, Ids
 from ..model.stored import Body, Format, Upgrade
 from ..model.value import Value
+from .effects import SkillEffects
 from .history import NO_HABIT, Habit, LastTask, OpenWork
 from .judge import NO_AUDITS, Audits
 from .records import AgentRecord
 from .scores import BELIEVED
 from .success import OnlineSuccessModel
+from .topics import NO_TOPICS, SavedTopics
 
 
 def _with_billings(body: Body) -> Body:
@@ -71,16 +73,21 @@ def _with_sums(body: Body) -> Body:
 
 _ADDED_IN_2 = "open_work version kinds amounts rate spread"
 _ADDED_IN_3 = "delivery other_versions audits habit grades revised last_tasks"
+_ADDED_IN_4 = "topics effects"
 _GONE_IN_3 = {"results", "fades_at", "on_probation", "relapses", "timings", "ticks", "likeness"}
 _FORMAT = Format(
     "sprix-sage-router/snapshot",
-    {2: Upgrade(_ADDED_IN_2.split(), _with_billings), 3: Upgrade(_ADDED_IN_3.split(), _with_sums)},
+    {
+        2: Upgrade(_ADDED_IN_2.split(), _with_billings),
+        3: Upgrade(_ADDED_IN_3.split(), _with_sums),
+        4: Upgrade(_ADDED_IN_4.split()),
+    },
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot(Value):
-    """Evidence alone, with no task, artifact or credential."""
+    """Evidence alone, with no task, text, artifact or credential."""
 
     roster: Ids
     departed: Ids  # agents whose records are kept though they left, oldest first
@@ -92,6 +99,8 @@ class Snapshot(Value):
     habit: Habit = NO_HABIT
     open_work: tuple[OpenWork, ...] = ()  # oldest first
     last_tasks: tuple[LastTask, ...] = ()  # likewise
+    topics: SavedTopics = NO_TOPICS
+    effects: Mapping[str, SkillEffects] = field(default_factory=dict)  # by skill
 
     def _reconcile(self) -> None:
         everyone = checks.distinct([*self.roster, *self.departed], "roster with departed")

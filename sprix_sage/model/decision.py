@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from . import checks
 from .errors import InputError
-from .fields import Amount, Finite, Fraction, Id, Ids, Pair, Tags, Total
+from .fields import Amount, Count, Finite, Fraction, Id, Ids, Pair, Tags, Total
 from .state import Mode
 from .value import Value
 from .words import Words
@@ -42,8 +42,9 @@ class StepEstimate(Value):
     latency_rate: Rate | None = None
     tries: Tries = NO_TRIES
     words: Words | None = None
+    topic: Count | None = None  # that the router found in those words
 
-    _optional = ("words",)
+    _optional = "words", "topic"
 
 
 class Violation(NamedTuple):

@@ -16,9 +16,10 @@ MOST_WORDS = 96
 _READ_AT_EACH_END = 2_000
 
 # Some scripts put no space between words. A Chinese or Japanese character counts as a word, and so
-# do two letters of Thai, Lao, Burmese or Khmer. Digits are left out: they are mostly ids.
+# do two letters of Thai, Lao, Burmese or Khmer. So does each sign, since signs tell code and
+# sums from prose. Digits are left out: they are mostly ids.
 _IDEOGRAPHS, _UNSPACED = "\u3040-\u30ff\u3400-\u9fff", "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-_WORD = re.compile(rf"[^\W\d_{_IDEOGRAPHS}{_UNSPACED}]+|[{_IDEOGRAPHS}]|[{_UNSPACED}]{{1,2}}")
+_WORD = re.compile(rf"[^\W\d_{_IDEOGRAPHS}{_UNSPACED}]+|[{_UNSPACED}]{{1,2}}|[^\s\d\ud800-\udfff]")
 # Three buckets of two bytes take eight characters, and one or two more take four or eight.
 _STORED = re.compile(r"(?:[A-Za-z0-9+/]{8})*(?:[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{6}==)?")
 _LONGEST_STORED = MOST_WORDS * 8 // 3

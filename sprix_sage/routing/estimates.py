@@ -33,6 +33,8 @@ class Offer(NamedTuple):
     latency_rate: Rate | None = None
     remaining: Fraction = 1.0
     wait_ms: Total = 0.0  # before it could start
+    kind: str | None = None  # the tag, size or topic that moved its chance much, in words
+    kind_trust: Fraction = 0.0  # what `trust` is on such steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +65,12 @@ class Estimates(Value):
     results_seen: Count  # on the open skills; it varies the draw when a task is routed again
     correlations: Correlations = CORRELATIONS
     tries: Mapping[str, Tries] = field(default_factory=dict)  # by step
+    topics: Mapping[str, Count] = field(default_factory=dict)  # by step, of those with a text
     # Set in a trace of version 1 or 2, so that it replays as it was decided: with one fallback at
     # most, whatever its price, and with no quality read beyond 2% or 98%.
     is_before_chains: bool = False
+
+    _optional = ("topics",)
 
     def offers_by_step(self, names: Iterable[str]) -> dict[str, list[tuple[str, Offer]]]:
         by_step: dict[str, list[tuple[str, Offer]]] = {name: [] for name in names}

@@ -22,6 +22,8 @@ from .utility import Scales
 
 # A step that starts later meets this share of today's wait: the queue may clear, or fill again.
 _LASTING_WAIT = 0.5
+# A kind of step that moves an agent's chance this far is named in the explanation.
+_WORTH_A_WORD = 0.03
 
 
 class Estimator:
@@ -61,8 +63,19 @@ class Estimator:
             results_seen=predictor.results_seen(checkpoint.by_skill),
             correlations=CORRELATIONS,
             tries=FrozenMap({name: s.tries for name, s in self._begun.items() if s.tries.scores}),
+            topics=self._topics(),
             is_before_chains=False,
         )
+
+    def _topics(self) -> Mapping[str, int]:
+        topics = {
+            step.name: kind.topic
+            for step in self._checkpoint.steps
+            if step.work.words
+            for kind in self._predictor.kinds_of(step.work)
+            if kind.topic is not None
+        }
+        return FrozenMap(topics) if topics else EMPTY
 
     def _candidate(self, agent: Agent, allowed: Mapping[str, list[Step]], fee: float) -> Candidate:
         checkpoint, agent_id, steps = self._checkpoint, agent.agent_id, allowed[agent.agent_id]
@@ -123,6 +136,9 @@ class Estimator:
             hope *= may_deliver * condition.health
             wait_ms = condition.wait_ms * (_LASTING_WAIT if step.after else 1.0)
             latency *= condition.slowness
+        kind, kind_trust = None, 0.0
+        if (found := forecast.on_kinds) and abs(found.mean - forecast.trust) >= _WORTH_A_WORD:
+            kind, kind_trust = f"{found.kind.family} {found.kind.name}", found.mean
         figures = (
             agent.skills[step.skill],
             forecast.trust,
@@ -141,12 +157,14 @@ class Estimator:
             time.rate,
             remaining,
             wait_ms,
+            kind,
+            kind_trust,
         )
         return quickly(Offer, figures)
 
     def _going_rate(self, step: Step) -> tuple[float, float]:
         """The median cost and time of those peers that have any. With none, it is zero."""
-        kind = step.demands, step.share, step.work.size, step.work.tags
+        kind = step.demands, step.share, step.work.size, step.work.tags, step.work.words
         if kind not in self._going_rates:
             peers = [self._predictor.forecasts(a, [step.work])[0] for a in self._peers_of(step)]
             costs = [p.cost.expected for p in peers if p.cost.expected is not None]

@@ -47,6 +47,7 @@ def describe(
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
         _fallbacks(plan, table) if fallbacks else "",
         _comparison(items, staying_put, table),
+        _kinds(plan),
         _trials(plan),
         f"It breaks {some(broken)}." if broken else "",
     ]
@@ -200,6 +201,7 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
             latency_rate=offer.latency_rate,
             tries=table.estimates.tries.get(step.name, NO_TRIES),
             words=step.work.words,
+            topic=table.estimates.topics.get(step.name),
         )
     return FrozenMap(steps)
 
@@ -230,6 +232,15 @@ def _fallbacks(plan: Plan, table: Table) -> str:
         links.append(f"in {need:.0%} of cases {spare.agent} next ({quality:.0%}, for {cost:.3g})")
     in_all = first.offer.quality + chain.rescue
     return f"Plan: {'; '.join(links)}: {in_all:.0%} in all, and {expected}."
+
+
+def _kinds(plan: Plan) -> str:
+    said = {
+        f"{c.agent} scores {o.kind_trust:.0%} on {o.kind} against {o.trust:.0%} in general": None
+        for c in plan.cells
+        if (o := c.offer).kind
+    }
+    return f"By kind of step: {some([*said])}." if said else ""
 
 
 def _trials(plan: Plan) -> str:

@@ -88,12 +88,18 @@ class Index:
         self.listings = {listing.agent_id: listing for listing in available}
         self._holders: dict[str, set[str]] = {}
         self._shelves: dict[str, dict[Modes, _Shelf]] = {}
+        # By skill and tag: minus each claim, with its agent's id, so that the best come first.
+        self._specialists: dict[tuple[str, str], list[tuple[float, str]]] = {}
 
         groups: dict[tuple[str, Modes], list[Listing]] = {}
         for listing in available:
             self._grant(listing.agent)
+            for specialty, entry in _specialties(listing.agent):
+                self._specialists.setdefault(specialty, []).append(entry)
             for place in _places(listing.agent):
                 groups.setdefault(place, []).append(listing)
+        for entries in self._specialists.values():
+            entries.sort()
         for (skill, modes), group in groups.items():
             proven = [listing for listing in group if skill in listing.proven]
             self._shelves.setdefault(skill, {})[modes] = {
@@ -117,6 +123,10 @@ class Index:
         holders = min((self._holders.get(name, ()) for name in permissions), key=len)
         return self._among(holders, everyone, skill, order)
 
+    def specialists(self, skill: str, tag: str) -> Iterator[Listing]:
+        """The agents that list the skill and claim the tag, highest claim first."""
+        return (self.listings[name] for _, name in self._specialists.get((skill, tag), ()))
+
     def _among(
         self, holders: Collection[str], everyone: Iterator[Listing], skill: str, order: Order
     ) -> Iterator[Listing]:
@@ -139,12 +149,19 @@ class Index:
                 shelves = self._shelves.setdefault(skill, {})
                 shelves.setdefault(modes, {order: [] for order in Order})
             self._insert(listing, _ALL_ORDERS)
+            for specialty, entry in _specialties(listing.agent):
+                insort(self._specialists.setdefault(specialty, []), entry)
 
     def remove(self, agent_id: str) -> None:
         listing = self.listings.pop(agent_id, None)
         if listing is None:
             return
         self._delete(listing, _ALL_ORDERS)
+        for specialty, entry in _specialties(listing.agent):
+            entries = self._specialists[specialty]
+            del entries[bisect_left(entries, entry)]
+            if not entries:
+                del self._specialists[specialty]
         for name in listing.agent.permissions:
             self._holders[name].remove(agent_id)
             if not self._holders[name]:
@@ -192,3 +209,8 @@ class Index:
 def _places(agent: Agent) -> list[tuple[str, Modes]]:
     reads, writes = agent.input_modes, agent.output_modes
     return [(skill, (reads.get(skill, ()), writes.get(skill, ()))) for skill in agent.skills]
+
+
+def _specialties(agent: Agent) -> list[tuple[tuple[str, str], tuple[float, str]]]:
+    claims = agent.specialties.items()
+    return [((s, tag), (-claim, agent.agent_id)) for tag, claim in claims for s in agent.skills]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..learning.bills import UNPROVEN_SPREAD
 from ..learning.fleet import discounted
+from ..learning.prices import Work
 from ..learning.success import OnlineSuccessModel, logit
 from .checkpoint import Checkpoint, Step
 from .eligibility import Filter
@@ -21,6 +22,8 @@ _OFF_THE_PATH = 0.2
 _OVERRUN = 1.0
 # Teams are sketched for the heaviest needs and a few peers alone, so that the work is bounded.
 _NEEDS_SKETCHED, _PEERS_SKETCHED = 12, 3
+# A need looks for specialists in this many kinds of step, which is more than a team could serve.
+_KINDS_SERVED = 4
 
 _Taking = tuple[float, float, float]  # the merit, cost and log odds of one agent on one need
 
@@ -31,12 +34,16 @@ class Need:
 
     step: Step
     allows: Filter
+    works: dict[object, Work]  # a few of the steps that have a size, tags or a text, all different
     share: float = 0.0
     steps: int = 0
     units: float = 0.0  # of size
     delay: float = 0.0  # the part of `share` that adds to the task's time
 
     def add(self, step: Step, slack: float) -> None:
+        work = step.work
+        if (work.tags or work.words or work.size is not None) and len(self.works) < _KINDS_SERVED:
+            self.works[work.size, work.tags, work.words] = work
         self.share += step.share
         self.steps, self.units = self.steps + 1, self.units + (step.work.size or 0.0)
         self.delay += step.share - (1.0 - _OFF_THE_PATH) * min(slack, step.share)

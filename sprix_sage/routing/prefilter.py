@@ -33,6 +33,8 @@ _LONGEST_WALK = 256
 _FIRST_TRY = 0.2
 # Once a skill has this many results, each need gives so many places to those with most promise.
 _RESULTS_BEFORE_TRIALS, _TRIALS = 10, 3
+# Each kind of step gives so many places to the agents that suit it best.
+_SPECIALISTS = 2
 # The needs share this many full forecasts to find them with, which bounds the work.
 _WEIGHED_FOR_TRIALS = 36
 # Agents from the head of each need's queue that are tried in teams.
@@ -128,7 +130,7 @@ class Prefilter:
         for step, slack in zip(steps, slacks(steps)):
             kind = step.demands, step.requirement.minimum
             if kind not in needs:
-                needs[kind] = Need(step, filter_for(step.demands))
+                needs[kind] = Need(step, filter_for(step.demands), {})
             needs[kind].add(step, slack)
         return sorted(needs.values(), key=attrgetter("share"), reverse=True)
 
@@ -136,6 +138,13 @@ class Prefilter:
         allows, passed_over, skips = need.allows, self._passed_over, self._skips_failing
         for x in self._index.ranked(need.step.demands, order):
             if x.agent_id not in passed_over and not (x.is_failing and skips) and allows(x.agent):
+                yield x
+
+    def _allowed(self, need: Need, listings: Iterable[Listing | None]) -> Iterator[Listing]:
+        """Those that may take the need, among agents that the index has not narrowed down."""
+        for x in listings:
+            is_open = x and x.agent_id not in self._passed_over
+            if x and is_open and meets(x.agent, need.step.demands) and need.is_met_by(x):
                 yield x
 
     def _heads(self, need: Need, depth: int, merit: Merit) -> Collection[Listing]:
@@ -181,6 +190,7 @@ class Prefilter:
         yield from (queue[0] for queue in (solo, *places, *queues) if queue)
         for need, queue in served:
             yield from islice((x for x in queue if need.step.skill in x.proven), 1)
+        yield from _in_turn([self._specialists(need, merit) for need, _ in served])
         yield from _in_turn([self._worth_trying(need, queue, merit) for need, queue in served])
         first_tries = [merit.ranked_for(n, q, _FIRST_TRY) for n, q in served if n.step.retries_left]
         if first_tries:
@@ -188,13 +198,30 @@ class Prefilter:
         yield from _in_turn([*places, [*chain.from_iterable(frugal[1:])]])
         yield from _in_turn([solo, *queues])
 
+    def _specialists(self, need: Need, merit: Merit) -> list[Listing]:
+        """Those that claim, or have shown, the most on the steps' tags, sizes and topics."""
+        found: list[Listing] = []
+        for work in need.works.values():
+            ids = [a for kind in self._predictor.kinds_of(work) for a in kind.effects.leaders]
+            pool = [*self._allowed(need, map(self._index.listings.get, ids))]
+            for tag in sorted(work.tags):
+                claimants = islice(self._index.specialists(work.skill, tag), _LONGEST_WALK)
+                pool += islice(self._allowed(need, claimants), _READ_BESIDES)
+            promise = {
+                x.agent_id: merit.at_best(x, need, self._predictor.prospect(x.agent, work)[0])
+                for x in pool
+            }
+            best = nlargest(_SPECIALISTS, promise, key=promise.__getitem__)
+            found += map(self._index.listings.__getitem__, best)
+        return found
+
     def _worth_trying(self, need: Need, queue: list[Listing], merit: Merit) -> list[Listing]:
         """The agents that would be best if they were as good as they may well be."""
         if self._predictor.results_seen([need.step.skill]) < _RESULTS_BEFORE_TRIALS:
             return []
 
         def promise(x: Listing) -> float:
-            return merit.at_best(x, need, sum(self._predictor.outlook(x.agent, need.step.work)))
+            return merit.at_best(x, need, sum(self._predictor.prospect(x.agent, need.step.work)))
 
         able, skill = [x for x in queue if need.is_met_by(x)], need.step.skill
         kinds = [x for x in able if skill not in x.proven], [x for x in able if skill in x.proven]

@@ -25,7 +25,9 @@ def _before_chains(body: Body) -> Body:
     return body | {"estimates": estimates}
 
 
-_FORMAT = Format("sprix-sage-router/trace", {2: Upgrade(), 3: Upgrade((), _before_chains)})
+_FORMAT = Format(
+    "sprix-sage-router/trace", {2: Upgrade(), 3: Upgrade((), _before_chains), 4: Upgrade()}
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,7 +67,7 @@ class Learning(unittest.TestCase):
 
     def test_an_unknown_tag_says_nothing_and_one_result_says_little(self):
         router = lone([result(0.9)] * 50 + [result(0, tags=["rare"])])
-        self.assertEqual(quality(router, tags=["new"]), quality(router))
+        self.assertAlmostEqual(quality(router, tags=["new"]), quality(router))
         self.assertTrue(0.6 < quality(router, tags=["rare"]) < quality(router))
 
     def test_cost_follows_size_between_and_beyond_the_sizes_seen(self):

@@ -30,7 +30,7 @@ class Snapshots(unittest.TestCase):
         case = next(routable_cases(1))
         state = teach(case.router(), case, 3).export_state()
         self.assertEqual(
-            (state["format"], state["schema_version"]), ("sprix-sage-router/snapshot", 3)
+            (state["format"], state["schema_version"]), ("sprix-sage-router/snapshot", 4)
         )
         self.assertNotIn(case.task.task_id, json.dumps(state))
 

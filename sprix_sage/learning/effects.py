@@ -1,0 +1,232 @@
+"""How each kind of step differs from the rest of its skill, as the whole fleet's results show.
+
+A kind is a tag, a topic or a class of sizes. An agent's results on it differ from its others by a
+part that all agents share, and by a part of its own. The variances of both parts are learned, so
+kinds that do not differ are pooled with their skill, and those that do are soon told apart.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from heapq import nlargest
+from typing import NamedTuple
+
+from ..model.fields import Amount, Count, Fraction, Id, Signed
+from ..model.value import Value, amended, builder
+from .kinds import MOST_SIZES, Contrast, Kind, is_same_size, key_of, nearest
+
+# Variances until results show otherwise, in probits or in log amounts: of the part that agents
+# share, and of each one's own part. Each guess counts as one well-measured kind, or agent.
+_SHARED, _OWN = 0.2, 0.08
+# No variance is learned to be less, so that a difference that appears later is still found.
+_LEAST_VARIANCE = 0.005
+# A kind's own variance leans on that of its family with the weight of this many known agents.
+_FAMILY_WEIGHT = 3.0
+# Each fit repeats its steps this often. More changes no estimate by much.
+_ROUNDS = 3
+# A skill is fitted again after one result for each so many of its agents' kinds, which keeps the
+# work for each result constant.
+_KINDS_PER_RESULT = 4
+# The kinds with the most results are fitted. The others are learned from each agent's own results.
+_MOST_FITTED = 128
+# The shortlist is told of this many agents for each kind.
+_LEADERS = 3
+# Which kinds go together is read from this many of the latest steps.
+_STEPS_KEPT = 48
+
+
+class Effect(NamedTuple):
+    """What a kind does to one figure: the shift that agents share, and their own variance."""
+
+    shift: Signed = 0.0
+    variance: Amount = _SHARED + _OWN
+
+
+class KindEffects(NamedTuple):
+    score: Effect = Effect()
+    cost: Effect = Effect()
+    latency: Effect = Effect()
+    share: Fraction = 0.0  # of the skill's results
+    leaders: tuple[Id, ...] = ()  # the agents that do best on it
+
+
+UNKNOWN_KIND = KindEffects()
+
+
+class StepKind(NamedTuple):
+    """One of the kinds that a step belongs to. Just one of the first three fields is set."""
+
+    tag: str | None
+    topic: int | None
+    size: float | None
+    effects: KindEffects
+    overlaps: Sequence[float]  # its correlation with each of the step's kinds
+
+    @property
+    def family(self) -> str:
+        return "tag" if self.tag is not None else "size" if self.topic is None else "topic"
+
+    @property
+    def name(self) -> str:
+        return self.tag or (f"{self.size:.3g}" if self.topic is None else str(self.topic))
+
+
+class AgentKinds(NamedTuple):
+    """What one agent's record on a skill brings to a fit."""
+
+    agent_id: str
+    results: float
+    kinds: Sequence[tuple[Kind, tuple[Contrast | None, ...]]]  # of score, cost and time
+
+
+@dataclass(frozen=True, slots=True)
+class SkillEffects(Value):
+    """The latest fit for one skill, and what is kept between fits."""
+
+    by_kind: Mapping[str, KindEffects] = field(default_factory=dict)
+    sizes: tuple[Amount, ...] = ()  # one for each class of sizes
+    latest: tuple[tuple[Id, ...], ...] = ()  # the kinds of the latest steps, oldest first
+    due_in: Count = 0  # results until the next fit
+
+    def after(self, size: float | None, tags: Collection[str], topic: int | None) -> "SkillEffects":
+        """With one more result. Many agents' results at one task count as one step."""
+        known = self.with_size(size)
+        keys, latest = tuple(known._keys(size, tags, topic)), self.latest
+        if not latest or latest[-1] != keys:
+            latest = (*latest[1 - _STEPS_KEPT :], keys)
+        return builder(SkillEffects)(self.by_kind, known.sizes, latest, max(self.due_in - 1, 0))
+
+    def with_size(self, size: float | None) -> "SkillEffects":
+        sizes = self.sizes
+        if size is None or len(sizes) >= MOST_SIZES or any(is_same_size(s, size) for s in sizes):
+            return self
+        return amended(self, sizes=(*sizes, size))
+
+    def kinds_of(
+        self, size: float | None, tags: Collection[str], topic: int | None
+    ) -> list[StepKind]:
+        """The kinds of such a step, with its size first."""
+        keys = self._keys(size, tags, topic)
+        steps = [self._steps_of(key) for key in keys] if len(keys) > 1 else [0]
+        return [
+            StepKind(
+                *kind,
+                self.by_kind.get(key, UNKNOWN_KIND),
+                [_correlation(own, other, len(self.latest)) for other in steps],
+            )
+            for (key, kind), own in zip(keys.items(), steps)
+        ]
+
+    def _keys(
+        self, size: float | None, tags: Collection[str], topic: int | None
+    ) -> dict[str, tuple[str | None, int | None, float | None]]:
+        kinds: list[tuple[str | None, int | None, float | None]] = []
+        kinds += [] if size is None else [(None, None, size)]
+        kinds += [(tag, None, None) for tag in sorted(tags)]
+        kinds += [] if topic is None else [(None, topic, None)]
+        return {self._key(*kind): kind for kind in kinds}
+
+    def _key(self, tag: str | None, topic: int | None, size: float | None) -> str:
+        if tag is None and topic is None and self.sizes:
+            return f"size:{self.sizes.index(nearest(self.sizes, size or 0.0))}"
+        return key_of(tag, topic)
+
+    def _steps_of(self, key: str) -> int:
+        """A bit for each of the latest steps that was of this kind."""
+        return sum([1 << at for at, keys in enumerate(self.latest) if key in keys])
+
+    def fitted(self, agents: Sequence[AgentKinds]) -> "SkillEffects":
+        """With every effect estimated afresh from these records."""
+        cells: dict[str, list[tuple[str, Kind, tuple[Contrast | None, ...]]]] = defaultdict(list)
+        for agent in agents:
+            for kind, contrasts in agent.kinds:
+                key = self._key(kind.tag, kind.topic, kind.size)
+                cells[key].append((agent.agent_id, kind, contrasts))
+        counts = {key: sum([kind.count for _, kind, _ in each]) for key, each in cells.items()}
+        families: dict[str, list[str]] = defaultdict(list)
+        for key in nlargest(_MOST_FITTED, sorted(cells), key=counts.__getitem__):
+            families[key.partition(":")[0]].append(key)
+
+        by_kind, results = {}, max(sum([agent.results for agent in agents]), 1.0)
+        for keys in families.values():
+            by_figure = [
+                _fit([[c for *_, each in cells[key] if (c := each[figure])] for key in keys])
+                for figure in range(3)
+            ]
+            for key, (score, cost, latency) in zip(keys, zip(*by_figure)):
+                share, leaders = min(counts[key] / results, 1.0), _leaders(cells[key])
+                by_kind[key] = KindEffects(score, cost, latency, share, leaders)
+        due_in = sum(map(len, cells.values())) // _KINDS_PER_RESULT
+        return amended(self, by_kind=by_kind, due_in=due_in)
+
+
+NO_EFFECTS = SkillEffects()
+
+
+def _fit(kinds: Sequence[Sequence[Contrast]]) -> list[Effect]:
+    """The effect of each kind in a family, from its agents' contrasts, by the method of moments.
+
+    Each squared error counts by how well its contrast is measured, so a short record says little.
+    """
+    shared, variances, shifts = _SHARED, [_OWN] * len(kinds), [0.0] * len(kinds)
+    for _ in range(_ROUNDS if any(kinds) else 0):
+        shared_squares, shared_weight, moments = _SHARED, 1.0, []
+        for at, (contrasts, own) in enumerate(zip(kinds, variances)):
+            precision = pull = squares = weight = 0.0
+            for difference, noise in contrasts:
+                precision += 1.0 / (own + noise)
+                pull += difference / (own + noise)
+            shifts[at] = pull / (precision + 1.0 / shared)
+            if precision:
+                say = (_SHARED * precision / (_SHARED * precision + 1.0)) ** 2
+                shared_squares += say * ((pull / precision) ** 2 - 1.0 / precision)
+                shared_weight += say
+            for difference, noise in contrasts:  # each against what the other agents foretell
+                doubt = 1.0 / (max(precision - 1.0 / (own + noise), 0.0) + 1.0 / shared)
+                error = difference - doubt * (pull - difference / (own + noise))
+                say = (_OWN / (_OWN + noise + doubt)) ** 2
+                squares, weight = squares + say * (error * error - noise - doubt), weight + say
+            moments.append((squares, weight))
+        shared = max(shared_squares / shared_weight, _LEAST_VARIANCE)
+        family = (_OWN + sum([s for s, _ in moments])) / (1.0 + sum([w for _, w in moments]))
+        variances = [
+            max((squares + _FAMILY_WEIGHT * family) / (weight + _FAMILY_WEIGHT), _LEAST_VARIANCE)
+            for squares, weight in moments
+        ]
+    return [
+        Effect(shift, own) if contrasts else Effect(0.0, shared + own)
+        for contrasts, shift, own in zip(kinds, shifts, variances)
+    ]
+
+
+def _leaders(cells: Iterable[tuple[str, Kind, object]]) -> tuple[str, ...]:
+    """By their mean scores, each with one failure added so that a lucky try leads nobody."""
+    means = {a: kind.scores.total / (kind.scores.weight + 1.0) for a, kind, _ in cells}
+    return tuple(nlargest(_LEADERS, means, key=means.__getitem__))
+
+
+def _correlation(one: int, other: int, steps: int) -> float:
+    """Of two kinds, from their bits. Two that nothing tells apart are taken as the same."""
+    if one == other:
+        return 1.0
+    ones, others = one.bit_count(), other.bit_count()
+    spread = math.sqrt(ones * (steps - ones) * others * (steps - others))
+    return spread and max(((one & other).bit_count() * steps - ones * others) / spread, 0.0)
+
+
+def combined(kinds: Sequence[StepKind], shifts: Sequence[float], order: Iterable[int]) -> float:
+    """The sum of the kinds' shifts, less what each has in common with those before it in `order`.
+
+    So two tags that always come together count once, and two unrelated ones both count.
+    """
+    added: dict[int, float] = {}
+    for at in order:
+        shift, overlaps = shifts[at], kinds[at].overlaps
+        left = shift - sum([overlaps[other] * part for other, part in added.items()])
+        added[at] = sorted((0.0, left, shift))[1]
+    return sum(added.values())
+
+
+def largest_first(shifts: Sequence[float]) -> list[int]:
+    return sorted(range(len(shifts)), key=lambda at: -abs(shifts[at]))

@@ -1,0 +1,145 @@
+"""One agent on one step: its record for the skill, moved by each kind that the step belongs to."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from ..model.checks import MIN_AMOUNT
+from ..model.work import Rate
+from .beliefs import NO_TALLY, Tally, chance_of, density, probit
+from .bills import Billing, Bills
+from .effects import StepKind, combined, largest_first
+from .fleet import Belief, claimed_level
+from .kinds import Kind, cost_contrast, interpolated, is_same_size, nearest
+
+# What an agent does on other kinds is no surer than the first of these, unless its whole
+# record is. No prior is surer than the second, which keeps its probit finite.
+_SUREST_REST, _SUREST_PRIOR = 0.999, 0.999999
+# The variance of a specialty around its claim, in probits, which is that of any new claim.
+_SPECIALTY = 0.17
+# A specialty is a claim of its own, and moves this far with how the skill's claim has held up.
+_SPECIALTY_FOLLOWS = 0.5
+# A kind's squared distance from its prior may be this many times the expected. What it has beyond
+# that is added to the prior's variance, so one real specialist among equals is still found.
+_OUTLYING = 4.0
+# No kind makes a step cost more than e to this power times the usual, which keeps it finite.
+_LARGEST_SHIFT = 100.0
+
+
+class KindBelief(NamedTuple):
+    mean: float
+    strength: float  # in results of pass or fail
+    results: float  # its own and those that it leans on, for how far it has been left behind
+    share: float  # of the skill's results that are on such steps
+    kind: StepKind  # the one that moved it most
+
+
+def own_kind(kinds: Sequence[Kind], wanted: StepKind) -> Kind | None:
+    """An agent's record of that kind, if it has one."""
+    tag, topic, size, _, _ = wanted
+    if size is None:
+        return next((kind for kind in kinds if kind.topic == topic and kind.tag == tag), None)
+    sizes = {kind.size: kind for kind in kinds if kind.is_size}
+    near = nearest(sizes, size) if sizes else None
+    return sizes[near] if near is not None and is_same_size(near, size, classes=2) else None
+
+
+def belief_on(
+    step: Sequence[StepKind],
+    belief: Belief,
+    results: float,
+    kinds: Sequence[Kind],
+    claim: float,
+    specialties: Mapping[str, float],
+) -> KindBelief:
+    """`belief` is the one for the whole skill, and rests on so many `results`."""
+    found = []
+    for wanted in step:
+        own = own_kind(kinds, wanted)
+        scores = own.scores.lightened(results) if own else NO_TALLY
+        specialty = specialties.get(wanted.tag) if wanted.tag else None
+        found.append(_on_one_kind(wanted, belief, results, scores, claim, specialty))
+    if len(found) == 1:
+        return found[0]
+    level = probit(belief.mean)
+    shifts = [probit(each.mean) - level for each in found]
+    order = largest_first(shifts)
+    return found[order[0]]._replace(mean=chance_of(level + combined(step, shifts, order)))
+
+
+def _on_one_kind(
+    kind: StepKind,
+    belief: Belief,
+    results: float,
+    scores: Tally,
+    claim: float,
+    specialty: float | None,
+) -> KindBelief:
+    """The agent's other results give a prior, as the fleet's do for a skill. These update it."""
+    mean, strength, dispersion, _ = belief
+    (shift, variance), share = kind.effects.score, kind.effects.share
+    weight, scored = scores.weight, scores.mean
+    everything = max(strength * dispersion, results + dispersion)
+    elsewhere = everything - weight
+    rest = (mean * everything - scored * weight) / elsewhere
+    rest = min(max(rest, min(1.0 - _SUREST_REST, mean)), max(_SUREST_REST, mean))
+    level = probit(rest)
+    doubt = dispersion * rest * (1.0 - rest) / (density(level) ** 2 * elsewhere)
+    if specialty is None:
+        # Its prior for the skill already holds the usual share of such steps.
+        level += shift * (1.0 - share * (everything - results) / elsewhere)
+        variance += doubt
+    else:
+        level = claimed_level(specialty) + _SPECIALTY_FOLLOWS * (level - claimed_level(claim))
+        variance = max(variance, _SPECIALTY)
+    prior = min(max(chance_of(level), 1.0 - _SUREST_PRIOR), _SUREST_PRIOR)
+    coin, slope = prior * (1.0 - prior), density(probit(prior))
+    spread = variance * slope * slope  # as a chance
+    if weight:
+        near = (scored * weight + prior) / (weight + 1.0)
+        noise = max(dispersion * coin, near * (1.0 - near)) / weight
+        spread += max((scored - prior) ** 2 - _OUTLYING * (spread + noise), 0.0)
+    worth = max(dispersion * coin / spread, min(elsewhere, 1.0))
+    mean = prior + (scored - prior) * weight / (worth + weight)
+    return KindBelief(mean, (worth + weight) / dispersion, worth + weight, share, kind)
+
+
+def price_on(
+    step: Sequence[StepKind],
+    kinds: Sequence[Kind],
+    billing_of: Callable[[Kind], Billing],
+    in_time: bool,
+    quote: tuple[float | None, Rate | None, float | None],
+    usual: tuple[float, Bills],
+) -> tuple[float, Bills]:
+    """The amount to expect, and the bills behind it.
+
+    `quote` is what was quoted, the standing rate and the step's size. `usual` is for the skill.
+    """
+    (expected, bills), shifts = usual, []
+    base = expected
+    for wanted in step:
+        shift, variance = wanted.effects.latency if in_time else wanted.effects.cost
+        if wanted.size is not None:
+            known = {k.size: b for k in kinds if k.is_size and (b := billing_of(k)).weight}
+            forecasts = {size: billing.forecast(*quote) for size, billing in known.items()}
+            shift = 0.0
+            if forecasts:
+                _, bills = forecasts[nearest(forecasts, wanted.size)]
+                points = [(size, amount) for size, (amount, _) in forecasts.items()]
+                base = interpolated(points, wanted.size)
+                shift = math.log(base / expected) if min(base, expected) >= MIN_AMOUNT else 0.0
+        elif (own := own_kind(kinds, wanted)) and (billing := billing_of(own)).weight:
+            amount, own_bills = billing.forecast(*quote)
+            if contrast := cost_contrast(amount, expected, own_bills):
+                believed = variance / (variance + contrast.noise)
+                shift += believed * (contrast.difference - shift)
+                bills = own_bills if believed > 0.5 and step[0].size is None else bills
+        shifts.append(shift)
+    if len(step) == 1 and step[0].size is None:
+        return base * math.exp(min(shifts[0], _LARGEST_SHIFT)), bills
+    # A size is followed between those that were seen, so it comes first and counts in full.
+    first = [0] if step[0].size is not None else []
+    order = first + [at for at in largest_first(shifts) if at not in first]
+    rest = combined(step, shifts, order) - (shifts[0] if first else 0.0)
+    return base * math.exp(min(rest, _LARGEST_SHIFT)), bills

@@ -1,0 +1,154 @@
+"""The topics of the requests seen so far, found by spherical k-means, one text at a time.
+
+A topic is a sum of texts' hashed words. The sums are whole numbers and follow from the order of
+the evidence alone, so every worker of a journal finds the same topics.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from operator import add, mul
+from typing import Annotated, Any
+from zlib import crc32
+
+from ..model import checks
+from ..model.fields import Count, Positive
+from ..model.value import Value, builder
+from ..model.words import BUCKETS, buckets_of
+
+# On four public sets, anything from 8 to 16 topics foretold results about equally well.
+MOST_TOPICS = 12
+# Each text adds a vector of this length, which is long enough to be rounded to whole numbers.
+_LENGTH = 100
+# The first topic takes this many texts, and each later one starts from a blend of an earlier one,
+# with the weight of so many. So no topic is ever the words of one request.
+_FIRST_TEXTS, _BLEND = 8, 2.0
+# A text starts a topic if it fits the nearest less well than this share of how its members do. Once
+# there is no room it must fit worse, come so many texts later, and merge the two most alike.
+_MISFIT_WITH_ROOM, _MISFIT, _TEXTS_BETWEEN = 0.95, 0.7, 32
+# All sums are halved when they hold this many texts, so that topics follow the traffic.
+_MEMORY = 2_000
+# Enough to tell a text from the one before it, and too little to name it.
+_CHECKSUMS = 4096
+
+
+def _check_sums(sums: Any, field: str) -> tuple[int, ...]:
+    checked = checks.each(checks.count, BUCKETS)(sums, field)
+    if len(checked) < BUCKETS:
+        checks.refuse(field, f"{BUCKETS:,} whole numbers", sums)
+    return checked
+
+
+@dataclass(frozen=True, slots=True)
+class SavedTopic(Value):
+    number: Count
+    texts: Positive
+    sums: Annotated[tuple[int, ...], _check_sums]
+
+
+@dataclass(frozen=True, slots=True)
+class SavedTopics(Value):
+    topics: tuple[SavedTopic, ...] = ()
+    started: Count = 0  # how many topics there have ever been
+    since_start: Count = 0  # texts since the latest of them
+    last_text: Count | None = None  # a checksum
+
+
+NO_TOPICS = SavedTopics()
+
+
+class _Topic:
+    __slots__ = "number", "squares", "sums", "texts"
+
+    def __init__(self, number: int, texts: float, sums: Sequence[int]) -> None:
+        self.number, self.texts, self.sums = number, texts, list(sums)
+        self.squares: int = sum(map(mul, sums, sums))
+
+    def overlap(self, buckets: Sequence[int]) -> int:
+        return sum(map(self.sums.__getitem__, buckets))
+
+    def add(self, buckets: Sequence[int], each: int) -> None:
+        self.squares += each * (2 * self.overlap(buckets) + each * len(buckets))
+        self.texts += 1.0
+        for bucket in buckets:
+            self.sums[bucket] += each
+
+    def gain(self, buckets: Sequence[int], each: int) -> float:
+        """How much longer the text would make the sum, which is what k-means maximises."""
+        added = each * (2 * self.overlap(buckets) + each * len(buckets))
+        return math.sqrt(self.squares + added) - math.sqrt(self.squares)
+
+    def scaled(self, number: int, factor: float) -> "_Topic":
+        return _Topic(number, self.texts * factor, [int(each * factor) for each in self.sums])
+
+
+class Topics:
+    """A topic is known by a number, which is never used again once the topic is gone."""
+
+    def __init__(self, saved: SavedTopics = NO_TOPICS) -> None:
+        self._topics = [_Topic(each.number, each.texts, each.sums) for each in saved.topics]
+        self._started, self._since_start = saved.started, saved.since_start
+        self._last_text = saved.last_text
+        self.numbers = {topic.number for topic in self._topics}
+
+    def saved(self) -> SavedTopics:
+        topics = [builder(SavedTopic)(t.number, t.texts, tuple(t.sums)) for t in self._topics]
+        return SavedTopics(tuple(topics), self._started, self._since_start, self._last_text)
+
+    def topic_of(self, words: str) -> int | None:
+        """The topic at the least angle from the text. None until there are two to choose from."""
+        if len(self._topics) < 2:
+            return None
+        buckets = buckets_of(words)
+        return max(self._topics, key=lambda t: t.overlap(buckets) ** 2 / (t.squares or 1)).number
+
+    def learn(self, words: str) -> None:
+        """Count a text once, however many agents or steps in a row report it."""
+        checksum = crc32(words.encode()) % _CHECKSUMS
+        if checksum == self._last_text:
+            return
+        self._last_text, self._since_start = checksum, self._since_start + 1
+        buckets = buckets_of(words)
+        each = round(_LENGTH / math.sqrt(len(buckets)))
+        if not self._topics:
+            self._start(_Topic(self._started + 1, 0.0, [0] * BUCKETS), buckets, each)
+            return
+        nearest = max(self._topics, key=lambda topic: topic.gain(buckets, each))
+        if self._starts_a_topic(nearest, nearest.gain(buckets, each)):
+            blend = nearest.scaled(self._started + 1, _BLEND / nearest.texts)
+            if len(self._topics) >= MOST_TOPICS:
+                self._merge_the_most_alike()
+            self._start(blend, buckets, each)
+        else:
+            nearest.add(buckets, each)
+        if sum([topic.texts for topic in self._topics]) >= _MEMORY:
+            halved = [topic.scaled(topic.number, 0.5) for topic in self._topics]
+            self._topics = [topic for topic in halved if topic.texts >= 1.0]
+            self.numbers = {topic.number for topic in self._topics}
+
+    def _starts_a_topic(self, nearest: _Topic, gain: float) -> bool:
+        usual_gain = math.sqrt(nearest.squares) / nearest.texts
+        if len(self._topics) < MOST_TOPICS:
+            has_enough = len(self._topics) > 1 or nearest.texts >= _FIRST_TEXTS
+            return has_enough and gain < _MISFIT_WITH_ROOM * usual_gain
+        return self._since_start >= _TEXTS_BETWEEN and gain < _MISFIT * usual_gain
+
+    def _start(self, topic: _Topic, buckets: Sequence[int], each: int) -> None:
+        topic.add(buckets, each)
+        self._topics.append(topic)
+        self._started, self._since_start = topic.number, 0
+        self.numbers = {each.number for each in self._topics}
+
+    def _merge_the_most_alike(self) -> None:
+        """The larger of the two keeps its number, and so its agents' results."""
+        pair = min(combinations(self._topics, 2), key=lambda pair: _loss_in_merging(*pair))
+        gone, kept = sorted(pair, key=lambda topic: topic.texts)
+        sums = list(map(add, kept.sums, gone.sums))
+        self._topics[self._topics.index(kept)] = _Topic(kept.number, kept.texts + gone.texts, sums)
+        self._topics.remove(gone)
+
+
+def _loss_in_merging(one: _Topic, other: _Topic) -> float:
+    merged = one.squares + other.squares + 2 * sum(map(mul, one.sums, other.sums))
+    return math.sqrt(one.squares) + math.sqrt(other.squares) - math.sqrt(merged)

@@ -204,7 +204,7 @@ class Core:
             prices = Prices.of(settings, checkpoint, scales)
             shortlist = prefilter.shortlist(settings, prices) if needs_shortlist else ()
             shortlist = {*shortlist, *named} if named else shortlist
-            estimator = Estimator(checkpoint, roster.agents, predictor, prefilter.peers)
+            estimator = Estimator(checkpoint, roster.agents, predictor, prefilter.peers, prices)
             estimates = estimator.estimates(shortlist, scales, settings.cost_activation_fraction)
             table = Table(checkpoint, estimates, settings, prices)
             if blocked := [step for step, cells in zip(table.steps, table.columns) if not cells]:

@@ -51,6 +51,13 @@ def with_score(tries: Tries, score: float, usual: float) -> Tries:
     return quickly(Tries, (scores + 1, surprise, information, bills, excess))
 
 
+def with_lateness(tries: Tries, expected: float, usual: float, at_first: float) -> Tries:
+    """An attempt in flight, now `expected` to score less than `at_first`, is part of a failure."""
+    _, surprise, information, _, _ = with_score(NO_TRIES, 0.0, usual)
+    part = 1.0 - expected / at_first
+    return tries.plus(Tries(1, part * surprise, part * information))
+
+
 def with_excess(tries: Tries, excess: float) -> Tries:
     excess = min(max(excess, -LARGEST_EXCESS), LARGEST_EXCESS)
     return tries._replace(bills=tries.bills + 1, excess=tries.excess + excess)

@@ -16,7 +16,8 @@ from .fleet import Fleet
 from .hardness import CORRELATIONS, as_a_first_try, with_bill, with_score
 from .history import History, Place
 from .judge import NO_AUDITS
-from .records import SkillRecord
+from .lengths import after_cut, after_whole
+from .records import NO_RECORD, SkillRecord
 from .scores import Scored
 from .snapshot import Snapshot
 from .success import Features, OnlineSuccessModel, trained
@@ -30,7 +31,7 @@ _FIDELITY_MEMORY = 0.99
 # The kinds of this many different steps are remembered from one update to the next.
 _STEPS_REMEMBERED = 256
 
-_BLANK, _NO_RECORD = Evidence(), SkillRecord(ORDINARY_CLAIM)
+_BLANK = Evidence()
 
 
 class Learner:
@@ -123,7 +124,7 @@ class Learner:
             if (effects := self._effects.get(skill)) and not effects.due_in:
                 agents = []
                 for agent_id in sorted(self._with_kinds[skill]):
-                    record = self._evidence[agent_id].skills.get(skill, _NO_RECORD)
+                    record = self._evidence[agent_id].skills.get(skill, NO_RECORD)
                     if record.kinds:
                         results = max(record.scores.tally.weight, record.cost.weight)
                         agents.append(AgentKinds(agent_id, results, record.contrasts()))
@@ -153,11 +154,12 @@ class Learner:
         self.clocks[skill] += not observation.is_revision
         self.all_results += not observation.is_revision
         record, earlier, usual = (
-            own.skills.get(skill, _NO_RECORD),
+            own.skills.get(skill, NO_RECORD),
             observation.tries,
             ORDINARY_CLAIM,
         )
-        if digest or earlier.scores or observation.retry or observation.confidence is not None:
+        is_compared = observation.confidence is not None or observation.is_cut_short
+        if digest or earlier.scores or observation.retry or is_compared:
             usual = self._usual_score(observation, own, record)
         if digest:
             earlier = self._history.before(digest, agent_id)
@@ -178,14 +180,30 @@ class Learner:
             weight, total, _ = scored.counted
             foretold, happened = observation.confidence - usual, total / weight - usual
             own.fidelity = own.fidelity.add(foretold, happened, weight, _FIDELITY_MEMORY)
+        life_tables = record.by_cost, record.by_time
+        if observation.is_cut_short:
+            found = after_cut(record, observation, self._kinds_in(observation, topic), usual)
+            life_tables = found.by_cost, found.by_time
+            observation = amended(observation, cost=found.cost, latency=found.latency)
+            if scored is None and found.score is not None:
+                scored = Scored(found.score, 1.0, Tally(1.0, found.score, 0.0))
+        elif observation.is_whole:
+            life_tables = after_whole(record, observation, self._kinds_in(observation, topic))
         if earlier.scores:
             observation = _with_usual_bills(observation, record, earlier)
         clocks = self.clocks[skill], self.all_results
-        record = record.add(observation, scored, *clocks, topic, self.topics.numbers)
+        record = record.add(observation, scored, *clocks, topic, self.topics.numbers, life_tables)
         own.skills[skill] = record
         if record.kinds or skill in self._effects:
             effects = self.effects_on(skill)
             self._effects[skill] = effects.after(observation.size, observation.tags, topic)
+
+    def _kinds_in(self, observation: StoredObservation, topic: int | None) -> Sequence[StepKind]:
+        if observation.size is None and not observation.tags and topic is None:
+            return ()
+        return self.effects_on(observation.skill).kinds_of(
+            observation.size, observation.tags, topic
+        )
 
     def _usual_score(
         self, observation: StoredObservation, own: Evidence, record: SkillRecord
@@ -199,10 +217,10 @@ class Learner:
         ((mean, strength, _, _),) = self.fleet.beliefs(
             observation.agent_id, {skill: claim}, own.readings, asked
         )
-        if own.read_from.get(skill, _NO_RECORD) is record:
+        if own.read_from.get(skill, NO_RECORD) is record:
             return mean
         tally = record.scores.current
-        since = record.scores.seen - own.read_from.get(skill, _NO_RECORD).scores.seen
+        since = record.scores.seen - own.read_from.get(skill, NO_RECORD).scores.seen
         return mean + (tally.mean - mean) * since / (since + strength)
 
     def _scored(

@@ -15,9 +15,10 @@ from .evidence import Evidence
 from .fleet import Belief, discounted, own_scores
 from .hierarchy import KindBelief, belief_on
 from .learner import Learner
+from .life import LifeTable
 from .passing import Grades
 from .prices import Price, PriceList, Tariff, Work, bid_for
-from .records import SkillRecord, fixed_part, log_price
+from .records import NO_RECORD, SkillRecord, fixed_part, log_price
 from .success import OnlineSuccessModel
 
 # A bid's confidence starts as if ten bids had each stood 0.2 from trust and foretold nothing.
@@ -49,6 +50,8 @@ class Forecast:
     delivers: float  # the chance that it does not lose the work
     hope: float  # what that chance may well be
     on_kinds: KindBelief | None  # what the step's tags, size and topic made of `trust`
+    by_cost: LifeTable
+    by_time: LifeTable
 
 
 class Standing(NamedTuple):
@@ -108,22 +111,24 @@ class Predictor:
                 confidence = bid.confidence
                 quality += own.fidelity.estimate(0.0, _FIDELITY_PRIOR) * (confidence - quality)
             trust, strength, dispersion, _ = belief
-            known = trust, beta_deviation(trust, strength), confidence
-            grades = record.grades if record else ()
-            forecasts.append(
-                Forecast(
-                    *known,
-                    quality,
-                    optimism,
-                    dispersion,
-                    grades,
-                    price,
-                    time,
-                    chance,
-                    hope,
-                    on_kinds,
-                )
+            kept = record or NO_RECORD
+            forecast = Forecast(
+                trust,
+                beta_deviation(trust, strength),
+                confidence,
+                quality,
+                optimism,
+                dispersion,
+                kept.grades,
+                price,
+                time,
+                chance,
+                hope,
+                on_kinds,
+                kept.by_cost,
+                kept.by_time,
             )
+            forecasts.append(forecast)
         return forecasts
 
     def kinds_of(self, work: Work) -> Sequence[StepKind]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from ..model.agent import ORDINARY_CLAIM
 from ..model.checks import MIN_AMOUNT
 from ..model.fields import Count, Fraction, Id
 from ..model.value import Value, amended, builder
@@ -14,6 +15,7 @@ from .bills import NO_BILLING, Billing
 from .delivery import NO_DELIVERY, Delivery
 from .fleet import discounted
 from .kinds import Contrast, Kind
+from .life import NO_LIFE_TABLE, LifeTable
 from .passing import Grades, graded
 from .scores import NO_SCORES, Scored, Scores
 from .update import StoredObservation
@@ -41,6 +43,8 @@ class SkillRecord(Value):
     last_poor: Count = 0  # the count of the skill's results when it last scored under its claim
     last_billed: Count = 0  # the count of all results at its last bill
     grades: Grades = ()
+    by_cost: LifeTable = NO_LIFE_TABLE
+    by_time: LifeTable = NO_LIFE_TABLE
 
     def add(
         self,
@@ -50,6 +54,7 @@ class SkillRecord(Value):
         overall: int,
         topic: int | None,
         topics: Collection[int],
+        life_tables: tuple[LifeTable, LifeTable],
     ) -> "SkillRecord":
         """`scored` is the lesson's score as it counts or, if it replaces one, the difference."""
         scores, by_kind, delivery, grades = self.scores, self.kinds, self.delivery, self.grades
@@ -59,7 +64,8 @@ class SkillRecord(Value):
             scores = scores.add(scored, now)
             if scores.tally.weight < self.scores.tally.weight - 1.0:  # a lasting change
                 by_kind, grades = kinds.without_scores(by_kind), ()
-        if scored:
+                life_tables = NO_LIFE_TABLE, NO_LIFE_TABLE
+        if scored and observation.score is not None:
             grades = graded(grades, scored.given, observation.weight, observation.former_score)
         if observation.size is not None or observation.tags or topic is not None:
             by_kind = kinds.learned(by_kind, observation, scored, topic, topics)
@@ -77,6 +83,7 @@ class SkillRecord(Value):
             now if is_poor else self.last_poor,
             overall if observation.cost or observation.latency else self.last_billed,
             grades,
+            *life_tables,
         )
 
     def contrasts(self) -> list[tuple[Kind, tuple[Contrast | None, ...]]]:
@@ -110,7 +117,12 @@ class SkillRecord(Value):
             kinds=(),
             grades=(),
             delivery=NO_DELIVERY,
+            by_cost=NO_LIFE_TABLE,
+            by_time=NO_LIFE_TABLE,
         )
+
+
+NO_RECORD = SkillRecord(ORDINARY_CLAIM)
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,7 +73,7 @@ def _with_sums(body: Body) -> Body:
 
 _ADDED_IN_2 = "open_work version kinds amounts rate spread"
 _ADDED_IN_3 = "delivery other_versions audits habit grades revised last_tasks"
-_ADDED_IN_4 = "topics effects"
+_ADDED_IN_4 = "topics effects by_cost by_time"
 _GONE_IN_3 = {"results", "fades_at", "on_probation", "relapses", "timings", "ticks", "likeness"}
 _FORMAT = Format(
     "sprix-sage-router/snapshot",

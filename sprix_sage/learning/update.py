@@ -46,14 +46,35 @@ class StoredObservation(Value):
     former_cost: Bill | None = None
     is_audit: bool | None = None  # true for a later verdict on a step that was drawn at random
     words: Words | None = None
+    # What an attempt had used when the run cut it short. Its totals are not known.
+    cost_when_cut: Bill | None = None
+    latency_when_cut: Bill | None = None
 
-    _optional = "delivered", "former_score", "former_cost", "is_audit", "words"
+    _optional = (
+        "delivered",
+        "former_score",
+        "former_cost",
+        "is_audit",
+        "words",
+        "cost_when_cut",
+        "latency_when_cut",
+    )
 
     @property
     def teaches(self) -> bool:
         """Or else it only says what was spent, for reports."""
         news = self.score, self.cost, self.latency, self.delivered, self.former_cost
-        return any(each is not None for each in news)
+        return any(each is not None for each in news) or self.is_cut_short
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether this is first news of an attempt that ran to its end."""
+        is_from_run = self.step is not None and self.score is None
+        return not self.is_revision and (bool(self.delivered) or not is_from_run)
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.cost_when_cut is not None or self.latency_when_cut is not None
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,8 +43,9 @@ class StepEstimate(Value):
     tries: Tries = NO_TRIES
     words: Words | None = None
     topic: Count | None = None  # that the router found in those words
+    cutoff_ms: Total | None = None  # how long a run would wait for it, if leaving then pays
 
-    _optional = "words", "topic"
+    _optional = "words", "topic", "cutoff_ms"
 
 
 class Violation(NamedTuple):

@@ -110,6 +110,12 @@ class ExecutionState(Value):
     is_committed: bool = False  # the assignments are a plan in force
     pinned: Names = ()  # steps that have been moved too often to leave their holder again
     funds: Limit = math.inf  # the most that a new try can be paid
+    # A run watches its attempts, and retries those that are lost. It may pay for so many at each
+    # step, of which those that have ended are in `attempts_used`.
+    max_attempts: Count | None = None
+    attempts_used: Mapping[str, Count] = field(default_factory=dict)
+
+    _optional = "max_attempts", "attempts_used"
 
     def _reconcile(self) -> None:
         shorthand = self.inflight_requirement

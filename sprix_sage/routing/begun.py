@@ -1,21 +1,27 @@
 """What a step's past attempts, and the one in flight, say about who should go on with it."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..learning.hardness import CORRELATIONS, with_bill, with_excess, with_score
-from ..learning.pace import Pace, pace
+from ..learning.hardness import CORRELATIONS, with_bill, with_excess, with_lateness, with_score
+from ..learning.life import LifeTable
 from ..learning.predictor import Forecast
 from ..learning.prices import Price
 from ..model.agent import ORDINARY_CLAIM
-from ..model.checks import MAX_AMOUNT
+from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
 from ..model.work import NO_TRIES, Tries
 from .checkpoint import Checkpoint, Step
+from .cutoffs import Clock
+from .estimates import Lateness
+from .progress import left_after
 
 # Work judged on this task moves its agent's quality halfway once this much of the step is done.
 _HALFWAY = 1 / 3
 # A guessed quote is often off a hundredfold. It is borne out by this many bills.
 _BILLS_TO_TRUST = 3.0
+# Two life tables of the same attempts differ by less than this in the score that they foretell.
+_CLEARLY_WORSE = 0.1
 
 ForecastOf = Callable[[str | None, Step], Forecast | None]  # None if the agent is not known
 
@@ -34,9 +40,12 @@ class _Use(NamedTuple):
     """What the attempt in flight has used, in money or in time, as a multiple of its forecast."""
 
     used: float
-    pace: Pace
+    left: float
+    excess: float  # of the total over a usual one, in standard deviations of log amounts
+    table: LifeTable
+    clock: Clock
     surplus: float  # of what is left over what the forecast alone would leave, as an amount
-    is_telling: bool  # the forecast rests on bills, so an overrun is the attempt's own
+    is_proven: bool  # the forecast rests on bills, so an overrun is the attempt's own
     threatens_limit: bool
 
     def beside(self, other: Price, part: float) -> float:
@@ -45,32 +54,25 @@ class _Use(NamedTuple):
         Against a mere guess, the pace says that the guesses are off, and so it is counted against
         the other agent just as much, or for it.
         """
-        if self.is_telling or not other.expected or (self.surplus < 0.0 and other.bills.weight):
+        if self.is_proven or not other.expected or (self.surplus < 0.0 and other.bills.weight):
             return part
-        return max(
-            part + self.surplus / other.expected, part * min(self.used + self.pace.left, 1.0)
-        )
+        return max(part + self.surplus / other.expected, part * min(self.used + self.left, 1.0))
 
 
 class BegunStep:
     def __init__(self, step: Step, checkpoint: Checkpoint, forecast_of: ForecastOf) -> None:
         self._step, progress = step, step.progress
         self._holder = holder = forecast_of(step.holder, step) if step.is_in_flight else None
-        self._cost = self._time = None
-        if holder:
-            money = progress.spent, holder.cost, checkpoint.budget_left
-            time = progress.elapsed_ms, holder.latency, checkpoint.time_left_ms
-            self._cost, self._time = (_use(*each, step, checkpoint) for each in (money, time))
-        uses = [use for use in (self._time, self._cost) if use]
-        self._done = progress.fraction or 0.0
-        if progress.fraction is None and uses:
-            self._done = uses[0].used / (uses[0].used + uses[0].pace.left)
-
         self._verdicts = {who: [(s or 0.0, _say(1.0))] for who, s in step.attempts.items()}
         self.tries = _ended_tries(step, checkpoint, forecast_of)
-        excess = max([use.pace.excess for use in uses if use.is_telling], default=0.0)
-        tries = with_excess(self.tries, excess) if excess else self.tries
-        self._hardness = CORRELATIONS.hardness(tries)
+        self._hardness = self._at_first = self._bulk = CORRELATIONS.hardness(self.tries)
+        self._cost: _Use | None = None
+        self._time: _Use | None = None
+        self._telling: _Use | None = None
+        self._uses: list[_Use] = []
+        self._done = progress.fraction or 0.0
+        if holder:
+            self._read_the_clocks(holder, checkpoint)
 
         draft = checkpoint.state.drafts.get(step.name)
         author, self._so_far = draft.agent_id if draft else step.holder, (draft or progress).quality
@@ -82,12 +84,49 @@ class BegunStep:
             usual = _usual(holder or forecast_of(author, step))
             self._so_far = self._quality_of(author, usual)
 
+    def _read_the_clocks(self, holder: Forecast, checkpoint: Checkpoint) -> None:
+        step, at_first = self._step, self._at_first.quality(holder.quality)
+        self._cost = _use(holder, False, at_first, step, checkpoint)
+        self._time = _use(holder, True, at_first, step, checkpoint)
+        self._uses = uses = [use for use in (self._time, self._cost) if use]
+        if step.progress.fraction is None and uses:
+            self._done = uses[0].used / (uses[0].used + uses[0].left)
+        if excess := max([use.excess for use in uses if use.is_proven], default=0.0):
+            self._bulk = CORRELATIONS.hardness(with_excess(self.tries, excess))
+
+        # Time and money may both foretell the score. Time is followed, unless money says worse.
+        expected = math.inf
+        for use in uses:
+            quality = _quality_after(use, at_first)
+            if use.clock.curve.is_telling and quality < expected - _CLEARLY_WORSE:
+                expected, self._telling = quality, use
+        if expected < at_first:
+            self.tries = with_lateness(self.tries, expected, holder.quality, at_first)
+            self._hardness = CORRELATIONS.hardness(self.tries)
+
+    @property
+    def clock(self) -> Clock | None:
+        """For the cut-off of the attempt in flight, unless a fraction says what it has left."""
+        return self._telling.clock if self._telling and not self._step.progress.fraction else None
+
+    def lateness(self) -> Lateness | None:
+        """None if no life table has a say on the attempt in flight."""
+        progress, use = self._step.progress, self._telling or next(iter(self._uses), None)
+        if use is None:
+            return None
+        _, scale, used, in_time = use.clock
+        is_watched = self._step.attempts_left and not progress.fraction and progress.quality is None
+        runs_on = bool(is_watched) and use.table.lets_run_on(used)
+        if not (self._telling or runs_on):
+            return None
+        return Lateness(used * scale, in_time, *use.table.record_after(used), runs_on=runs_on)
+
     def continued_by(self, agent_id: str, forecast: Forecast) -> Outlook:
         step, quality = self._step, self._quality_of(agent_id, forecast.quality)
         uses, optimism = (self._cost, self._time), forecast.optimism
         if step.is_in_flight and agent_id == step.holder:
             reused = self._done
-            cost, latency = (use.pace.left if use else 1.0 - reused for use in uses)
+            cost, latency = (use.left if use else 1.0 - reused for use in uses)
         else:
             reused = self._reusable * step.transferability
             is_urgent = any(use.threatens_limit for use in uses if use)
@@ -102,12 +141,15 @@ class BegunStep:
 
     def _needed(self, price: Price, part: float, use: _Use | None) -> float:
         if price.bills.weight:
-            part *= self._hardness.dearness(price.bills.spread)
+            part *= self._bulk.dearness(price.bills.spread)
         return min(use.beside(price, part), MAX_AMOUNT) if use else part
 
     def _quality_of(self, agent_id: str | None, usual: float) -> float:
         """Every try says how hard the step is. An agent's own say more about that agent."""
-        quality = self._hardness.quality(usual)
+        if self._telling and agent_id == self._step.holder:
+            quality = _quality_after(self._telling, self._at_first.quality(usual))
+        else:
+            quality = self._hardness.quality(usual)
         for score, say in self._verdicts.get(agent_id or "", ()):
             quality += (score - quality) * say
         return quality
@@ -132,17 +174,32 @@ def _ended_tries(step: Step, checkpoint: Checkpoint, forecast_of: ForecastOf) ->
     return tries
 
 
+def _quality_after(use: _Use, at_first: float) -> float:
+    return use.clock.curve.quality_after(use.clock.used, at_first)
+
+
 def _use(
-    used: float | None, price: Price, limit: float, step: Step, checkpoint: Checkpoint
+    holder: Forecast, in_time: bool, quality: float, step: Step, checkpoint: Checkpoint
 ) -> _Use | None:
+    fraction = step.progress.fraction
+    if in_time:
+        used, price, table = step.progress.elapsed_ms, holder.latency, holder.by_time
+    else:
+        used, price, table = step.progress.spent, holder.cost, holder.by_cost
     if not (used and price.expected):
         return None
-    multiple = min(used / price.expected, MAX_AMOUNT)
-    found = pace(multiple, step.progress.fraction, price.bills.spread)
+    multiple = min(max(used / price.expected, MIN_AMOUNT), MAX_AMOUNT)
+    scale, spread = table.scale(price.expected), price.bills.spread
+    clock = Clock(table.curve, scale, used / scale, in_time)
+    if fraction:
+        left = left_after(multiple, fraction, spread)
+    else:
+        forecast = price.expected / scale
+        left = min(table.left_after(clock.used, quality, forecast, spread) / forecast, MAX_AMOUNT)
+    excess = max(math.log(multiple + left) / spread, 0.0) if fraction != 1.0 else 0.0
     other_steps = (checkpoint.open_share - step.share) / step.share
-    threatens_limit = price.expected * (found.left + other_steps) > limit
-    unpaced = max(
-        1.0 - (multiple if step.progress.fraction is None else step.progress.fraction), 0.0
-    )
-    surplus = price.expected * (found.left - unpaced)
-    return _Use(multiple, found, surplus, price.bills.weight >= _BILLS_TO_TRUST, threatens_limit)
+    limit = checkpoint.time_left_ms if in_time else checkpoint.budget_left
+    threatens_limit = price.expected * (left + other_steps) > limit
+    surplus = price.expected * (left - max(1.0 - (multiple if fraction is None else fraction), 0.0))
+    is_proven = price.bills.weight >= _BILLS_TO_TRUST
+    return _Use(multiple, left, excess, table, clock, surplus, is_proven, threatens_limit)

@@ -86,14 +86,18 @@ class _Planner:
         self._grid = prices.grid
         self._hardness = estimates.correlations.hardness
         self._most = 1 if estimates.is_before_chains else step.retries_left
+        # A run's move uses up an attempt, so the agent that takes over has one fewer behind it.
+        self._moved_from = step.holder if step.is_in_flight and step.attempts_left else None
         self._may_stop = prices.is_money and not estimates.is_before_chains
         spares = []
         for place, (agent, offer) in enumerate(offers):
             # Whoever is at work now could only be next by being moved off the step and back.
             is_spent = agent in step.attempts or (step.is_in_flight and agent == step.holder)
             if offer.remaining and offer.claim >= step.requirement.minimum and not is_spent:
-                cost = offer.cost / offer.remaining + estimates.candidates[agent].fee
-                time = offer.latency_ms / offer.remaining
+                cost = (offer.cost + offer.retry_cost) / offer.remaining + estimates.candidates[
+                    agent
+                ].fee
+                time = (offer.latency_ms + offer.retry_ms) / offer.remaining
                 price = prices.cost * cost + prices.latency * time
                 threshold = threshold_of(offer.quality)
                 spares.append(quickly(_Spare, (place, agent, offer, cost, time, price, threshold)))
@@ -107,9 +111,10 @@ class _Planner:
         """Greedily the best next try, each time, and then the same tries in a thriftier order."""
         taken, tries = {first}, list[Try]()
         failed, need = with_score(NO_TRIES, 0.0, own.quality), own.failure
-        while best := self._best(taken, self._hardness(failed), need, money, time_ms):
+        most = self._most - (self._moved_from not in (None, first))
+        while most and (best := self._best(taken, self._hardness(failed), need, money, time_ms)):
             tries.append(best)
-            if len(tries) == self._most or (need := need * _failure_of(best)) < _LEAST_NEED:
+            if len(tries) == most or (need := need * _failure_of(best)) < _LEAST_NEED:
                 break
             taken.add(best.spare.agent)
             money, time_ms = money - best.spare.cost, time_ms - best.spare.latency_ms

@@ -66,8 +66,13 @@ class Step:
     attempts: Mapping[str, float | None]
     retry: bool
     retries_left: int
+    attempts_left: int | None  # if a run is watching, and with any that is in flight
     demands: Demands
     work: Work
+
+    def is_held_by(self, agent_id: str) -> bool:
+        """Whether that agent has it in flight."""
+        return self.is_in_flight and agent_id == self.holder
 
 
 class Checkpoint:
@@ -125,6 +130,7 @@ class Checkpoint:
             "past_attempts": state.past_attempts,
             "barred_agents": state.barred_agents,
             "retries_by_step": state.retries_by_step,
+            "attempts_used": state.attempts_used,
             "past_bills": state.past_bills,
             "drafts": state.drafts,
             "pinned": state.pinned,
@@ -139,7 +145,7 @@ class Checkpoint:
 
     def _open_steps(self, in_flight: Mapping[str, StepProgress]) -> list[Step]:
         state, done = self.state, self.state.completed_requirements
-        assigned = state.active_assignments
+        assigned, used = state.active_assignments, state.attempts_used
         open_needs: dict[str, Collection[str]] = {}
         for name in sorted(self.requirements, key=in_flight.__contains__, reverse=True):
             if name not in done:
@@ -177,6 +183,7 @@ class Checkpoint:
                     attempts,
                     bool(attempts or state.failed_agents),
                     state.retries_by_step.get(name, state.retries_left),
+                    state.max_attempts and max(state.max_attempts - used.get(name, 0), 1),
                     demands_of(requirement, self.task, state, at_work),
                     work,
                 )

@@ -35,6 +35,21 @@ class Offer(NamedTuple):
     wait_ms: Total = 0.0  # before it could start
     kind: str | None = None  # the tag, size or topic that moved its chance much, in words
     kind_trust: Fraction = 0.0  # what `trust` is on such steps
+    cutoff_ms: Total | None = None  # when a run would leave it, which the figures above allow for
+    # The money and time to expect for trying again if it is lost. `quality` counts that try too.
+    retry_cost: Total = 0.0
+    retry_ms: Total = 0.0
+
+
+class Lateness(NamedTuple):
+    """What its agent's life table says of an attempt in flight."""
+
+    used: Total
+    in_time: bool  # or else `used` is money
+    passed: Total  # of the judged attempts that got further
+    judged: Total
+    is_overdue: bool = False  # leaving it pays
+    runs_on: bool = False  # it is left to finish all the same, to test the cut-off
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +81,12 @@ class Estimates(Value):
     correlations: Correlations = CORRELATIONS
     tries: Mapping[str, Tries] = field(default_factory=dict)  # by step
     topics: Mapping[str, Count] = field(default_factory=dict)  # by step, of those with a text
+    lateness: Mapping[str, Lateness] = field(default_factory=dict)  # by step
     # Set in a trace of version 1 or 2, so that it replays as it was decided: with one fallback at
     # most, whatever its price, and with no quality read beyond 2% or 98%.
     is_before_chains: bool = False
 
-    _optional = ("topics",)
+    _optional = "topics", "lateness"
 
     def offers_by_step(self, names: Iterable[str]) -> dict[str, list[tuple[str, Offer]]]:
         by_step: dict[str, list[tuple[str, Offer]]] = {name: [] for name in names}

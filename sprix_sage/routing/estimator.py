@@ -12,13 +12,15 @@ from ..model.checks import MIN_AMOUNT
 from ..model.decision import StepEstimate
 from ..model.frozen import EMPTY, FrozenMap
 from ..model.state import AT_REST, Condition
-from ..model.value import builder, quickly
+from ..model.value import amended, builder, quickly
 from ..model.work import NO_TRIES
 from .begun import BegunStep
 from .checkpoint import Checkpoint, Step
+from .cutoffs import Clock, Cutoffs
 from .eligibility import allowed_steps, meets
-from .estimates import Candidate, Estimates, Offer
-from .utility import Scales
+from .estimates import Candidate, Estimates, Lateness, Offer
+from .losses import LossChance, with_retries
+from .utility import Prices, Scales
 
 # A step that starts later meets this share of today's wait: the queue may clear, or fill again.
 _LASTING_WAIT = 0.5
@@ -35,11 +37,16 @@ class Estimator:
         roster: Mapping[str, Agent],
         predictor: Predictor,
         peers_of: Callable[[Step], Iterable[Agent]],
+        prices: Prices,
     ) -> None:
         self._checkpoint, self._roster, self._predictor = checkpoint, roster, predictor
         self._peers_of, self._mark = peers_of, checkpoint.state.accept_score
         self._caught = predictor.caught_by_the_judge
         self._going_rates: dict[object, tuple[float, float]] = {}
+        self._prices = prices
+        # By step and agent, noted while the offers are made, for the few that have either.
+        self._clocks: dict[str, dict[str, Clock]] = {}
+        self._losses: dict[str, dict[str, LossChance]] = {}
         self._begun = {
             step.name: BegunStep(step, checkpoint, self._forecast_of)
             for step in checkpoint.steps
@@ -53,6 +60,9 @@ class Estimator:
         if owner and owner.agent_id not in allowed and meets(owner, checkpoint.demands):
             allowed |= {owner.agent_id: []} | allowed_steps([owner], checkpoint)
         candidates = {a: self._candidate(roster[a], allowed, fee) for a in sorted(allowed)}
+        lateness = {n: late for n, begun in self._begun.items() if (late := begun.lateness())}
+        if self._clocks or self._losses or lateness:
+            self._look_ahead(candidates, lateness)
         return builder(Estimates)(
             owner_id=checkpoint.owner,
             candidates=FrozenMap(candidates),
@@ -64,8 +74,40 @@ class Estimator:
             correlations=CORRELATIONS,
             tries=FrozenMap({name: s.tries for name, s in self._begun.items() if s.tries.scores}),
             topics=self._topics(),
+            lateness=FrozenMap(lateness) if lateness else EMPTY,
             is_before_chains=False,
         )
+
+    def _look_ahead(self, candidates: dict[str, Candidate], lateness: dict[str, Lateness]) -> None:
+        """Revise the offers by what would follow a cut-off or a loss, which takes them all."""
+        steps, prices = self._checkpoint.steps, self._prices
+        # Giving up one step of several would waste the others, so only the last is ever given up.
+        may_stop = prices.is_money and len(steps) == 1 and self._checkpoint.scope == 1.0
+        revised: dict[str, dict[str, Offer]] = {}
+        for step in steps:
+            name, late = step.name, lateness.get(step.name)
+            clocks, losses = self._clocks.get(name, {}), self._losses.get(name)
+            if not (clocks or losses or late):
+                continue
+            offers = {a: each.offers[name] for a, each in candidates.items() if name in each.offers}
+            changed: dict[str, Offer] = {}
+            if late and late.runs_on and step.holder and step.holder in offers:
+                clocks.pop(step.holder, None)
+                changed[step.holder] = offers[step.holder]._replace(optimism=1.0)
+            if clocks and step.attempts_left:
+                cutoffs = Cutoffs(step, step.attempts_left, prices, may_stop, clocks)
+                changed |= cutoffs.applied(offers)
+                if late and cutoffs.is_overdue:
+                    lateness[name] = late._replace(is_overdue=True)
+            attempts = (step.attempts_left or step.retries_left + 1) - step.is_in_flight
+            if losses and attempts > 1:
+                fresh = {a: changed.get(a, o) for a, o in offers.items() if not step.is_held_by(a)}
+                changed |= with_retries(fresh, losses, attempts, prices.value * step.share, prices)
+            for agent_id, offer in changed.items():
+                revised.setdefault(agent_id, {})[name] = offer
+        for agent_id, offers in revised.items():
+            old = candidates[agent_id]
+            candidates[agent_id] = amended(old, offers=FrozenMap({**old.offers, **offers}))
 
     def _topics(self) -> Mapping[str, int]:
         topics = {
@@ -136,6 +178,15 @@ class Estimator:
             hope *= may_deliver * condition.health
             wait_ms = condition.wait_ms * (_LASTING_WAIT if step.after else 1.0)
             latency *= condition.slowness
+            if (delivered := delivers * condition.health) < 1.0:
+                loss = LossChance(1.0 - delivered, 1.0 - may_deliver * condition.health)
+                self._losses.setdefault(step.name, {})[agent.agent_id] = loss
+            table = forecast.by_time
+            if step.attempts_left and len(table.rows) > 1 and (curve := table.curve).is_telling:
+                scale = table.scale(time.expected) * remaining * condition.slowness
+                self._clocks.setdefault(step.name, {})[agent.agent_id] = Clock(curve, scale)
+        elif step.attempts_left and (clock := self._begun[step.name].clock):
+            self._clocks.setdefault(step.name, {})[agent.agent_id] = clock
         kind, kind_trust = None, 0.0
         if (found := forecast.on_kinds) and abs(found.mean - forecast.trust) >= _WORTH_A_WORD:
             kind, kind_trust = f"{found.kind.family} {found.kind.name}", found.mean
@@ -159,6 +210,9 @@ class Estimator:
             wait_ms,
             kind,
             kind_trust,
+            None,
+            0.0,
+            0.0,
         )
         return quickly(Offer, figures)
 

@@ -15,6 +15,8 @@ from .utility import Amounts, breach
 
 # This much optimism can settle a choice, so the agent that has it is said to be on trial.
 _TRIAL = 0.08
+# From here on, a tenth of a second is not worth showing.
+_WHOLE_SECONDS_MS = 10_000.0
 
 
 @dataclass(slots=True)
@@ -47,12 +49,17 @@ def describe(
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
         _fallbacks(plan, table) if fallbacks else "",
         _comparison(items, staying_put, table),
+        _lateness(table),
+        _cutoffs(plan, table),
         _kinds(plan),
         _trials(plan),
         f"It breaks {some(broken)}." if broken else "",
     ]
     diagnostics = {"discarded_work": plan.loss, **diagnostics}
-    if _is_a_loss(utility, table):
+    is_overdue = any(late.is_overdue for late in table.estimates.lateness.values())
+    if is_overdue:
+        diagnostics["overdue"] = 1.0
+    if _is_a_loss(utility, table, is_overdue):
         diagnostics["stop"] = 1.0
         sentences.append(f"Stopping is better: this is expected to lose {-utility:.3g}.")
     if fallbacks:
@@ -105,6 +112,8 @@ def itemise(plan: Plan, table: Table) -> Itemised:
         first_tries = step_features(table.settled_quality, table.shares, [*map(logit, at_first)])
         chance = _to_the_ends(success_chance(model, context, *first_tries), at_first, table)
     forfeit = plan.margins.forfeit(plan.cost, latency)
+    retries = [c.offer for c in plan.cells if c.offer.retry_cost or c.offer.retry_ms]
+    fallback_prices += map(table.price_of_retry, retries)
     terms = {
         "value": prices.value * chance,
         **prices.terms(amounts),
@@ -123,13 +132,13 @@ def _to_the_ends(chance: float, qualities: Iterable[float], table: Table) -> flo
     return chance
 
 
-def _is_a_loss(utility: float, table: Table) -> bool:
-    """Stopping is worth 0. It is offered after a failure, since a task's first try is owed."""
+def _is_a_loss(utility: float, table: Table, is_overdue: bool) -> bool:
+    """Stopping is worth 0. A first try is owed, so it is offered after a failure or a cut-off."""
     state, prices = table.checkpoint.state, table.prices
     if not prices.is_money or table.estimates.is_before_chains:
         return False
     has_failed = state.failure_count > 0 or any(step.attempts for step in table.steps)
-    return has_failed and prices.grid + utility < prices.grid
+    return (has_failed or is_overdue) and prices.grid + utility < prices.grid
 
 
 def _mode(plan: Plan) -> Mode:
@@ -202,6 +211,7 @@ def _steps(plan: Plan, table: Table) -> Mapping[str, StepEstimate]:
             tries=table.estimates.tries.get(step.name, NO_TRIES),
             words=step.work.words,
             topic=table.estimates.topics.get(step.name),
+            cutoff_ms=offer.cutoff_ms,
         )
     return FrozenMap(steps)
 
@@ -232,6 +242,30 @@ def _fallbacks(plan: Plan, table: Table) -> str:
         links.append(f"in {need:.0%} of cases {spare.agent} next ({quality:.0%}, for {cost:.3g})")
     in_all = first.offer.quality + chain.rescue
     return f"Plan: {'; '.join(links)}: {in_all:.0%} in all, and {expected}."
+
+
+def _lateness(table: Table) -> str:
+    said = []
+    for name, late in table.estimates.lateness.items():
+        used = _duration(late.used) if late.in_time else f"spending {late.used:.3g}"
+        like = "like this one" + f" at {name}" * (len(table.steps) > 1)
+        count = f"{late.passed:,.0f} of {late.judged:,.0f} attempts {like} have passed"
+        record = count if late.judged else f"no attempt {like} has been seen to end"
+        said.append(f"{used}, {record}" + " (it is left to finish, as a test)" * late.runs_on)
+    return f"After {some(said)}." if said else ""
+
+
+def _cutoffs(plan: Plan, table: Table) -> str:
+    said = [
+        cell.agent + f" on {name}" * (len(plan.cells) > 1) + f" after {_duration(cutoff_ms)}"
+        for name, cell in zip(table.names, plan.cells)
+        if (cutoff_ms := cell.offer.cutoff_ms) is not None
+    ]
+    return f"Cut-off, as later results seldom pay: {some(said)}." if said else ""
+
+
+def _duration(ms: float) -> str:
+    return f"{ms / 1000:,.0f} s" if ms >= _WHOLE_SECONDS_MS else f"{ms / 1000:.2g} s"
 
 
 def _kinds(plan: Plan) -> str:

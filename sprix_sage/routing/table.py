@@ -79,6 +79,8 @@ class Table:
         self._retry_share = sum(untold) / checkpoint.open_share
         # Failures make replanning the expected thing, so it is charged less.
         self.friction = checkpoint.task.replan_friction / (1 + checkpoint.state.failure_count)
+        if any(late.is_overdue for late in estimates.lateness.values()):
+            self.friction = 0.0  # a cut-off was part of the plan
 
         self.rows: dict[str, dict[int, Cell]] = {}
         self.fees: dict[str, float] = {}
@@ -122,7 +124,7 @@ class Table:
         prices, holder, minimum = self.prices, step.holder, step.requirement.minimum
         part = step.share / self.checkpoint.open_share
         conditions = EMPTY if step.is_in_flight else self.checkpoint.state.conditions
-        column = []
+        column, late = [], self.estimates.lateness.get(step.name)
         for agent, offer in offers:
             newly = agent != holder
             moved, quality, cost = newly and holder is not None, offer.quality, offer.cost
@@ -131,10 +133,13 @@ class Table:
             if agent in conditions:
                 load = part * load_of(conditions[agent])
             if chain:
-                optimism *= self._left_to_gain(step, quality, chain)
+                if not (late and late.runs_on and agent == holder):
+                    optimism *= self._left_to_gain(step, quality, chain)
                 quality, gain = quality + chain.rescue, -chain.price
             exposure = risk, doubt, step.share * optimism, load, offer.wait_ms
             gain += prices.gain(cost, step.loss if moved else 0.0, *exposure)
+            if offer.retry_cost or offer.retry_ms:
+                gain -= self.price_of_retry(offer)
             if beyond := beyond_logit(quality):
                 gain += prices.value * part * self.chance_in(beyond)
             short = 1.0 if newly and offer.claim < minimum else 0.0
@@ -144,6 +149,9 @@ class Table:
             )
             column.append(cell)
         return column
+
+    def price_of_retry(self, offer: Offer) -> float:
+        return self.prices.cost * offer.retry_cost + self.prices.latency * offer.retry_ms
 
     def _left_to_gain(self, step: Step, quality: float, chain: Chain) -> float:
         """A better first try gains only what its chain would not have made good."""

@@ -368,6 +368,11 @@ class Engine:
                 obstacle = obstacle_in(error)
         if proposal and status == "declined":
             obstacle = Obstacle("rejected", f"rejected: {proposal.decision.explanation}")
+        elif proposal and (late := self.planner.not_worth_finishing(proposal.decision)):
+            why = f"waiting longer for the step {late[0].requirement!r} would not pay"
+            obstacle = Obstacle("not_worth_it", f"{why}. {proposal.decision.explanation}")
+            status = "declined"
+            self.handler.end(late[0], EndReason.STOPPED, why)
         elif proposal and (futile := self.planner.not_worth_retrying(proposal.decision)):
             why = f"another try at the step {futile[0]!r} would not pay"
             obstacle = Obstacle("not_worth_it", f"{why}. {proposal.decision.explanation}")

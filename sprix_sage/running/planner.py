@@ -18,7 +18,7 @@ from ..model.value import amended
 from ..router import SAGERouter, core_of
 from ..routing.checkpoint import FRESH, Checkpoint
 from .admission import Admission
-from .attempt import Attempt
+from .attempt import Attempt, Phase
 from .end_reasons import EndReason, Exclusion
 from .ledger import Ledger
 from .obstacles import BlockedError, Obstacle
@@ -113,6 +113,13 @@ class Planner:
         starts = self.starts_under(decision) if decision.stop_recommended else []
         return [name for name in starts if self._ledger.used.get(name)]
 
+    def not_worth_finishing(self, decision: RouteDecision) -> list[Attempt]:
+        """The live attempts that are past their cut-off, if the router would rather stop."""
+        if not (decision.stop_recommended and "overdue" in decision.diagnostics):
+            return []
+        live = self._ledger.live.values()
+        return [a for a in live if a.phase is Phase.WORKING and a.estimate.cutoff_ms is not None]
+
     def beyond_pool(self, decision: RouteDecision) -> list[str]:
         usage = self._admission.usage
         starts = self.starts_under(decision) if usage.limits.budget else []
@@ -193,6 +200,8 @@ class Planner:
                 n for n, a in ledger.live.items() if a.is_open and self.is_last_try(a)
             ),
             funds=self._admission.usage.funds,
+            max_attempts=self._options.max_attempts,
+            attempts_used=FrozenMap({name: n for name in names if (n := ledger.used.get(name))}),
         )
         return _Question(task, bids, state)
 

@@ -30,6 +30,8 @@ def state_of(
                 scores.setdefault(name, {})[attempt.agent_id] = attempt.quality
                 if attempt.cost is not None and attempt.fraction == attempt.cost_fraction == 1.0:
                     bills.setdefault(name, {})[attempt.agent_id] = attempt.cost
+            elif _was_cut_off(attempt):  # which says as much of the step as a failure does
+                scores.setdefault(name, {})[attempt.agent_id] = attempt.quality
     used = {name: ledger.used[name] for name in names if retries and name in ledger.used}
     assigned = {name: plan.assignments[name] for name in names if name in plan.assignments}
     drafts = {n: d for n in names if n not in done and n not in live if (d := _draft(ledger, n))}
@@ -50,6 +52,12 @@ def state_of(
         retries_left=retries,
         retries_by_step=FrozenMap({name: max(retries - count, 0) for name, count in used.items()}),
     )
+
+
+def _was_cut_off(attempt: Attempt) -> bool:
+    cutoff_ms = attempt.estimate.cutoff_ms
+    is_late = cutoff_ms is not None and attempt.heard_ms >= attempt.started_ms + cutoff_ms
+    return is_late and attempt.rule.is_cut_short
 
 
 def _draft(ledger: Ledger, name: str) -> Draft | None:

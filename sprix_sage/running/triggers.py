@@ -66,10 +66,21 @@ def stalls_at(attempt: Attempt, options: Options) -> float:
     return attempt.heard_ms + min(left_ms, silence_ms or math.inf)
 
 
-def overdue_at(attempt: Attempt) -> float:
-    is_watched = attempt.estimate.latency_ms and attempt.is_timed and attempt.phase is Phase.WORKING
-    due_ms = _OVERRUN * max(attempt.estimate.latency_ms, attempt.reviewed_ms)
-    return attempt.started_ms + due_ms if is_watched else math.inf
+def overdue_at(attempt: Attempt, is_time_priced: bool, has_deadline: bool) -> float:
+    """When to weigh the attempt again: at its cut-off, or else once it is well past its forecast.
+
+    Where time has no price and no limit, a delay with no cut-off is no reason to do so.
+    """
+    if not (attempt.is_timed and attempt.phase is Phase.WORKING):
+        return math.inf
+    forecast_ms, cutoff_ms = attempt.estimate.latency_ms, attempt.estimate.cutoff_ms
+    due_ms, again_ms = math.inf, _OVERRUN * attempt.reviewed_ms
+    if cutoff_ms is not None:
+        is_past = attempt.started_ms + attempt.reviewed_ms >= attempt.started_ms + cutoff_ms
+        due_ms = again_ms if is_past else cutoff_ms
+    if forecast_ms and (has_deadline or (is_time_priced and cutoff_ms is None)):
+        due_ms = min(due_ms, max(_OVERRUN * forecast_ms, again_ms))
+    return attempt.started_ms + due_ms
 
 
 def is_off_pace(attempt: Attempt) -> bool:

@@ -47,6 +47,8 @@ class Updates:
             # A hang is no measure of time, and would make the next one look ordinary.
             latency = None if delivered is False else observation.latency
             observation = amended(observation, delivered=delivered, latency=latency)
+            if after.rule.is_cut_short and not (after.has_result or after.is_resumed):
+                observation = _cut_short(observation, after)
             if observation.teaches or observation.spent:
                 self._teach(after, "", observation)
             return
@@ -107,6 +109,8 @@ class Updates:
             return True
         if rule.learns is Learns.LOSS:
             is_lost = not attempt.has_stalled or took_ms >= _FAIR_TRIAL * forecast_ms
+        elif rule.is_cut_short and attempt.estimate.cutoff_ms is not None:
+            return None  # its life table prices a long attempt
         else:
             was_at_work = attempt.is_timed and rule.worked is not Worked.NONE
             hopeless_ms = _HOPELESS * forecast_ms or _HOPELESS_UNFORESEEN_MS
@@ -114,6 +118,19 @@ class Updates:
         earlier = self._ledger.ended_at(attempt.requirement)
         is_first = not any(a.ending is EndReason.LOST and a is not attempt for a in earlier)
         return False if is_lost and is_first else None
+
+
+def _cut_short(observation: StoredObservation, attempt: Attempt) -> StoredObservation:
+    """With how far the attempt got. A hang is left out, since it counts as a loss."""
+    if observation.delivered is False:
+        return observation
+    took_ms = attempt.worked_ms(attempt.heard_ms) if attempt.is_timed else None
+    cost, time = cost_of(attempt.estimate), latency_of(attempt.estimate)
+    return amended(
+        observation,
+        cost_when_cut=cost.bill(attempt.cost or None),
+        latency_when_cut=time.bill(took_ms or None),
+    )
 
 
 def _result_of(attempt: Attempt) -> Result:

@@ -52,9 +52,9 @@ class Watchdog:
                 handler.replan.request()
 
     def overdue_at(self, attempt: Attempt) -> float:
-        """Where time has no price and no limit, a delay is no reason to weigh paid work again."""
-        is_hurried = self._core.settings.weights.latency or self._ledger.task.deadline_ms < math.inf
-        return triggers.overdue_at(attempt) if is_hurried else math.inf
+        is_time_priced = self._core.settings.weights.latency > 0.0
+        has_deadline = self._ledger.task.deadline_ms < math.inf
+        return triggers.overdue_at(attempt, is_time_priced, has_deadline)
 
     def hard_limit(self, for_starts: bool) -> Obstacle | None:
         is_hard = self._handler.options.stop_at_limits

@@ -17,12 +17,15 @@ from ..model.value import Value, amended, builder
 from .kinds import MOST_SIZES, Contrast, Kind, is_same_size, key_of, nearest
 
 # Variances until results show otherwise, in probits or in log amounts: of the part that agents
-# share, and of each one's own part. Each guess counts as one well-measured kind, or agent.
-_SHARED, _OWN = 0.2, 0.08
+# share, and of each one's own part. Each guess counts as one well-measured kind, or agent. A user
+# gives a tag or a size because it may matter, but a topic is only a guess of the router's.
+_SHARED, _OWN, _OWN_ON_A_TOPIC = 0.2, 0.3, 0.05
 # No variance is learned to be less, so that a difference that appears later is still found.
 _LEAST_VARIANCE = 0.005
 # A kind's own variance leans on that of its family with the weight of this many known agents.
 _FAMILY_WEIGHT = 3.0
+# Agents may have met the very same tasks, and then share about this much of their luck.
+_SAME_TASKS = 0.4
 # Each fit repeats its steps this often. More changes no estimate by much.
 _ROUNDS = 3
 # A skill is fitted again after one result for each so many of its agents' kinds, which keeps the
@@ -51,7 +54,8 @@ class KindEffects(NamedTuple):
     leaders: tuple[Id, ...] = ()  # the agents that do best on it
 
 
-UNKNOWN_KIND = KindEffects()
+_NEW_KIND = KindEffects()
+_NEW_TOPIC = KindEffects(*[Effect(0.0, _SHARED + _OWN_ON_A_TOPIC)] * 3)
 
 
 class StepKind(NamedTuple):
@@ -112,7 +116,7 @@ class SkillEffects(Value):
         return [
             StepKind(
                 *kind,
-                self.by_kind.get(key, UNKNOWN_KIND),
+                self.by_kind.get(key, _NEW_KIND if kind[1] is None else _NEW_TOPIC),
                 [_correlation(own, other, len(self.latest)) for other in steps],
             )
             for (key, kind), own in zip(keys.items(), steps)
@@ -149,9 +153,10 @@ class SkillEffects(Value):
             families[key.partition(":")[0]].append(key)
 
         by_kind, results = {}, max(sum([agent.results for agent in agents]), 1.0)
-        for keys in families.values():
+        for family, keys in families.items():
+            guess = _OWN_ON_A_TOPIC if family == "topic" else _OWN
             by_figure = [
-                _fit([[c for *_, each in cells[key] if (c := each[figure])] for key in keys])
+                _fit([[c for *_, each in cells[key] if (c := each[figure])] for key in keys], guess)
                 for figure in range(3)
             ]
             for key, (score, cost, latency) in zip(keys, zip(*by_figure)):
@@ -164,12 +169,12 @@ class SkillEffects(Value):
 NO_EFFECTS = SkillEffects()
 
 
-def _fit(kinds: Sequence[Sequence[Contrast]]) -> list[Effect]:
+def _fit(kinds: Sequence[Sequence[Contrast]], guess: float) -> list[Effect]:
     """The effect of each kind in a family, from its agents' contrasts, by the method of moments.
 
     Each squared error counts by how well its contrast is measured, so a short record says little.
     """
-    shared, variances, shifts = _SHARED, [_OWN] * len(kinds), [0.0] * len(kinds)
+    shared, variances, shifts = _SHARED, [guess] * len(kinds), [0.0] * len(kinds)
     for _ in range(_ROUNDS if any(kinds) else 0):
         shared_squares, shared_weight, moments = _SHARED, 1.0, []
         for at, (contrasts, own) in enumerate(zip(kinds, variances)):
@@ -177,19 +182,21 @@ def _fit(kinds: Sequence[Sequence[Contrast]]) -> list[Effect]:
             for difference, noise in contrasts:
                 precision += 1.0 / (own + noise)
                 pull += difference / (own + noise)
-            shifts[at] = pull / (precision + 1.0 / shared)
             if precision:
-                say = (_SHARED * precision / (_SHARED * precision + 1.0)) ** 2
-                shared_squares += say * ((pull / precision) ** 2 - 1.0 / precision)
+                mean = pull / precision
+                error = 1.0 / precision + _SAME_TASKS * min([noise for _, noise in contrasts])
+                shifts[at] = mean * shared / (shared + error)
+                say = (_SHARED / (_SHARED + error)) ** 2
+                shared_squares += say * (mean * mean - error)
                 shared_weight += say
             for difference, noise in contrasts:  # each against what the other agents foretell
                 doubt = 1.0 / (max(precision - 1.0 / (own + noise), 0.0) + 1.0 / shared)
                 error = difference - doubt * (pull - difference / (own + noise))
-                say = (_OWN / (_OWN + noise + doubt)) ** 2
+                say = (guess / (guess + noise + doubt)) ** 2
                 squares, weight = squares + say * (error * error - noise - doubt), weight + say
             moments.append((squares, weight))
         shared = max(shared_squares / shared_weight, _LEAST_VARIANCE)
-        family = (_OWN + sum([s for s, _ in moments])) / (1.0 + sum([w for _, w in moments]))
+        family = (guess + sum([s for s, _ in moments])) / (1.0 + sum([w for _, w in moments]))
         variances = [
             max((squares + _FAMILY_WEIGHT * family) / (weight + _FAMILY_WEIGHT), _LEAST_VARIANCE)
             for squares, weight in moments

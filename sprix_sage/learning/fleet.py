@@ -27,6 +27,9 @@ _PAIR_GUESS_WEIGHT = 1.0
 # Some agents are nothing like their prior. So what a record's squared distance from it has beyond
 # this many times the expected is added to the prior's variance.
 _OUTLYING = 1.5
+# Agents that have done alike on the same skills are pooled: the last two variances shrink with the
+# one that they show. The guess at it is worth this many known agents, and this share always stays.
+_LIKENESS_GUESS_WEIGHT, _LEAST_DIFFERENCE = 1.0, 0.15
 # Probits for each unit of log price, until the fleet shows otherwise, and the variance of that.
 _SLOPE, _SLOPE_VARIANCE = 0.2, 0.04
 # A price is read as no more than twenty times the others', or a twentieth: it may be a mere guess.
@@ -36,7 +39,8 @@ _MODESTY = 0.5
 # No prior is surer than 99% either way, or counts for less than one result.
 _SUREST_PRIOR, _WEAKEST_PRIOR = 2.33, 1.0
 # Sums are whole numbers of this unit, so they do not depend on the order of updates.
-_UNIT = 2.0**-48
+_UNIT_BITS = 48
+_UNIT = 2.0**-_UNIT_BITS
 # Those variances as weights: of no surprise at all, and of the fleet's for one skill.
 _FLEET_VOTES, _FROM_FLEET = 1.0 / (_FLEET * _UNIT), 1.0 / _SKILL
 
@@ -123,6 +127,34 @@ class _Votes(NamedTuple):
 _NO_VOTES = _Votes()
 
 
+class _Scatter(NamedTuple):
+    """Sums of surprises on one skill, each counted by how well it is measured."""
+
+    say: int = 0
+    say_squares: int = 0
+    surprise: int = 0
+    squares: int = 0
+    noise: int = 0
+
+    @classmethod
+    def of(cls, surprise: float, noise: float) -> "_Scatter":
+        say = ((_AGENT + _PAIR) / (_AGENT + _PAIR + noise)) ** 2
+        units, sums = say / _UNIT, (1.0, say, surprise, surprise * surprise, noise)
+        return quickly(cls, tuple([int(units * each) for each in sums]))
+
+    @property
+    def moments(self) -> tuple[int, int]:
+        """The degrees of freedom, and the squares around the mean that noise does not explain."""
+        say, say_squares, surprise, squares, noise = self
+        if not say:
+            return 0, 0
+        freedom = say - (say_squares << _UNIT_BITS) // say
+        return freedom, squares - (surprise * surprise + noise * freedom) // say
+
+
+_NO_SCATTER = _Scatter()
+
+
 class _Share(NamedTuple):
     """One agent's part of the fleet's sums."""
 
@@ -132,9 +164,10 @@ class _Share(NamedTuple):
     overall: _Votes  # one vote, however many skills it has
     middling: int
     coin_squares: int
+    scatter: Mapping[str, _Scatter]
 
 
-_NO_SHARE = _Share({}, {}, {}, _NO_VOTES, 0, 0)
+_NO_SHARE = _Share({}, {}, {}, _NO_VOTES, 0, 0, {})
 
 
 class Fleet:
@@ -147,6 +180,9 @@ class Fleet:
         self._price_squares = self._products = self._middling = self._coin_squares = 0
         self._slope, self.dispersion, self._usual_claim = _SLOPE, 1.0, 0.0
         self._usual_price: float | None = None
+        self._scatter: dict[str, tuple[_Scatter, int, int]] = {}  # by skill, with its moments
+        self._freedom = self._spread = 0
+        self._difference = 1.0  # between agents, as a share of the variance that was guessed
 
     def agents_tried(self, skill: str) -> int:
         return self._agents[skill]
@@ -161,6 +197,7 @@ class Fleet:
             added, removed = new.by_skill.get(skill, _NO_VOTES), old.by_skill.get(skill, _NO_VOTES)
             if added is not removed:
                 self._recount(skill, added, removed)
+                self._rescatter(skill, new.scatter.get(skill), old.scatter.get(skill))
                 self._agents[skill] += (skill in new.by_skill) - (skill in old.by_skill)
         self._overall = overall = self._overall.plus(new.overall, old.overall)
         self._middling += new.middling - old.middling
@@ -183,6 +220,18 @@ class Fleet:
         self._products += products - old_products
         self._all_pairs = self._all_pairs.plus(added, removed)
 
+    def _rescatter(self, skill: str, added: _Scatter | None, removed: _Scatter | None) -> None:
+        before, old_freedom, old_spread = self._scatter.get(skill, (_NO_SCATTER, 0, 0))
+        terms = zip(before, added or _NO_SCATTER, removed or _NO_SCATTER)
+        after = quickly(_Scatter, tuple([a + b - c for a, b, c in terms]))
+        freedom, spread = after.moments
+        self._scatter[skill] = after, freedom, spread
+        self._freedom += freedom - old_freedom
+        self._spread += spread - old_spread
+        found = self._spread * _UNIT / (_AGENT + _PAIR) + _LIKENESS_GUESS_WEIGHT
+        found /= self._freedom * _UNIT + _LIKENESS_GUESS_WEIGHT
+        self._difference = min(max(found, _LEAST_DIFFERENCE), 1.0)
+
     def beliefs(
         self,
         agent_id: str,
@@ -198,7 +247,8 @@ class Fleet:
             claim = claims.get(skill, claim)
             expected[skill] = self._expected(skill, claim, log_price, fleet, votes.get(skill))
         pair = _specialisation(readings, expected) if len(readings) > 1 else _PAIR
-        precision, pull = 1.0 / _AGENT, 0.0
+        difference = self._difference
+        pair, precision, pull = pair * difference, 1.0 / (_AGENT * difference), 0.0
         for skill, (_, _, _, level, noise) in readings.items():
             precision += 1.0 / (pair + noise)
             pull += (level - expected[skill]) / (pair + noise)
@@ -211,13 +261,14 @@ class Fleet:
                 elsewhere = precision - certainty
                 prior += (pull - certainty * (level - prior)) / elsewhere
                 variance = pair + 1.0 / elsewhere
-                if (outlying := (level - prior) ** 2 - _OUTLYING * (variance + noise)) > 0.0:
-                    variance += outlying
+                doubt = variance / difference
+                if (outlying := (level - prior) ** 2 - _OUTLYING * (doubt + noise)) > 0.0:
+                    variance, doubt = variance + outlying, doubt + outlying
             else:
                 tally, variance = NO_TALLY, pair + 1.0 / precision
                 prior = self._expected(skill, claims[skill], log_price, fleet, votes.get(skill))
-                prior += pull / precision
-            beliefs.append(self._updated(prior, variance, tally))
+                prior, doubt = prior + pull / precision, variance / difference
+            beliefs.append(self._updated(prior, variance, doubt, tally))
         return beliefs
 
     def _expected(
@@ -244,17 +295,22 @@ class Fleet:
             dearness = math.copysign(_FARTHEST_PRICE, dearness)
         return level + shift + self._slope * dearness
 
-    def _updated(self, level: float, variance: float, tally: Tally) -> Belief:
-        """A Beta prior with the same mean and spread, after these scores."""
+    def _updated(self, level: float, variance: float, doubt: float, tally: Tally) -> Belief:
+        """A Beta prior with the same mean and spread, after these scores.
+
+        Its strength follows from `doubt`, the variance before pooling. So one agent that is unlike
+        all the others is still worth a trial.
+        """
         if not -_SUREST_PRIOR < level < _SUREST_PRIOR:
             level = math.copysign(_SUREST_PRIOR, level)
         prior, slope, noise = chance_of(level), density(level), self.dispersion
-        strength = prior * (1.0 - prior) / (slope * slope * variance)
+        strength = prior * (1.0 - prior) / (slope * slope * doubt)
         if not tally.weight:
             return quickly(Belief, (prior, strength, noise, prior))
         (weight, _, middling), scored = tally, tally.mean
         noise = dispersion(middling, weight * scored * (1.0 - scored), noise)
-        worth = strength * noise if strength * noise > _WEAKEST_PRIOR else _WEAKEST_PRIOR
+        worth = strength * noise * doubt / variance
+        worth = worth if worth > _WEAKEST_PRIOR else _WEAKEST_PRIOR
         mean = prior + (scored - prior) * weight / (worth + weight)
         return quickly(Belief, (mean, strength + weight / noise, noise, prior))
 
@@ -277,26 +333,25 @@ def _specialisation(readings: Readings, expected: Mapping[str, float]) -> float:
 def _share_of(readings: Readings, old: _Share) -> _Share:
     if not readings:
         return _NO_SHARE
-    by_skill, rounded = {}, {}
+    by_skill, rounded, scatter = {}, {}, {}
     weight = surprise = claims = priced = price = precision = middling = coin_squares = 0.0
     for skill, reading in readings.items():
         tally, claim, log_price, level, noise = reading
         if old.readings.get(skill) is reading:
             votes = by_skill[skill] = old.by_skill[skill]
-            rounded[skill] = old.rounded[skill]
+            rounded[skill], scatter[skill] = old.rounded[skill], old.scatter[skill]
         else:
             claimed = claimed_level(claim)
             votes = by_skill[skill] = _Votes.of(level - claimed, claimed, noise, log_price)
-            rounded[skill] = votes.rounded
+            rounded[skill], scatter[skill] = votes.rounded, _Scatter.of(level - claimed, noise)
         weight, surprise = weight + votes.weight, surprise + votes.surprise
         claims, priced, price = claims + votes.claim, priced + votes.priced, price + votes.price
         precision += 1.0 / noise
         middling, coin_squares = middling + tally.middling, coin_squares + tally.coin_squares
     means = surprise / (weight or 1), claims / (weight or 1)
     overall = _Votes.of(*means, 1.0 / precision, price / priced if priced else None)
-    return _Share(
-        readings, by_skill, rounded, overall, round(middling / _UNIT), round(coin_squares / _UNIT)
-    )
+    steadiness = round(middling / _UNIT), round(coin_squares / _UNIT)
+    return _Share(readings, by_skill, rounded, overall, *steadiness, scatter)
 
 
 def own_scores(claims: Mapping[str, float], readings: Readings) -> dict[str, float]:

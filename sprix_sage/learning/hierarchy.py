@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..model.checks import MIN_AMOUNT
 from ..model.work import Rate
 from .beliefs import NO_TALLY, Tally, chance_of, density, probit
+from .beliefs import dispersion as dispersion_of
 from .bills import Billing, Bills
 from .effects import StepKind, combined, largest_first
 from .fleet import Belief, claimed_level
@@ -21,7 +22,7 @@ _SPECIALTY = 0.17
 _SPECIALTY_FOLLOWS = 0.5
 # A kind's squared distance from its prior may be this many times the expected. What it has beyond
 # that is added to the prior's variance, so one real specialist among equals is still found.
-_OUTLYING = 4.0
+_OUTLYING = 9.0
 # No kind makes a step cost more than e to this power times the usual, which keeps it finite.
 _LARGEST_SHIFT = 100.0
 
@@ -30,7 +31,6 @@ class KindBelief(NamedTuple):
     mean: float
     strength: float  # in results of pass or fail
     results: float  # its own and those that it leans on, for how far it has been left behind
-    share: float  # of the skill's results that are on such steps
     kind: StepKind  # the one that moved it most
 
 
@@ -96,12 +96,14 @@ def _on_one_kind(
     coin, slope = prior * (1.0 - prior), density(probit(prior))
     spread = variance * slope * slope  # as a chance
     if weight:
+        # A few scores on a kind prove no steadiness there, however steady the others are.
+        dispersion = max(dispersion, dispersion_of(scores.middling, scores.coin_squares))
         near = (scored * weight + prior) / (weight + 1.0)
         noise = max(dispersion * coin, near * (1.0 - near)) / weight
         spread += max((scored - prior) ** 2 - _OUTLYING * (spread + noise), 0.0)
     worth = max(dispersion * coin / spread, min(elsewhere, 1.0))
     mean = prior + (scored - prior) * weight / (worth + weight)
-    return KindBelief(mean, (worth + weight) / dispersion, worth + weight, share, kind)
+    return KindBelief(mean, (worth + weight) / dispersion, worth + weight, kind)
 
 
 def price_on(

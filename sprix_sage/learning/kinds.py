@@ -111,8 +111,8 @@ def score_contrast(kind: Tally, everything: Tally) -> Contrast | None:
     if min(kind.weight, rest.weight) < 0.5:
         return None
     usual = (everything.mean * everything.weight + 0.5) / (everything.weight + 1.0)
-    noise = dispersion(everything.middling, everything.coin_squares) * usual * (1.0 - usual)
-    noise *= (1.0 / kind.weight + 1.0 / rest.weight) / density(probit(usual)) ** 2
+    noise = sum([dispersion(t.middling, t.coin_squares) / t.weight for t in (kind, rest)])
+    noise *= usual * (1.0 - usual) / density(probit(usual)) ** 2
     return Contrast(kind.level(usual)[0] - rest.level(usual)[0], noise)
 
 

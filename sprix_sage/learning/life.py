@@ -26,9 +26,9 @@ _MEMORY = 2_000.0
 _WANDERING, _WIDEST_WANDERING = 0.6, math.log(2.5)
 # Length is believed to foretell the score only as far as the square of its z-score exceeds this.
 _CHANCE_ASSOCIATION = 4.0
-# Past every attempt on record, one is expected to go on for this share of how far it is past them,
-# and for this many deviations of its log amounts besides.
-_OVERDUE, _SCATTER = 0.5, 0.6
+# Past every attempt on record, one is expected to go on for as long again as it is past them, and
+# for this many deviations of its log amounts besides.
+_SCATTER = 0.6
 # One attempt runs on after as many cut-offs as there are attempts to vouch for them, within these
 # bounds. It may run on until it is so many times as long as the last that was cut short.
 _FEWEST_CUTS, _MOST_CUTS, _REACH = 3, 20, 10.0
@@ -110,9 +110,7 @@ class LifeTable(NamedTuple):
     def left_after(self, used: float, quality: float, forecast: float, spread: float) -> float:
         """What an attempt that has got so far is expected to use yet. `quality` is as at first."""
         longest = max(self.rows[-1].longest, forecast) if self.rows else forecast
-        unseen = max(
-            forecast - used, _OVERDUE * max(used - longest, 0.0) + _SCATTER * spread * used
-        )
+        unseen = max(forecast - used, max(used - longest, 0.0) + _SCATTER * spread * used)
         # Beside those on record, one attempt is taken to be unlike any of them.
         curve, left, weight = self.curve, unseen, 1.0
         for amount, passes, failures in curve.ahead(used):

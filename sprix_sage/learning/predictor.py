@@ -219,8 +219,10 @@ class Predictor:
         quality, strength, _, prior = belief
         count, scores = record.scores.seen if record else 0.0, self._learner.scores_seen.get(skill)
         if on_kinds:
-            quality, strength, results, _, _ = on_kinds
-            count, prior = min(count, results), prior + quality - belief.mean
+            quality, its_strength, results, kind = on_kinds
+            prior += quality - belief.mean
+            if kind.topic is None:  # on real results, a trial for each topic does not pay
+                strength, count = its_strength, min(count, results)
         if not scores:  # a trial would show nothing
             return quality, 0.0
         level = probit(quality)

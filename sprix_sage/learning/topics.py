@@ -17,8 +17,8 @@ from ..model.fields import Count, Positive
 from ..model.value import Value, builder
 from ..model.words import BUCKETS, buckets_of
 
-# On four public sets, anything from 8 to 16 topics foretold results about equally well.
-MOST_TOPICS = 12
+# On four public sets, anything from 12 to 20 topics foretold results about equally well.
+MOST_TOPICS = 16
 # Each text adds a vector of this length, which is long enough to be rounded to whole numbers.
 _LENGTH = 100
 # The first topic takes this many texts, and each later one starts from a blend of an earlier one,

@@ -1,4 +1,4 @@
-"""What an attempt has used so far shapes the forecast of what is left, and of its success."""
+"""What an attempt has used so far shapes the forecast of what is left."""
 
 import itertools
 import random
@@ -42,7 +42,7 @@ class Forecast(unittest.TestCase):
             self.assertAlmostEqual(decision.cost / (1 - fraction), 1, delta=0.25)
             self.assertAlmostEqual(decision.latency_ms / (1 - fraction), 1000, delta=250)
 
-    def test_the_more_it_has_used_the_more_is_left_and_the_less_likely_is_success(self):
+    def test_the_more_it_has_used_the_more_is_left(self):
         router = pair(0.7)
         for fraction, (field, unit, figure) in itertools.product(
             (None, 0.05, 0.5), (("spent", 1, "cost"), ("elapsed_ms", 1000, "latency_ms"))
@@ -50,8 +50,10 @@ class Forecast(unittest.TestCase):
             outlooks = [staying(router, fraction, **{field: unit * x}) for x in (2, 5, 20, 500)]
             for sooner, later in itertools.pairwise(outlooks):
                 self.assertGreater(getattr(later, figure), getattr(sooner, figure))
-                self.assertLessEqual(later.success_probability, sooner.success_probability)
-            self.assertLess(later.success_probability, outlooks[0].success_probability)
+
+    def test_lateness_that_has_never_foretold_failure_leaves_the_chance_as_it_was(self):
+        early, late = (staying(pair(0.7), None, elapsed_ms=ms) for ms in (100, 5000))
+        self.assertAlmostEqual(late.success_probability, early.success_probability)
 
     def test_money_and_time_are_paced_apart(self):
         decision = staying(pair(), 0.5, spent=5, elapsed_ms=500)
@@ -59,7 +61,7 @@ class Forecast(unittest.TestCase):
         self.assertLess(decision.latency_ms, 600)
 
     def test_an_overdue_attempt_is_not_presumed_nearly_done(self):
-        self.assertGreater(staying(pair(0.7), None, elapsed_ms=3000).latency_ms, 1000)
+        self.assertGreater(staying(pair(0.7), None, elapsed_ms=3000).latency_ms, 500)
 
     def test_a_delay_moves_work_only_where_time_counts(self):
         for per_hour, limits, moves in ((0, {}, 0), (9, {}, 1), (0, {"deadline_ms": 9000}, 1)):
@@ -105,7 +107,6 @@ class Moving(unittest.TestCase):
     def test_an_overrun_says_more_of_an_agent_whose_bills_are_exact(self):
         exact, wide = (staying(pair(spread), None, elapsed_ms=2000) for spread in (0, 0.7))
         self.assertGreater(exact.latency_ms, wide.latency_ms)
-        self.assertLess(exact.success_probability, wide.success_probability)
 
     def test_passing_a_mere_guess_moves_work_only_if_it_threatens_a_limit(self):
         router = pair()

@@ -50,12 +50,13 @@ class KindEffects(NamedTuple):
     score: Effect = Effect()
     cost: Effect = Effect()
     latency: Effect = Effect()
-    share: Fraction = 0.0  # of the skill's results
+    share: Fraction = 0.0  # of the skill's latest steps
     leaders: tuple[Id, ...] = ()  # the agents that do best on it
 
 
 _NEW_KIND = KindEffects()
-_NEW_TOPIC = KindEffects(*[Effect(0.0, _SHARED + _OWN_ON_A_TOPIC)] * 3)
+_ON_A_NEW_TOPIC = Effect(0.0, _SHARED + _OWN_ON_A_TOPIC)
+_NEW_TOPIC = KindEffects(_ON_A_NEW_TOPIC, _ON_A_NEW_TOPIC, _ON_A_NEW_TOPIC)
 
 
 class StepKind(NamedTuple):
@@ -76,12 +77,8 @@ class StepKind(NamedTuple):
         return self.tag or (f"{self.size:.3g}" if self.topic is None else str(self.topic))
 
 
-class AgentKinds(NamedTuple):
-    """What one agent's record on a skill brings to a fit."""
-
-    agent_id: str
-    results: float
-    kinds: Sequence[tuple[Kind, tuple[Contrast | None, ...]]]  # of score, cost and time
+# What one agent's record brings to a fit: each kind, with its contrasts of score, cost and time.
+KindContrasts = Sequence[tuple[Kind, tuple[Contrast | None, ...]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,19 +137,19 @@ class SkillEffects(Value):
         """A bit for each of the latest steps that was of this kind."""
         return sum([1 << at for at, keys in enumerate(self.latest) if key in keys])
 
-    def fitted(self, agents: Sequence[AgentKinds]) -> "SkillEffects":
+    def fitted(self, agents: Mapping[str, KindContrasts]) -> "SkillEffects":
         """With every effect estimated afresh from these records."""
         cells: dict[str, list[tuple[str, Kind, tuple[Contrast | None, ...]]]] = defaultdict(list)
-        for agent in agents:
-            for kind, contrasts in agent.kinds:
+        for agent_id, kinds in agents.items():
+            for kind, contrasts in kinds:
                 key = self._key(kind.tag, kind.topic, kind.size)
-                cells[key].append((agent.agent_id, kind, contrasts))
+                cells[key].append((agent_id, kind, contrasts))
         counts = {key: sum([kind.count for _, kind, _ in each]) for key, each in cells.items()}
         families: dict[str, list[str]] = defaultdict(list)
         for key in nlargest(_MOST_FITTED, sorted(cells), key=counts.__getitem__):
             families[key.partition(":")[0]].append(key)
 
-        by_kind, results = {}, max(sum([agent.results for agent in agents]), 1.0)
+        by_kind = {}
         for family, keys in families.items():
             guess = _OWN_ON_A_TOPIC if family == "topic" else _OWN
             by_figure = [
@@ -160,8 +157,8 @@ class SkillEffects(Value):
                 for figure in range(3)
             ]
             for key, (score, cost, latency) in zip(keys, zip(*by_figure)):
-                share, leaders = min(counts[key] / results, 1.0), _leaders(cells[key])
-                by_kind[key] = KindEffects(score, cost, latency, share, leaders)
+                share = self._steps_of(key).bit_count() / max(len(self.latest), 1)
+                by_kind[key] = KindEffects(score, cost, latency, share, _leaders(cells[key]))
         due_in = sum(map(len, cells.values())) // _KINDS_PER_RESULT
         return amended(self, by_kind=by_kind, due_in=due_in)
 

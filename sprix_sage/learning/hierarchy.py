@@ -23,6 +23,8 @@ _SPECIALTY_FOLLOWS = 0.5
 # A kind's squared distance from its prior may be this many times the expected. What it has beyond
 # that is added to the prior's variance, so one real specialist among equals is still found.
 _OUTLYING = 9.0
+# Fewer results than this may all have been on a hard kind, so they bar no trial on another.
+_SHORT_RECORD = 10.0
 # No kind makes a step cost more than e to this power times the usual, which keeps it finite.
 _LARGEST_SHIFT = 100.0
 
@@ -31,6 +33,7 @@ class KindBelief(NamedTuple):
     mean: float
     strength: float  # in results of pass or fail
     results: float  # its own and those that it leans on, for how far it has been left behind
+    at_best: float  # the mean, if a short record on other kinds were left aside
     kind: StepKind  # the one that moved it most
 
 
@@ -64,7 +67,8 @@ def belief_on(
     level = probit(belief.mean)
     shifts = [probit(each.mean) - level for each in found]
     order = largest_first(shifts)
-    return found[order[0]]._replace(mean=chance_of(level + combined(step, shifts, order)))
+    most, mean = found[order[0]], chance_of(level + combined(step, shifts, order))
+    return most._replace(mean=mean, at_best=mean + most.at_best - most.mean)
 
 
 def _on_one_kind(
@@ -76,7 +80,7 @@ def _on_one_kind(
     specialty: float | None,
 ) -> KindBelief:
     """The agent's other results give a prior, as the fleet's do for a skill. These update it."""
-    mean, strength, dispersion, _ = belief
+    mean, strength, dispersion, untried = belief
     (shift, variance), share = kind.effects.score, kind.effects.share
     weight, scored = scores.weight, scores.mean
     everything = max(strength * dispersion, results + dispersion)
@@ -103,7 +107,10 @@ def _on_one_kind(
         spread += max((scored - prior) ** 2 - _OUTLYING * (spread + noise), 0.0)
     worth = max(dispersion * coin / spread, min(elsewhere, 1.0))
     mean = prior + (scored - prior) * weight / (worth + weight)
-    return KindBelief(mean, (worth + weight) / dispersion, worth + weight, kind)
+    at_best = mean
+    if results - weight < _SHORT_RECORD:
+        at_best = max(untried + (scored - untried) * weight / (worth + weight), mean)
+    return KindBelief(mean, (worth + weight) / dispersion, worth + weight, at_best, kind)
 
 
 def price_on(

@@ -111,9 +111,13 @@ def score_contrast(kind: Tally, everything: Tally) -> Contrast | None:
     if min(kind.weight, rest.weight) < 0.5:
         return None
     usual = (everything.mean * everything.weight + 0.5) / (everything.weight + 1.0)
-    noise = sum([dispersion(t.middling, t.coin_squares) / t.weight for t in (kind, rest)])
-    noise *= usual * (1.0 - usual) / density(probit(usual)) ** 2
-    return Contrast(kind.level(usual)[0] - rest.level(usual)[0], noise)
+    levels, noise = [], 0.0
+    for scores in (kind, rest):
+        level, near = scores.level(usual)
+        steadiness = dispersion(scores.middling, scores.coin_squares)
+        noise += steadiness * near * (1.0 - near) / (density(probit(near)) ** 2 * scores.weight)
+        levels.append(level)
+    return Contrast(levels[0] - levels[1], noise)
 
 
 def cost_contrast(amount: float, usual: float, bills: Bills) -> Contrast | None:

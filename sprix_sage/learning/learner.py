@@ -10,7 +10,7 @@ from ..model.value import amended
 from ..model.work import Tries
 from .beliefs import NO_TALLY, Tally, mean_synergy, synergy
 from .bills import Bill, Billing
-from .effects import NO_EFFECTS, AgentKinds, SkillEffects, StepKind
+from .effects import NO_EFFECTS, SkillEffects, StepKind
 from .evidence import Evidence, by_name
 from .fleet import Fleet
 from .hardness import CORRELATIONS, as_a_first_try, with_bill, with_score
@@ -122,12 +122,10 @@ class Learner:
     def _fit_those_due(self, skills: Iterable[str]) -> None:
         for skill in skills:
             if (effects := self._effects.get(skill)) and not effects.due_in:
-                agents = []
-                for agent_id in sorted(self._with_kinds[skill]):
-                    record = self._evidence[agent_id].skills.get(skill, NO_RECORD)
-                    if record.kinds:
-                        results = max(record.scores.tally.weight, record.cost.weight)
-                        agents.append(AgentKinds(agent_id, results, record.contrasts()))
+                agents = {
+                    agent_id: self._evidence[agent_id].skills.get(skill, NO_RECORD).contrasts()
+                    for agent_id in sorted(self._with_kinds[skill])
+                }
                 self._effects[skill] = effects.fitted(agents)
 
     def _learn_success(self, seen: Example) -> None:

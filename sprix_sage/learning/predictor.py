@@ -218,15 +218,17 @@ class Predictor:
         """The quality, and the optimism: standard errors in probits, so never past certainty."""
         quality, strength, _, prior = belief
         count, scores = record.scores.seen if record else 0.0, self._learner.scores_seen.get(skill)
+        at_best = quality
         if on_kinds:
-            quality, its_strength, results, kind = on_kinds
-            prior += quality - belief.mean
-            if kind.topic is None:  # on real results, a trial for each topic does not pay
-                strength, count = its_strength, min(count, results)
+            prior += on_kinds.mean - quality
+            quality = at_best = on_kinds.mean
+            if on_kinds.kind.topic is None:  # on real results, a trial for each topic does not pay
+                _, strength, results, at_best, _ = on_kinds
+                count = min(count, results)
         if not scores:  # a trial would show nothing
             return quality, 0.0
-        level = probit(quality)
-        error = math.sqrt(quality * (1.0 - quality) / strength) / density(level)
+        level = probit(at_best)
+        error = math.sqrt(max(at_best * (1.0 - at_best), 0.0) / strength) / density(level)
         hope = chance_of(level + _boldness(scores, count) * error)
         if record and prior > hope and self._has_sat_out(record, skill, now):
             hope = max(hope, min(prior, discounted(record.claim)))

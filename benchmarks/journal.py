@@ -4,33 +4,35 @@ Every write commits to disk. SQLite always runs. `--postgres URL` adds that serv
 is dropped afterwards, and is the one option of any study that needs a package: psycopg.
 """
 
+import asyncio
 import json
 import multiprocessing
 import sqlite3
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from random import Random
-from statistics import median
+from statistics import fmean
 from threading import Barrier
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any, NamedTuple
+from unittest import mock
 
+from sprix_a2a import Call, Dispatcher, profile_from_agent_card
 from sprix_sage import (
-    Agent,
-    Completed,
     ExecutionOutcome,
     Journal,
     JournaledRouter,
     Requirement,
     SAGERouter,
+    Start,
     Task,
-    TaskRun,
 )
 
 from .harness.progress import progress
@@ -44,12 +46,15 @@ _WORKERS = (1, 4, 16)
 _AGENTS, _STEPS = 20, 3
 # A decision takes about ten times as long as an outcome, so fewer are timed.
 _OUTCOMES_PER_DECISION = 10
-# A whole task takes about ten writes. Each worker runs a few, however many workers there are.
-_OUTCOMES_PER_TASK, _LEAST_TASKS = 4, 3
-# The size of a row that holds a seat and a reservation.
+# Each worker runs a few tasks, however many workers there are.
+_LEAST_TASKS = 3
+# An agent and a judge each take this long: long enough that a remote id, a result and a verdict
+# come apart. A worker has enough tasks at work to keep it busy meanwhile.
+_PAUSE_S, _AT_ONCE = 0.05, 16
+# About the size of an attempt's row.
 _BARE_ROW = "x" * 250
 # Far longer than any healthy worker keeps another waiting.
-_PATIENCE_S = 120.0
+_TIMEOUT_S = 120.0
 
 
 class _Place(NamedTuple):
@@ -62,12 +67,12 @@ class _Place(NamedTuple):
         if self.schema:
             options = f"-csearch_path={self.schema}"
             return import_module("psycopg").connect(self.where, autocommit=True, options=options)
-        connection = sqlite3.connect(self.where, timeout=_PATIENCE_S, isolation_level=None)
+        connection = sqlite3.connect(self.where, timeout=_TIMEOUT_S, isolation_level=None)
         connection.execute("PRAGMA synchronous = FULL")
         return connection
 
     def journal(self, connection: Any) -> Journal:
-        return Journal(connection if self.schema else self.where, timeout_ms=1000 * _PATIENCE_S)
+        return Journal(connection if self.schema else self.where, timeout_ms=1000 * _TIMEOUT_S)
 
     def insert(self, connection: Any, body: str) -> None:
         """A bare transaction."""
@@ -89,15 +94,15 @@ def run(
         }
         for seed in progress("journal", seeds)
     ]
-    titles = "Tasks with a seat and a pool", "Outcomes recorded", "Decisions made and journaled"
+    titles = "Tasks with a slot and a pool", "Outcomes recorded", "Decisions made and journaled"
     tables = [
         tabulate(title, [{row: each[index] for row, each in rows.items()} for rows in by_seed])
         for index, title in enumerate(titles)
     ]
     note = (
         "Rates are for all workers together, and times as long is against a bare insert.\n"
-        "A task has one step, and is logged and saved. Bare is the rate of as many bare inserts\n"
-        "as it has commits. A take is the transaction for its seat and its money, as a median.\n"
+        "A task is one call of Dispatcher.run, with one step and a judge. Commits, round trips\n"
+        "and CPU are for each task. Bare is the rate of as many bare inserts as it has commits.\n"
         f"Outcomes and decisions have {_AGENTS} agents and {_STEPS} steps a task. An outcome's\n"
         "time includes learning it, which every worker does, but not the re-sorting of its\n"
         "agents, which is left to the next decision."
@@ -107,15 +112,12 @@ def run(
 
 def _measure(url: str | None, workers: int, seed: int, outcomes: int) -> list[dict[str, float]]:
     each = max(1, outcomes // workers)
-    tasks = max(_LEAST_TASKS, each // _OUTCOMES_PER_TASK)
-    shifts, timed = _on_workers(url, workers, (_run_tasks, tasks, workers), (_work, seed, each))
-    ours = workers * min(shift.rate for shift in shifts)
-    bare = workers * min(shift.bare_rate for shift in shifts)
-    take_ms = 1000 * median(s for shift in shifts for s in shift.takes_s)
-    insert_ms = 1000 * median(s for shift in shifts for s in shift.inserts_s)
+    tasks = max(_LEAST_TASKS, each)
+    runs, timed = _on_workers(url, workers, (_run_tasks, tasks, workers), (_work, seed, each))
+    task_rates, bare_rates, *costs = zip(*runs)
     figures = [
-        {"A second": ours, "Bare": bare, "Commits": shifts[0].commits}
-        | {"Take, ms": take_ms, "Bare insert, ms": insert_ms, "Times as long": take_ms / insert_ms}
+        {"A second": workers * min(task_rates), "Bare": workers * min(bare_rates)}
+        | dict(zip(("Commits", "Round trips", "CPU, ms"), map(fmean, costs)))
     ]
     for timings in zip(*timed):
         ours = workers * min(timing.rate for timing in timings)
@@ -130,7 +132,7 @@ def _on_workers(url: str | None, workers: int, *jobs: tuple[Any, ...]) -> list[l
     """Each job is a function and its arguments, which all the workers run on a new journal."""
     context, found = multiprocessing.get_context("spawn"), []
     with context.Manager() as manager, ProcessPoolExecutor(workers, context) as pool:
-        together = manager.Barrier(workers, timeout=_PATIENCE_S)
+        together = manager.Barrier(workers, timeout=_TIMEOUT_S)
         for work, *arguments in jobs:
             with _fresh(url) as place:
                 calls = [pool.submit(work, place, *arguments, together) for _ in range(workers)]
@@ -199,48 +201,93 @@ def _work(place: _Place, seed: int, outcomes: int, together: Barrier) -> list[_T
         ]
 
 
-class _Shift(NamedTuple):
+class _TaskTiming(NamedTuple):
     rate: float
     bare_rate: float
-    commits: float  # for each task
-    takes_s: list[float]
-    inserts_s: list[float]
+    # For each task.
+    commits: float
+    round_trips: float
+    cpu_ms: float
 
 
-def _run_tasks(place: _Place, tasks: int, workers: int, together: Barrier) -> _Shift:
-    """There is a seat for every worker, so this times the journal and no wait for an agent."""
-    agents = [Agent(f"a{n}", ["code"], 1 + n, 1000, max_concurrent=workers) for n in range(8)]
-    name, commits, takes_s, inserts_s = uuid.uuid4().hex, 0, list[float](), list[float]()
+@contextmanager
+def _counting(place: _Place) -> Iterator[tuple[Journal, Counter[str]]]:
+    """A journal, and the counts of its commits and of its messages to a server."""
+    counts, connect = Counter[str](), sqlite3.connect
 
-    def timed(action: Callable[[], object]) -> float:
+    def traced(*arguments: Any, **options: Any) -> sqlite3.Connection:
+        connection: sqlite3.Connection = connect(*arguments, **options)
+        connection.set_trace_callback(lambda sql: counts.update(commits=sql == "COMMIT"))
+        return connection
+
+    def counted(execute: Callable[..., Any], message: str, **options: Any) -> Any:
+        counts.update(round_trips=1, commits=message.startswith("SET TRANSACTION"))
+        return execute(message, **options)
+
+    with closing(place.connect()) as connection, mock.patch("sqlite3.connect", traced):
+        if place.schema:
+            cursor = import_module("psycopg").Cursor
+            counting = {
+                "execute": lambda self, *a, **k: counted(partial(cursor.execute, self), *a, **k)
+            }
+            connection.cursor_factory = type("Counting", (cursor,), counting)
+        with place.journal(connection) as journal:
+            yield journal, counts
+
+
+async def _agent(call: Call) -> AsyncIterator[dict[str, Any]]:
+    task = {"kind": "task", "id": "remote"}
+    yield {"result": task | {"status": {"state": "working"}}}
+    await asyncio.sleep(_PAUSE_S)
+    answer = {"artifactId": "answer", "parts": [{"text": "Done."}]}
+    yield {"result": task | {"status": {"state": "completed"}, "artifacts": [answer]}}
+
+
+async def _judge(start: Start, output: Any) -> bool:
+    await asyncio.sleep(_PAUSE_S)
+    return True
+
+
+def _run_tasks(place: _Place, tasks: int, workers: int, together: Barrier) -> _TaskTiming:
+    """Every task at work has a slot, so this times the journal and no wait for an agent."""
+    card = {
+        "name": "A",
+        "url": "https://agent.invalid",
+        "capabilities": {"streaming": True},
+        "skills": [{"id": "code"}],
+    }
+    slots, name, numbers = workers * _AT_ONCE, uuid.uuid4().hex, iter(range(tasks))
+    profiles = [
+        profile_from_agent_card(card, agent_id=f"a{n}", cost=1 + n, max_concurrent=slots)
+        for n in range(8)
+    ]
+    dispatcher = Dispatcher(profiles, _agent)
+
+    async def one_after_another() -> None:
+        for number in numbers:
+            task = Task(f"{name} {number}", [Requirement("code")], value=20)
+            await dispatcher.run(router, task, "Write it.", _judge, pool=pool)
+
+    async def all_tasks() -> None:
+        await asyncio.gather(*(one_after_another() for _ in range(_AT_ONCE)))
+
+    with _counting(place) as (journal, counts):
+        router = JournaledRouter(dispatcher.agents, journal)
+        pool = journal.pool("all", 1e9, period="day")
+        together.wait()
+        counts.clear()
+        began, cpu_began = perf_counter(), process_time()
+        asyncio.run(all_tasks())
+        took_s, cpu_ms = perf_counter() - began, 1000 * (process_time() - cpu_began)
+        commits, round_trips = counts["commits"], counts["round_trips"]
+    with closing(place.connect()) as connection:
+        together.wait()
         began = perf_counter()
-        action()
-        return perf_counter() - began
-
-    def one_task(number: int) -> None:
-        nonlocal commits
-        task = Task(f"{name} {number}", [Requirement("code")], value=20)
-        run, writes_s = TaskRun(router, task, pool=pool, log=journal.append), list[float]()
-        # As under `drive`, the run hands over each of its calls to the journal.
-        with run.attended(lambda: None) as next_write:
-            while not (starts := run.advance(0)):
-                writes_s += map(timed, iter(next_write, None))
-            takes_s.append(writes_s[-2])  # the last is the record of the start
-            inserts_s.append(timed(insert))  # so that both meet the same crowd
-            journal.save_run(run)
-            run.report(Completed(starts[0].attempt_id, 1, cost=1), 1000)
-            writes_s += map(timed, iter(next_write, None))
-            journal.save_run(run)
-        commits += len(writes_s) + 2 - 1  # with the two saves, and without the look, which reads
-
-    with closing(place.connect()) as connection, place.journal(connection) as journal:
-        router, pool = JournaledRouter(agents, journal), journal.pool("all", 1e9, period="day")
-        insert = partial(place.insert, connection, _BARE_ROW)
-        together.wait()
-        took_s = sum(timed(partial(one_task, n)) for n in range(tasks)) - sum(inserts_s)
-        together.wait()
-        bare_s = sum(timed(insert) for _ in range(commits))
-    return _Shift(tasks / took_s, tasks / bare_s, commits / tasks, takes_s, inserts_s)
+        for _ in range(commits):
+            place.insert(connection, _BARE_ROW)
+        bare_s = perf_counter() - began
+    each = (figure / tasks for figure in (commits, round_trips, cpu_ms))
+    return _TaskTiming(tasks / took_s, tasks / bare_s, *each)
 
 
 STUDY = Study("journal", run, "outcomes", 1_000)

@@ -6,10 +6,11 @@ import unittest
 from importlib.util import resolve_name
 from pathlib import Path
 
+import sprix_a2a
 import sprix_sage
 
 BENCHMARKS = Path(__file__).resolve().parent.parent
-PUBLIC = {f"sprix_sage.{name}" for name in sprix_sage.__all__}
+PUBLIC = {f"{each.__name__}.{name}" for each in (sprix_sage, sprix_a2a) for name in each.__all__}
 # What `sprix-sage backtest` and `report` run, so that the studies measure the same code.
 SHARED = {f"sprix_sage.{name}." for name in ("history", "reports.pages", "reports.report")}
 # What a caller tells the router. None of these scores a plan or learns.

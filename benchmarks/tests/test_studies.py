@@ -113,10 +113,10 @@ class SimulatedStudyTest(unittest.TestCase):
         server = ["--postgres", url] if url else []
         options = "--seeds", 1, "--outcomes", 8, "--workers", 1, 2, *server
         tasks, outcomes, decisions = tables(journal.main, *options)
-        for row, take_ms in means(tasks, "Take, ms").items():
-            insert_ms = means(tasks, "Bare insert, ms")[row]
-            self.assertAlmostEqual(means(tasks, "Times as long")[row], take_ms / insert_ms)
-            self.assertEqual(means(tasks, "Commits")[row], 11)
+        for row, commits in means(tasks, "Commits").items():
+            self.assertTrue(2 <= commits <= 5, commits)
+            trips = means(tasks, "Round trips")[row]
+            self.assertTrue(commits < trips <= 25 if "PostgreSQL" in row else trips == 0, trips)
         self.assertEqual(len(outcomes), 4 if url else 2)
         for row, size in means(outcomes, "Bytes").items():
             self.assertGreater(means(decisions, "Bytes")[row], size)

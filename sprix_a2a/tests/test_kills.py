@@ -116,4 +116,18 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
 
 
 class InPostgres(AnyStore, OnPostgres, unittest.TestCase):
-    pass
+    def test_a_task_of_one_step_takes_at_most_25_round_trips(self):
+        async def sound_judge(start, output):
+            await asyncio.sleep(0.05)
+            return True
+
+        router = JournaledRouter([replace(PROFILES[0].agent, max_concurrent=1)], self.journal())
+        pool, task = router.journal.pool("acme", 1), Task("t", STEPS[:1])
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            mock.patch.object(self.connection, "cursor", wraps=self.connection.cursor) as trips,
+        ):
+            dispatcher = Dispatcher(PROFILES, Fleet(Path(folder, "sent")))
+            run = asyncio.run(dispatcher.run(router, task, "Go.", sound_judge, pool=pool))
+        self.assertEqual(run.status, "done")
+        self.assertIn(trips.call_count, range(4, 26))

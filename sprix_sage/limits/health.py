@@ -154,6 +154,13 @@ class AgentHealth:
             free -= now_ms <= ahead.due_ms + _GRACE_MS
         return free > 0
 
+    def turns_ahead(self, claim: SlotClaim, agent: Agent) -> float:
+        """About how many times each slot must change hands before it is this claim's turn."""
+        with self._lock:
+            state = self._state_of(claim.agent_id)
+            head = next(iter(state.queue), claim) if claim in state.queue else claim
+            return (claim.place - head.place) / state.room(agent)
+
     def adopt(self, claim: SlotClaim) -> SlotClaim:
         """The slot of a restored attempt: the one that it still has here, or else a new one."""
         with self._lock:

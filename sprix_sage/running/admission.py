@@ -253,7 +253,12 @@ class Admission:
             queued.forecast_ms, queued.moved_ms = wait_ms, self._ledger.now_ms
         standing_ms = _LOOK_AFTER_STANDING * (self._ledger.now_ms - queued.moved_ms)
         soonest_ms = max(_SOONEST_MS * (1 + queued.races_lost), standing_ms)
-        return min(max(_LOOK_AFTER * wait_ms, soonest_ms), _LATEST_MS)
+        # Far back in a queue, it need not look before the queue could have moved at its fastest.
+        agent = self._core.roster.agents.get(agent_id)
+        turns = self._health.turns_ahead(queued.claim, agent) if agent else 0.0
+        latest_ms = _SOONEST_MS * turns
+        latest_ms -= (self._ledger.now_ms + latest_ms) % _LATEST_MS  # so such runs wake together
+        return min(max(_LOOK_AFTER * wait_ms, soonest_ms), max(_LATEST_MS, latest_ms))
 
     def _can_start(self, queued: _QueuedStep) -> bool:
         agent = self._core.roster.agents.get(queued.claim.agent_id)

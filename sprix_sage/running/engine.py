@@ -232,6 +232,14 @@ class Engine:
             times.append(self._usage.renewal_ms())
         return min((at for at in times if at is not None and at < math.inf), default=None)
 
+    @property
+    def may_have_changed(self) -> bool:
+        """By the roster, a command, or what other runs have left in the pool for an overrun."""
+        with self._core.lock:
+            has_new_roster = self._core.roster.digest() != self._watchdog.roster_digest
+        has_commands = self.committer and self.committer.store.has_commands_for(self.committer.name)
+        return bool(has_new_roster or has_commands or self._watchdog.overruns())
+
     # Time passing
 
     def advance(self, now_ms: float) -> tuple[Action, ...]:

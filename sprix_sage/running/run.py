@@ -370,11 +370,21 @@ class TaskRun:
         return self._engine.wake_at_ms
 
     @property
+    def may_have_changed(self) -> bool:
+        """Whether to call `advance` before `wake_at_ms`, though nothing was reported."""
+        return self._engine.may_have_changed
+
+    @property
     def open_attempts(self) -> tuple[Start, ...]:
         """The `Start` of every attempt that an agent still has."""
         ledger, unsent = self._engine.ledger, set(self._engine.outbox.unsent)
         sent = [a for a in self._live() if a.is_open and a.attempt_id not in unsent]
         return tuple(map(ledger.start_of, sent))
+
+    @property
+    def unsent_attempts(self) -> list[str]:
+        """The ids of the attempts whose `Start` the next `advance` would give out."""
+        return self._engine.outbox.unsent
 
     @property
     def waiting_attempts(self) -> dict[str, str]:

@@ -139,7 +139,7 @@ def reaches_into_the_core(modules):
 
 def privileges_of_drive(modules):
     """What `drive` asks of a run that a user's own driver could not."""
-    for module in ("sprix_sage.running.driver", "sprix_sage.running.source"):
+    for module in (f"sprix_sage.running.{name}" for name in ("driver", "attempt_tasks", "source")):
         for owner, name in attributes(modules[module]):
             is_run = ast.unparse(owner).rpartition(".")[2] in ("run", "_run")
             if is_run and (name.startswith("_") or not hasattr(TaskRun, name)):

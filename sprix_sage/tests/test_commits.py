@@ -122,6 +122,28 @@ class AnyStore(Workers):
                 [(s.attempt_id, s.agent_id) for s in run.advance(0)], [("t#1", "spare")]
             )
 
+    def test_a_stop_between_a_starts_commit_and_its_send_costs_nothing(self):
+        worker = self.worker(OPEN, limit=5)
+        run = self.attached(worker)
+
+        async def execute(start):
+            yield Completed(start.attempt_id, 1)
+
+        async def main():
+            def commit(store, changes):
+                if changes.reservations:
+                    loop.call_soon_threadsafe(driving.cancel)
+                return COMMIT(store, changes)
+
+            loop, driving = asyncio.get_running_loop(), asyncio.create_task(drive(run, execute))
+            with mock.patch.object(JournalStore, "commit", commit):
+                await asyncio.wait([driving])
+
+        asyncio.run(main())
+        self.assertEqual(
+            (figures(worker.pool), self.worker(OPEN, limit=5).take().open_attempts), ((0, 0, 0), ())
+        )
+
     def test_a_sign_of_life_is_neither_logged_nor_saved(self):
         worker = self.worker(OPEN)
         (run := self.attached(worker, stall_after_ms=100)).advance(0)

@@ -100,7 +100,7 @@ class Drive(unittest.IsolatedAsyncioTestCase):
                 await forever()
 
         run = TaskRun(SAGERouter([coder("a", 0.9)]), one_step(), stall_after_ms=100, max_attempts=1)
-        with mock.patch("sprix_sage.running.driver._CLEAN_UP_S", 0.01):
+        with mock.patch("sprix_sage.running.attempt_tasks._CLEAN_UP_S", 0.01):
             await drive(run, stuck)
         self.assertEqual((run.status, steps), ("blocked", ["cleaning"]))
         self.assertIn("(1 used), last with 'a': 'stalled'", run.blocked_reason)

@@ -81,7 +81,7 @@ def report(
     tasks = tables.records.by_task(start_ms, is_summary_enough=not dropping)
     watched = meter.watch("Tasks read", tasks) if meter else tasks
     for entries, rows in with_attempts(tables.database, watched):
-        for account in accounts_in(entries, rows, decisions, start_ms):
+        for account in accounts_in(entries, rows, decisions, start_ms, bool(forecasts)):
             for read in readers if account.last_ms >= start_ms else ():
                 read(account)
     whole = totals.over_time.whole()

@@ -66,9 +66,12 @@ class RunAccount:
             if self._end and example.former_success is not None:
                 self._end["score"] = example.success
 
+    def add_labels(self, record: Record) -> None:
+        if (labels := record.get("labels")) and isinstance(labels, dict):
+            self.labels = {name: str(value) for name, value in labels.items()}
+
     def add_log(self, record: Record) -> None:
-        if isinstance(labels := record.get("labels"), dict):
-            self.labels = {name: str(value) for name, value in labels.items()} or self.labels
+        self.add_labels(record)
         self.pool = str(record["pool"]) if record.get("pool") else self.pool
         if record["kind"] in RUN_ENDS:
             self._end = {name: record.get(name) for name in _KEPT_OF_END}

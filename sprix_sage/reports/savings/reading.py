@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...journal.logged import AttemptRow
 from ...journal.record_table import Entry
-from ...journal.records import TRACE
+from ...journal.records import EVIDENCE, TRACE, Record
 from ...learning.update import Update
 from ...model.state import Mode
 from ..log import is_logged_by_run
@@ -53,10 +53,24 @@ def _summary_of(entry: Entry) -> _TraceSummary | None:
         return _TraceSummary.at(trace.to_dict()) if trace else None
 
 
+def _is_of_an_attempt(record: Record) -> bool:
+    """Whether it is evidence, in good shape, whose figures are in an attempt's row."""
+    seen = record.get("lessons")
+    is_sound = isinstance(seen, list) and all(isinstance(each, dict) for each in seen)
+    return record.get("kind") == EVIDENCE and is_sound and bool(record.get("attempt_id"))
+
+
 def accounts_in(
-    entries: Iterable[Entry], rows: Sequence[AttemptRow], decisions: Counter[str], since_ms: float
+    entries: Iterable[Entry],
+    rows: Sequence[AttemptRow],
+    decisions: Counter[str],
+    since_ms: float,
+    reads_tries: bool = False,
 ) -> Collection[RunAccount]:
-    """Those under one task id. It also counts the `decisions` made since then."""
+    """Those under one task id. It also counts the `decisions` made since then.
+
+    Only comparisons need a run's tries, and checking that evidence is a third of all the work.
+    """
     by_run: dict[str, RunAccount] = {}
     # They name no run, so they go to the next one heard of.
     traces: list[tuple[int, _TraceSummary]] = []
@@ -86,6 +100,9 @@ def accounts_in(
         elif is_logged_by_run(record):
             is_late = record.get("kind") == "verdict" or bool(record.get("late"))
             account_of(record.get("run_id"), written_ms, is_late).add_log(record)
+        elif not reads_tries and _is_of_an_attempt(record):
+            is_late = all(each.get("is_revision") for each in record["lessons"])
+            account_of(record.get("run_id"), written_ms, is_late).add_labels(record)
         elif isinstance(update := entry.change(), Update):
             is_late = bool(update.run_id) and all(each.is_revision for each in update.lessons)
             account_of(update.run_id, written_ms, is_late).add_evidence(update, written_ms)

@@ -143,8 +143,11 @@ class Reply:
         return self._response
 
     async def read(self, most: int) -> AsyncIterator[bytes]:
-        is_packed = self.headers.get("content-encoding", "").strip().lower() in ("gzip", "x-gzip")
-        size, gunzip = 0, _Gunzip() if is_packed else None
+        is_compressed = self.headers.get("content-encoding", "").strip().lower() in (
+            "gzip",
+            "x-gzip",
+        )
+        size, gunzip = 0, _Gunzip() if is_compressed else None
         while self._response and (chunk := await self._wait("lost", self._response.read1, _CHUNK)):
             for piece in gunzip.feed(chunk) if gunzip else [chunk]:
                 if (size := size + len(piece)) > most:

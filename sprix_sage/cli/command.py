@@ -16,7 +16,7 @@ class Printout(NamedTuple):
     code: int = OK
 
 
-class Command(NamedTuple):
+class Subcommand(NamedTuple):
     """`main` adds `--json` to its options, and turns a `SageError` from `run` into exit code 2."""
 
     name: str

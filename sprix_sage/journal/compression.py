@@ -1,6 +1,6 @@
-"""How a record is written in its row. Decisions are most of a journal, so they are packed.
+"""How a record is stored in its row. Decisions are most of a journal, so they are compressed.
 
-A packed row is still JSON: its kind and its task for queries, a gist for reports, and the whole
+Such a row is still JSON: its kind and its task for queries, a summary for reports, and the whole
 record, deflated.
 """
 
@@ -15,7 +15,7 @@ from .rows import DamageError, dump, load
 # Other records are too short to gain much, and users' own queries read them.
 _COMPRESSED_KINDS = (TRACE, "decision")
 _COMPRESSED, _SUMMARY, _IN_THE_OPEN = "packed", "gist", ("kind", "task_id")
-# What a report counts of a trace's chosen plan. With it, the report need unpack nothing.
+# What a report counts of a trace's chosen plan. With it, the report need inflate nothing.
 _OF_THE_PLAN = ("mode", "switch_recommended", "feasible")
 
 # What decisions usually say, which a row then need not: it saves two fifths. No stored row can be
@@ -89,7 +89,7 @@ def _only(record: Record, names: Iterable[str]) -> Record:
 
 
 def record_in(body: Any, what: str, is_summary_enough: bool = False) -> Record:
-    """Journals before version 3 packed nothing."""
+    """Journals before version 3 compressed nothing."""
     record = load(body, what)
     is_compressed = record.keys() - {*_IN_THE_OPEN, _SUMMARY} == {_COMPRESSED}
     if record.get("kind") not in _COMPRESSED_KINDS or not is_compressed:

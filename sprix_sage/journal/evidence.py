@@ -131,7 +131,7 @@ class EvidenceLog:
                 raise KeyTakenError("another writer has just added some of the same evidence")
 
     def add_snapshot(self, cursor: Cursor, snapshot: Snapshot) -> None:
-        """Keep it in place of older ones, unless the journal no longer leads to this mark."""
+        """Keep it in place of older ones, unless the journal no longer leads to this cursor."""
         is_current = "EXISTS (SELECT 1 FROM sprix_records WHERE position = ? AND written_ms = ?)"
         insert = (
             f"INSERT INTO sprix_snapshots SELECT ?, ? WHERE {is_current} "
@@ -190,9 +190,9 @@ class EvidenceLog:
         return None
 
     def changes_after(self, cursor: Cursor | None) -> Iterator[tuple[Cursor, Change]]:
-        """What takes a reader from its mark, or from nothing, to the journal's present.
+        """What takes a reader from its cursor, or from nothing, to the journal's present.
 
-        A reader that is far behind leaps to the newest snapshot. One whose mark is not in the
+        A reader that is far behind leaps to the newest snapshot. One whose cursor is not in the
         journal starts again.
         """
         while True:
@@ -220,7 +220,7 @@ class EvidenceLog:
                 return
 
     def learned(self) -> Learner:
-        """All that the journal has taught."""
+        """All that is learned from the journal."""
         return self._learn()[1]
 
     def _learn(self) -> tuple[Cursor, Learner]:
@@ -229,14 +229,14 @@ class EvidenceLog:
     def _learn_on(self, start: Cursor | None, learner: Learner) -> tuple[Cursor, Learner]:
         cursor = start or START
         for cursor, change in self.changes_after(start):  # noqa: B007
-            learner = taught(learner, change)
+            learner = updated(learner, change)
         return cursor, learner
 
     def _change_in(self, position: int, body: str) -> Change:
         return self._just_added.pop(body, None) or read_evidence_row(position, body)
 
     def _page_after(self, cursor: Cursor) -> Rows | None:
-        """None if what is at the mark has gone, or is something else."""
+        """None if what is at the cursor has gone, or is something else."""
         rows = self._database.read(
             "SELECT position, written_ms, CASE WHEN position > ? THEN body END FROM sprix_records"
             f" WHERE position >= ? ORDER BY position LIMIT {PAGE + 1}",
@@ -279,7 +279,7 @@ def blank_learner() -> Learner:
     return Learner((), OnlineSuccessModel())
 
 
-def taught(learner: Learner, change: Change) -> Learner:
+def updated(learner: Learner, change: Change) -> Learner:
     """A learner outside any router takes its roster from each snapshot."""
     if isinstance(change, Snapshot):
         return Learner.restored(frozenset(change.roster), change)

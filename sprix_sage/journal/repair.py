@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ..learning.snapshot import Snapshot
 from .compression import record_in
 from .database import Database
-from .evidence import blank_learner, read_evidence_row, read_snapshot_row, taught
+from .evidence import blank_learner, read_evidence_row, read_snapshot_row, updated
 from .journal import Journal, tables_of
 from .records import TRACE, read_counted_trace
 from .rows import PAGE, DamageError, checked, now_ms
@@ -102,12 +102,12 @@ def _what_survives(tables: Tables, last: int) -> tuple[Snapshot, int, bool]:
     """What the newest snapshot and all evidence after it teach, how much of that evidence is lost,
     and whether any is missing. A restore replaces all before it, so it also makes good a loss."""
     newest = tables.evidence.snapshot_after(-1)
-    learner = taught(blank_learner(), newest[1]) if newest else blank_learner()
+    learner = updated(blank_learner(), newest[1]) if newest else blank_learner()
     reached, lost, has_gap = newest[0].position if newest else 0, 0, False
     select = "SELECT position, body FROM sprix_records WHERE position > ? ORDER BY position"
     while page := tables.database.read(f"{select} LIMIT {PAGE}", reached):
         for position, body in page:
             change, missing = read_evidence_row(position, body), position - reached - 1
-            learner, reached, has_gap = taught(learner, change), position, has_gap or missing > 0
+            learner, reached, has_gap = updated(learner, change), position, has_gap or missing > 0
             lost = 0 if isinstance(change, Snapshot) else lost + missing
     return learner.snapshot(), lost + last - reached, has_gap

@@ -67,7 +67,7 @@ class _JournalRecorder(StoreOwner):
         self._run_store = store_of(journal) or checks.refuse("journal", "a Journal", journal)
         self._timeout = tables.database.timeout
         self._in_order = Turns(self._timeout)  # over the rest; routing does not wait for it
-        self._cursor: Cursor | None = None  # None whenever the learner may not match any mark
+        self._cursor: Cursor | None = None  # None whenever the learner may not match a cursor
         self._must_reload = False
         self._snapshot_seen = self._results_since_snapshot = 0
         self._in_order.take(self._start)

@@ -43,14 +43,14 @@ def record_verdict(tables: Tables, task_id: str, name: str, score: float, audit:
         # Counted before the task is read, so that anything which comes later fails the guard.
         ((count,),) = database.query(_COUNT, task=task)
         rows, entries = attempts_of(database, task_id), list(tables.records.scan(task_id))
-        row, taught = _latest(rows, entries, task_id, name)
+        row, evidence = _latest(rows, entries, task_id, name)
         if row.verdict is not None:
             return False
-        key = verdict_key(row.run_id, taught.attempt_id or "")
+        key = verdict_key(row.run_id, evidence.attempt_id or "")
         steps = [each for each in rows if each.run_id == row.run_id and each.ending == "completed"]
         statements = [
-            tables.evidence.adding(_revision(taught, row, score, audit), key),
-            *_about_the_run(tables, entries, taught, steps, row, score, audit),
+            tables.evidence.adding(_revision(evidence, row, score, audit), key),
+            *_about_the_run(tables, entries, evidence, steps, row, score, audit),
             *giving_verdict(row, task_id, score, audit),
         ]
         guards: list[Statement] = [
@@ -86,24 +86,26 @@ def _updates(entries: Sequence[Entry]) -> list[Update]:
     return [update for entry in entries if isinstance(update := entry.change(), Update)]
 
 
-def _revision(taught: Update, row: AttemptRow, score: float, audit: bool) -> Update:
-    news = {"score": score, "former_score": row.score, "spent": row.spent}
+def _revision(evidence: Update, row: AttemptRow, score: float, audit: bool) -> Update:
+    revised = {"score": score, "former_score": row.score, "spent": row.spent}
     unchanged = dict.fromkeys(("cost", "latency", "delivered"))
-    seen = amended(taught.lessons[0], is_revision=True, is_audit=audit or None, **news, **unchanged)
-    return amended(taught, lessons=(seen,), step_weight=None)
+    seen = amended(
+        evidence.lessons[0], is_revision=True, is_audit=audit or None, **revised, **unchanged
+    )
+    return amended(evidence, lessons=(seen,), step_weight=None)
 
 
 def _about_the_run(
     tables: Tables,
     entries: Sequence[Entry],
-    taught: Update,
+    evidence: Update,
     steps: Sequence[AttemptRow],
     row: AttemptRow,
     score: float,
     audit: bool,
 ) -> Iterable[Statement]:
     """The run's new outcome, and the record for its log. It gives `row` the verdict."""
-    task_id, attempt_id = taught.task_id or "", taught.attempt_id or ""
+    task_id, attempt_id = evidence.task_id or "", evidence.attempt_id or ""
     former, row.verdict = _score_of(steps), score
     if outcome := _outcome(row.run_id, steps, former, entries):
         key = outcome_key(row.run_id, task_id, None if former is None else attempt_id)

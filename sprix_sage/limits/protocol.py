@@ -42,16 +42,16 @@ class Usage(NamedTuple):
     has_ended: bool = False
     is_trial: bool = False  # it is an unpriced agent's one attempt, and has shown no cost yet
 
-    def revised(self, news: "Usage") -> "Usage":
+    def revised(self, later: "Usage") -> "Usage":
         """A copy of a run may be behind, so a cost never falls and an end is never undone."""
-        billed, behind = self.spend.billed, self.spend.billed - news.spend.billed
-        if not (self.has_ended or news.has_ended):
-            spend = Spend(max(billed, news.spend.billed), news.spend.estimated)
-            reserved = max(news.reserved - max(behind, 0.0), 0.0)
-            return news._replace(day=self.day, spend=spend, reserved=reserved)
-        is_surer = not self.has_ended or (news.has_ended and news.spend <= self.spend)
-        spend = news.spend if behind < 0 or (behind == 0 and is_surer) else self.spend
-        return news._replace(day=self.day, spend=spend, reserved=0.0, has_ended=True)
+        billed, behind = self.spend.billed, self.spend.billed - later.spend.billed
+        if not (self.has_ended or later.has_ended):
+            spend = Spend(max(billed, later.spend.billed), later.spend.estimated)
+            reserved = max(later.reserved - max(behind, 0.0), 0.0)
+            return later._replace(day=self.day, spend=spend, reserved=reserved)
+        is_surer = not self.has_ended or (later.has_ended and later.spend <= self.spend)
+        spend = later.spend if behind < 0 or (behind == 0 and is_surer) else self.spend
+        return later._replace(day=self.day, spend=spend, reserved=0.0, has_ended=True)
 
 
 class View(NamedTuple):

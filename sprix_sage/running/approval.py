@@ -127,7 +127,7 @@ class Approval:
 
     # Its judgement
 
-    def review(self, proposed: Proposal, has_news: bool) -> tuple[Proposal, Status]:
+    def review(self, proposed: Proposal, is_replanning: bool) -> tuple[Proposal, Status]:
         """The proposal to go by, which after a rejection may be to stay put, and its fate."""
         proposal, ledger = proposed, self._ledger
         if self._was_rejected(proposed.decision):
@@ -147,7 +147,7 @@ class Approval:
         ):
             return proposal, "applied"
         # A person who has just said no is not asked again until something happens.
-        is_nagging = self.stage is Stage.REJECTED and not has_news
+        is_nagging = self.stage is Stage.REJECTED and not is_replanning
         return (proposed, "declined") if is_nagging else (proposal, "held")
 
     def _moves(self, decision: RouteDecision) -> list[str]:
@@ -155,7 +155,7 @@ class Approval:
         return [name for name, agent in decision.assignments.items() if agent != in_force.get(name)]
 
     def _was_approved(self, decision: RouteDecision) -> bool:
-        """An approval holds after news for the same plan, at about its price and in its limits."""
+        """An approval outlasts events for the same plan, at about its price and in its limits."""
         approved = self.decision
         return (
             self.stage is Stage.APPROVED

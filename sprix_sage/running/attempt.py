@@ -25,7 +25,7 @@ class Phase(str, Enum):
     ENDED = "ended"
 
 
-# Where each event leads. Any other is late, and can only revise the bill or bring a first verdict.
+# Where each event leads. Any other is late, and can only revise the cost or bring a first verdict.
 _NEXT: dict[tuple[Phase, type[Event]], Phase] = {
     (Phase.WORKING, Progress): Phase.WORKING,
     (Phase.WORKING, Waiting): Phase.WAITING,
@@ -47,7 +47,7 @@ class Attempt(Value):
     agent_id: Id
     estimate: StepEstimate
     started_ms: Signed
-    heard_ms: Signed  # its last news, or its end
+    heard_ms: Signed  # its last event, or its end
     decision_id: Id | None = None
     propensity: Fraction = 1.0
     phase: Phase = Phase.WORKING
@@ -69,7 +69,7 @@ class Attempt(Value):
     fraction: Fraction | None = None
     fraction_ms: Total = 0.0
     cost: Amount | None = None
-    cost_fraction: Fraction | None = None  # how much was done by then; 1 for a final bill
+    cost_fraction: Fraction | None = None  # how much was done by then; 1 for a final cost
     cost_ms: Total = 0.0
     # How far past its forecast the plan in force knows it to be.
     reviewed_ms: Total = 0.0
@@ -146,52 +146,52 @@ class Attempt(Value):
         return self.estimate.cost * max(done - then, 0.0)
 
     def after(self, event: Event, now_ms: float, pass_mark: float) -> "Attempt":
-        """This attempt once the event is counted. It is the same object if there was no news."""
+        """This attempt once the event is counted. It is the same object if nothing is new."""
         phase = _NEXT.get((self.phase, next(kind for _, kind in _NEXT if isinstance(event, kind))))
         if isinstance(event, Waiting):
             if phase is None or (phase is self.phase and event.reason == self.reason):
                 return self
             return amended(self, phase=phase, reason=event.reason, is_timed=False, heard_ms=now_ms)
-        news = self._bill(event, now_ms)
+        changes = self._reported_cost(event, now_ms)
         if phase is None or self._is_stale(event):
             if isinstance(event, Completed) and self.ending is EndReason.COMPLETED:
-                news |= self._verdict(event.score, None) if self.quality is None else {}
-            return amended(self, **news) if news else self
+                changes |= self._verdict(event.score, None) if self.quality is None else {}
+            return amended(self, **changes) if changes else self
 
         if isinstance(event, Progress):
-            news |= self._progress(event, now_ms)
-            if not news and (event.cost or event != Progress(self.attempt_id, cost=event.cost)):
+            changes |= self._progress(event, now_ms)
+            if not changes and (event.cost or event != Progress(self.attempt_id, cost=event.cost)):
                 return self
-            is_unchanged = not news and self.phase is Phase.WORKING
-            news["unchanged_ms"] = is_unchanged * (self.unchanged_ms + now_ms - self.heard_ms)
+            is_unchanged = not changes and self.phase is Phase.WORKING
+            changes["unchanged_ms"] = is_unchanged * (self.unchanged_ms + now_ms - self.heard_ms)
         else:
-            news |= self._result(event, pass_mark)
+            changes |= self._result(event, pass_mark)
         heard_ms = self.heard_ms if self.phase is Phase.DELIVERED else now_ms
-        return amended(self, **{"reason": None, **news}, phase=phase, heard_ms=heard_ms)
+        return amended(self, **{"reason": None, **changes}, phase=phase, heard_ms=heard_ms)
 
     def delivered(self, event: Completed, now_ms: float) -> "Attempt":
         """This attempt with its work in hand, and its clock stopped, until the judge is done."""
-        news = self._bill(event, now_ms) | self._output(event.output)
-        news |= {"fraction": 1.0, "has_result": True, "reason": None}
-        return amended(self, **news, phase=Phase.DELIVERED, heard_ms=now_ms)
+        changes = self._reported_cost(event, now_ms) | self._output(event.output)
+        changes |= {"fraction": 1.0, "has_result": True, "reason": None}
+        return amended(self, **changes, phase=Phase.DELIVERED, heard_ms=now_ms)
 
     def billed(self, event: Completed, now_ms: float) -> "Attempt":
-        """This attempt with the bill of a result that came again, or too late."""
-        news = self._bill(event, now_ms)
-        return amended(self, **news) if news else self
+        """This attempt with the cost of a result that came again, or too late."""
+        changes = self._reported_cost(event, now_ms)
+        return amended(self, **changes) if changes else self
 
     def ended(self, ending: EndReason, reason: str, now_ms: float) -> "Attempt":
         """This attempt as the run itself ends it."""
         heard_ms = now_ms if self.phase is Phase.WORKING else self.heard_ms
         return amended(self, phase=Phase.ENDED, ending=ending, reason=reason, heard_ms=heard_ms)
 
-    def _bill(self, event: Progress | Completed | Failed, now_ms: float) -> dict[str, Any]:
+    def _reported_cost(self, event: Progress | Completed | Failed, now_ms: float) -> dict[str, Any]:
         if event.cost is None or (isinstance(event, Progress) and not event.cost):
             return {}  # a zero on the way is a meter that has yet to run
         if self.cost is not None and event.cost <= self.cost:
             confirms = not isinstance(event, Progress) and self.cost_fraction != 1.0
             return {"cost_fraction": 1.0} if confirms else {}
-        done: float | None = 1.0  # a bill that comes with the end, or after it, is for all the work
+        done: float | None = 1.0  # a cost that comes with the end, or after it, is for all the work
         if isinstance(event, Progress) and self.is_open:
             done = self.fraction if event.fraction is None else event.fraction
         elif isinstance(event, Progress) and event.fraction is not None:  # it was overtaken
@@ -217,27 +217,31 @@ class Attempt(Value):
         return {"quality": score, "is_judged": is_judged, "verdicts": self.verdicts + is_new}
 
     def _progress(self, event: Progress, now_ms: float) -> dict[str, Any]:
-        news = self._output(event.output)
+        changes = self._output(event.output)
         if event.fraction not in (None, self.fraction):
-            news |= {"fraction": event.fraction, "fraction_ms": now_ms - self.started_ms}
-        if news or event.quality != self.quality:
-            news |= self._verdict(event.quality, event.output)
-        return news
+            changes |= {"fraction": event.fraction, "fraction_ms": now_ms - self.started_ms}
+        if changes or event.quality != self.quality:
+            changes |= self._verdict(event.quality, event.output)
+        return changes
 
     def _result(self, event: Completed | Failed, pass_mark: float) -> dict[str, Any]:
-        news = self._output(event.output)
+        changes = self._output(event.output)
         if isinstance(event, Failed):
             reason = event.reason[:LONGEST_REASON]
-            return news | {"ending": EndReason(event.cause), "reason": reason, "has_result": False}
+            return changes | {
+                "ending": EndReason(event.cause),
+                "reason": reason,
+                "has_result": False,
+            }
         # A result that is its last draft, with that draft's score, costs no second fee.
-        is_new = bool(news) or not self.is_judged or event.score != self.quality
-        news |= {
+        is_new = bool(changes) or not self.is_judged or event.score != self.quality
+        changes |= {
             "ending": EndReason.COMPLETED,
             "fraction": 1.0,
             "has_result": True,
             "quality": None,
         }
-        news |= self._verdict(event.score, event.output, is_new)
+        changes |= self._verdict(event.score, event.output, is_new)
         if event.score is not None and event.score < pass_mark:
-            news |= {"ending": EndReason.WORK, "reason": f"scored {event.score:g}"}
-        return news
+            changes |= {"ending": EndReason.WORK, "reason": f"scored {event.score:g}"}
+        return changes

@@ -81,7 +81,7 @@ class Receipt(NamedTuple):
 
     commands: Sequence[tuple[int, Command]] = ()  # from the run's inbox, each with its number
     lost_race: bool = False  # another worker took the room first, and nothing was stored
-    stale: Exception | None = None  # another worker has the run, so only late news was stored
+    stale: Exception | None = None  # another worker has the run: only the late part was stored
 
 
 class Question(NamedTuple):

@@ -1,4 +1,4 @@
-"""The ways in which an attempt can end, and what each one teaches, costs and bars."""
+"""The ways in which an attempt can end, and what follows from each."""
 
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Learns(Enum):
 
 
 class Worked(Enum):
-    """How much of the step it is charged for, where no final bill says."""
+    """How much of the step it is charged for, where no final cost says."""
 
     ALL = auto()
     AS_FAR_AS_IT_GOT = auto()
@@ -38,7 +38,7 @@ class Worked(Enum):
 
 
 class Exclusion(IntEnum):
-    """Keeps the agent from the step. If that leaves nobody, the lowest bar is lifted first."""
+    """Keeps the agent from the step. If that leaves nobody, the lowest is lifted first."""
 
     NONE = 0
     LOW = 1

@@ -11,25 +11,26 @@ from ..limits.periods import day_of
 from ..limits.pool import Charges
 from ..model.agent import Bid
 from ..model.decision import RouteDecision
-from ..model.errors import InputError, NoRouteError
+from ..model.errors import InputError
 from ..model.unchanging import Saves, Unchanging
 from ..model.value import Json, unchecked
 from ..router import SAGERouter, core_of
 from . import triggers
 from .actions import Action
 from .admission import Admission
-from .approval import Approval, NeedsApproval, Stage, Status
-from .attempt import Attempt, Phase
+from .approval import Approval, NeedsApproval, Stage
+from .attempt import Phase
 from .changes import Question, RunStore, store_appended_to, store_of
 from .commands import Command
 from .commits import Committer, Refresh, Write
+from .decider import Decider
 from .end_reasons import EndReason
 from .handler import EventHandler, Replan
 from .ledger import Ledger
-from .obstacles import Code, Obstacle, obstacle_in
+from .obstacles import Code, Obstacle
 from .outbox import Log, Outbox
 from .plan import CurrentPlan, SavedPlan
-from .planner import Planner, Proposal
+from .planner import Planner
 from .records import Records
 from .saved import FORMAT, SavedRun
 from .steering import Steering
@@ -97,6 +98,7 @@ class Engine:
         )
         self.steering = Steering(self.handler, saved.found_obstacle(), saved.halt is not None)
         self._watchdog = Watchdog(core, self.handler, saved.roster_digest)
+        self._decider = Decider(self.handler, self.planner, self.steering, self._watchdog)
         self._saves = Saves(SavedRun, SavedPlan)
         self._awaits_commit = False  # the unsent starts do, and no error has held them back
         self._has_refreshed = False  # since an `advance` last got to its end
@@ -300,7 +302,6 @@ class Engine:
         reads_inbox = committer.store.has_commands_for(committer.name) or (
             has_been_saved and (is_deciding or is_unwatched)
         )
-        question = None
         if is_deciding or reads_inbox or overruns or admission.is_waiting or blocked:
             budget = usage.shared.shared_budget if usage.shared else None
             days = {day_of(self.ledger.now_ms), *map(usage.day_of, overruns)}
@@ -320,7 +321,9 @@ class Engine:
             self._has_lost_race, committer = False, self.committer
             keeping = committer and collecting_decisions(self._core, committer.entries.append)
             with keeping or nullcontext():
-                self._decide()
+                self._decider.decide()
+            if blocked := self._blocked_by:
+                self.records.end("blocked", reason=blocked.reason, code=blocked.code)
             if not (committer and self._deliver() and self._has_lost_race):
                 break
         self._has_lost_race = False
@@ -360,104 +363,6 @@ class Engine:
         if self._watchdog.notice_roster() and was_blocked:
             self.approval.forget_rejections()  # with nothing else left to try, it asks again
         self._watchdog.notice_attempts()
-
-    # Deciding
-
-    def _decide(self) -> None:
-        status: Status = "declined"
-        steering = self.steering
-        halt = steering.obstacle if steering.is_halted else self._admission.refused_for_too_long()
-        obstacle = halt or self._watchdog.hard_limit(for_starts=True) or self._exhausted()
-        proposal, waiting = None, list[str]()
-        if obstacle is None:
-            try:
-                proposal, status = self._reviewed()
-            except NoRouteError as error:
-                obstacle = obstacle_in(error)
-        if proposal and status == "declined":
-            obstacle = Obstacle("rejected", f"rejected: {proposal.decision.explanation}")
-        elif proposal and (late := self.planner.not_worth_finishing(proposal.decision)):
-            why = f"waiting longer for the step {late[0].requirement!r} would not pay"
-            obstacle = Obstacle("not_worth_it", f"{why}. {proposal.decision.explanation}")
-            status = "declined"
-            self.handler.end(late[0], EndReason.STOPPED, why)
-        elif proposal and (futile := self.planner.not_worth_retrying(proposal.decision)):
-            why = f"another try at the step {futile[0]!r} would not pay"
-            obstacle = Obstacle("not_worth_it", f"{why}. {proposal.decision.explanation}")
-            status = "declined"
-            self._give_up(self.ledger.ended_at(futile[0])[-1])
-        elif proposal and (unpaid := self.planner.beyond_pool(proposal.decision)):
-            obstacle, status = self._unpaid(unpaid[0], proposal.decision), "declined"
-
-        if proposal and proposal.decision is not self.plan.current:
-            self.records.decision(proposal, status)
-        if proposal and status == "applied":
-            waiting = self._apply(proposal.decision)
-        else:  # it predates the event, which may have been a failure or a revoked permission
-            self.plan.current = None
-        self._admission.keep_only(waiting)
-        if overdue := self._admission.queued_for_too_long():
-            halt = obstacle = overdue
-            self._admission.keep_only(waiting := [])
-        self._replan.is_needed = False
-        steering.obstacle, steering.is_halted = obstacle, halt is not None
-        self.handler.changed()
-        self.approval.decided(proposal.decision if proposal else None, status, bool(waiting))
-        if blocked := self._blocked_by:
-            self.records.end("blocked", reason=blocked.reason, code=blocked.code)
-
-    def _unpaid(self, name: str, decision: RouteDecision) -> Obstacle:
-        will_renew = self._usage.renewal_ms(decision.steps[name].cost) is not None
-        until = " until its next period" if will_renew else ""
-        return Obstacle("pool", f"the pool cannot pay for the step {name!r}{until}", will_renew)
-
-    def _reviewed(self) -> tuple[Proposal, Status]:
-        approval, planner = self.approval, self.planner
-        if approval.decision and not self._replan.is_needed:
-            return approval.review(Proposal(approval.decision), has_news=False)
-        if self._replan.is_routine and not approval.decision and (routine := planner.routine()):
-            return routine, "applied"
-        return approval.review(planner.propose(), has_news=True)
-
-    def _exhausted(self) -> Obstacle | None:
-        last = triggers.exhausted(self.ledger, self.options)
-        if last is None:
-            return None
-        self._give_up(last)
-        used = self.ledger.used[last.requirement]
-        return Obstacle(
-            "attempts",
-            f"step {last.requirement!r} has reached max_attempts ({used} used), "
-            f"last with {last.agent_id!r}: {last.reason!r}",
-        )
-
-    def _give_up(self, last: Attempt) -> None:
-        if last.ending is EndReason.WORK:
-            self._updates.outcome(0.0)
-
-    def _apply(self, decision: RouteDecision) -> list[str]:
-        """Act on the decision, and return the steps that must wait to start."""
-        ledger, starts = self.ledger, self.planner.starts_under(decision)
-        for attempt in self.planner.displaced_by(decision):
-            # A last try moves only if its agent may no longer have it, which is not its fault.
-            ending = EndReason.DROPPED if self.planner.is_last_try(attempt) else EndReason.MOVED
-            self.handler.end(
-                attempt, ending, f"moved to {decision.assignments[attempt.requirement]}"
-            )
-        if decision is not self.plan.current:
-            self.plan.adopt(decision, ledger, self.planner.is_long)
-        return [name for name in starts if not self._start(name, decision)]
-
-    def _start(self, name: str, decision: RouteDecision) -> bool:
-        estimate = decision.steps[name]
-        is_trial = estimate.cost_rate is None and self.planner.is_trial(
-            estimate.agent_id or "", name
-        )
-        if is_admitted := self._admission.admit(name, estimate, is_trial):
-            attempt = self.ledger.begin(name, decision, is_trial)
-            self.outbox.actions.append(self.ledger.start_of(attempt))
-            self.records.attempt("start", attempt, estimate=attempt.estimate)
-        return is_admitted
 
     # The caller's word
 

@@ -21,7 +21,7 @@ from .attempt import Attempt
 from .end_reasons import EndReason
 from .frontier import Frontier
 
-# An entry of which no news has come.
+# An entry that has had no event yet.
 _UNTOLD = {
     field.name: field.default
     for field in fields(Attempt)
@@ -207,7 +207,7 @@ class Ledger:
         return float(self._billed + self._estimated) + sum(live) > self.task.budget * ROUNDING
 
     def reserved_for(self, attempt: Attempt) -> float:
-        """What it has yet to bill of its forecast."""
+        """What it has yet to report of its forecast."""
         is_billed = attempt.ending or attempt.cost_fraction == 1.0
         return 0.0 if is_billed else max(attempt.estimate.cost - (attempt.cost or 0.0), 0.0)
 

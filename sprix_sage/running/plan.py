@@ -30,7 +30,7 @@ class SavedPlan(Value):
     owner_id: Id | None
     mode: Mode | None = None  # None before the first decision acts
     assignments: Mapping[str, Id] = field(default_factory=dict)
-    # What the task's end will teach about its first plan, with its score still to come.
+    # The update that the task's end will make to its first plan, with its score still to come.
     forecast: Update | None = None
     taught: Score | None = None  # that score, once it has
     # For a long task alone: the decision that routine starts follow, and each step's reserve.
@@ -49,12 +49,12 @@ class CurrentPlan:
     def __init__(self, saved: SavedPlan) -> None:
         self.owner_id, self.mode, self.current = saved.owner_id, saved.mode, saved.current
         self.assignments, self._forecast = dict(saved.assignments), saved.forecast
-        self._taught = saved.taught
+        self._learned = saved.taught
         self._reserved: list[Fraction] = []
         self._reserve(saved.reserves)
 
     def saved(self) -> SavedPlan:
-        kept = dict(self.assignments), self._forecast, self._taught, self.current
+        kept = dict(self.assignments), self._forecast, self._learned, self.current
         return builder(SavedPlan)(self.owner_id, self.mode, *kept, dict(self._reserves))
 
     def is_changed_by(self, decision: RouteDecision) -> bool:
@@ -82,11 +82,11 @@ class CurrentPlan:
             self._reserved = [total - Fraction(x) for total, x in zip(self._reserved, reserve)]
 
     def outcome(self, score: float, former: float | None) -> Update | None:
-        """What the task's score teaches. It does so once, but a verdict may revise the `former`."""
+        """The update for the task's score. There is one, and a verdict may revise its `former`."""
         forecast = self._forecast
-        if not (forecast and forecast.example) or former != self._taught or score == former:
+        if not (forecast and forecast.example) or former != self._learned or score == former:
             return None
-        self._taught = score
+        self._learned = score
         example = amended(forecast.example, success=score, former_success=former)
         return amended(forecast, example=example)
 

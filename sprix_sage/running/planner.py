@@ -213,7 +213,7 @@ class Planner:
             try:
                 return self._router.route(*barred)
             except NoRouteError as error:
-                # With no step blocked, the limits are the cause, and any bar may break them.
+                # With no step blocked, the limits are the cause, and any exclusion may break them.
                 exclusions = {
                     name for name in barred.state.barred_agents if lifted[name] < Exclusion.HIGH
                 }

@@ -24,7 +24,7 @@ from .commands import Command, CommandKind
 from .commits import Write
 from .end_reasons import EndReason
 from .engine import Engine, RunStatus
-from .events import Completed, Event
+from .events import Completed, Event, Waiting
 from .obstacles import Code
 from .options import Options
 from .outbox import Log, SavedOutbox
@@ -106,7 +106,7 @@ class TaskRun:
     # Driving it
 
     def advance(self, now_ms: float, bids: Iterable[Bid] | None = None) -> tuple[Action, ...]:
-        """What to do now, cancels first. It routes only on news that could change the plan.
+        """What to do now, cancels first. It routes only on an event that could change the plan.
 
         `bids` replace those given before. If this raises, the next call returns the actions.
         """
@@ -121,16 +121,16 @@ class TaskRun:
         return self._engine.advance(now_ms)
 
     def report(self, event: Event, now_ms: float) -> None:
-        """Count an event. A repeated one is ignored, and a late one revises the bill."""
+        """Count an event. A repeated one is ignored, and a late one revises the cost."""
         if not isinstance(event, Event):
             checks.refuse("event", "a Progress, Waiting, Completed or Failed", event)
-        self._require_pool(has_bill=getattr(event, "cost", None) is not None)
+        self._require_pool(has_cost=not isinstance(event, Waiting) and event.cost is not None)
         self._engine.handler.report(event, checks.signed(now_ms, "now_ms"))
         self._changed()
 
-    def _require_pool(self, has_bill: bool = False) -> None:
+    def _require_pool(self, has_cost: bool = False) -> None:
         """A run may be restored without its pool to be read or given verdicts, but not to spend."""
-        if self._lacks_pool and (has_bill or not self._engine.handler.is_over):
+        if self._lacks_pool and (has_cost or not self._engine.handler.is_over):
             raise InputError(f"{self._name} was saved with a pool, so from_dict needs pool=")
 
     # Steering it
@@ -220,7 +220,7 @@ class TaskRun:
         """Keep a delivery, and stop its agent's clock, until a `Completed` brings its score."""
         if not isinstance(event, Completed):
             checks.refuse("event", "a Completed", event)
-        self._require_pool(has_bill=event.cost is not None)
+        self._require_pool(has_cost=event.cost is not None)
         self._engine.handler.await_verdict(event, checks.signed(now_ms, "now_ms"))
         self._changed()
 
@@ -268,7 +268,7 @@ class TaskRun:
         self._changed()
 
     def record_resend(self, attempt_id: str) -> None:
-        """Say that an attempt's request goes out again, so that its agent may bill it twice."""
+        """Say that an attempt's request goes out again, so that its agent may charge twice."""
         attempt = self._engine.ledger.find(attempt_id)
         if attempt.is_open:
             self._require_pool()

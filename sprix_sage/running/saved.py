@@ -39,7 +39,7 @@ class SavedRun(Value):
     bids: tuple[Bid, ...] = ()
     roster_digest: str = ""  # as it was last looked at
     has_news: bool = True  # since the last decision
-    is_routine: bool = False  # that news is only of steps that went as forecast
+    is_routine: bool = False  # since then, only steps that went as forecast have ended
     obstacle: str | None = None  # found by the last decision
     obstacle_code: StoredCode | None = None
     ends_with_period: bool = False  # the obstacle is a pool whose next period could pay
@@ -97,9 +97,9 @@ def _attempt(attempt: Body) -> Body:
     phase, waiting_for, failure = (attempt.pop(n) for n in ("phase", "waiting_for", "failure"))
     if phase == "live":
         phase = "working" if waiting_for is None else "waiting"
-        news = {"ending": None, "reason": waiting_for, "cost_fraction": attempt["fraction"]}
+        changes = {"ending": None, "reason": waiting_for, "cost_fraction": attempt["fraction"]}
         took_ms = attempt["heard_ms"] - attempt["started_ms"]
-        return attempt | news | {"phase": phase, "fraction_ms": took_ms, "cost_ms": took_ms}
+        return attempt | changes | {"phase": phase, "fraction_ms": took_ms, "cost_ms": took_ms}
     if phase == "completed":
         attempt["fraction"] = 1.0
     ending = {"failed": "work"}.get(phase, phase)
@@ -121,7 +121,7 @@ def _violation(text: str) -> Body:
 
 
 def _to_version_3(body: Body) -> Body:
-    """Two endings have gone. Each becomes the one that costs, counts and bars as it did."""
+    """Two endings have gone. Each becomes the one that costs, counts and excludes as it did."""
 
     def upgraded(attempt: Body) -> Body:
         ending = {"lagging": "lost", "restarted": "dropped"}.get(

@@ -23,13 +23,13 @@ def state_of(
     done = {name: ledger.completed[name] for name in names if name in ledger.completed}
     live = {name: ledger.live[name] for name in names if name in ledger.live}
     scores: dict[str, dict[str, float | None]] = {}
-    bills: dict[str, dict[str, float]] = {}
+    costs: dict[str, dict[str, float]] = {}
     for name in names:
         for attempt in ledger.ended_at(name):
             if attempt.ending is EndReason.WORK:
                 scores.setdefault(name, {})[attempt.agent_id] = attempt.quality
                 if attempt.cost is not None and attempt.fraction == attempt.cost_fraction == 1.0:
-                    bills.setdefault(name, {})[attempt.agent_id] = attempt.cost
+                    costs.setdefault(name, {})[attempt.agent_id] = attempt.cost
             elif _was_cut_off(attempt):  # which says as much of the step as a failure does
                 scores.setdefault(name, {})[attempt.agent_id] = attempt.quality
     used = {name: ledger.used[name] for name in names if retries and name in ledger.used}
@@ -45,7 +45,7 @@ def state_of(
         inflight=FrozenMap({name: progress_of(a, ledger.now_ms) for name, a in live.items()}),
         scores=FrozenMap({name: a.quality for name, a in done.items() if a.quality is not None}),
         past_attempts=FrozenMap({name: FrozenMap(each) for name, each in scores.items()}),
-        past_bills=FrozenMap({name: FrozenMap(each) for name, each in bills.items()}),
+        past_bills=FrozenMap({name: FrozenMap(each) for name, each in costs.items()}),
         drafts=FrozenMap(drafts),
         spent=min(ledger.spend.total, checks.MAX_AMOUNT),
         elapsed_ms=ledger.elapsed_ms,

@@ -1,4 +1,4 @@
-"""What a run must notice: news in events, stalls, overruns, limits, and changes to the roster."""
+"""What a run must notice: events that matter, stalls, overruns, limits and roster changes."""
 
 import math
 from collections.abc import Collection
@@ -21,7 +21,7 @@ _OVERRUN = 1.25
 TIMEOUT_MS, _TIMEOUT_IN_FORECASTS = 3_600_000.0, 20.0
 # Work whose time nobody can forecast may be long, so it gets a day.
 _TIMEOUT_UNFORESEEN_MS = 24 * TIMEOUT_MS
-# Bills up to this many times the forecast are ordinary, and not worth losing paid work over.
+# Costs up to this many times the forecast are ordinary, and not worth losing paid work over.
 _RUNAWAY = 2.0
 # At a long task's frontier, a step that scores this far under its forecast is more than routine.
 _DISAPPOINTMENT = 0.3
@@ -57,7 +57,7 @@ def timeout_ms(forecast_ms: float) -> float:
 
 
 def stalls_at(attempt: Attempt, options: Options) -> float:
-    """A sign of life puts off `stall_after_ms`, but only a change puts off the end of patience."""
+    """A heartbeat resets `stall_after_ms`. Only new progress resets the longer timeout."""
     if attempt.phase is not Phase.WORKING:
         return math.inf
     forecast_ms, silence_ms = attempt.estimate.latency_ms, options.stall_after_ms
@@ -116,7 +116,7 @@ def is_past_its_reservation(attempt: Attempt, options: Options) -> bool:
 
 
 def hard_limit(ledger: Ledger, for_starts: bool) -> Obstacle | None:
-    """The limit that has been reached. An estimate stops starts, but only a bill stops work."""
+    """The limit that is reached. An estimate stops starts, and only a real cost stops work."""
     task, spend = ledger.task, ledger.spend
     if spend.billed > task.budget * ROUNDING or (
         for_starts and spend.total and ledger.is_budget_spent

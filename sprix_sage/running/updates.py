@@ -1,4 +1,4 @@
-"""What a run teaches its router: each entry of its ledger, again whenever news revises it."""
+"""What a router learns from a run: each ended attempt, and again when an event revises it."""
 
 from ..learning.credit import Result, cost_of, latency_of, observation_of
 from ..learning.update import StoredObservation, Update
@@ -10,9 +10,9 @@ from .ledger import Ledger
 from .outbox import Outbox
 from .plan import CurrentPlan
 
-# A bill that is partly an estimate counts for this much of a real one.
+# A cost that is partly an estimate counts for this much of a real one.
 _ESTIMATED = 0.5
-# A bill for finishing a draft counts for less, since how much of the draft was of use is a guess.
+# A cost for finishing a draft counts for less, since how much of the draft was of use is a guess.
 _RESUMED = 0.1
 # A stall shows nothing about an agent until its attempt has had this many times its forecast.
 _FAIR_TRIAL = 1.5
@@ -33,7 +33,7 @@ def outcome_key(run_id: str, task_id: str, revised_by: str | None) -> str:
 
 
 class Updates:
-    """A key names a piece of news, so a journal takes it once, from whichever copy of the run."""
+    """Each update has a key, so a journal takes it once, from whichever copy of the run."""
 
     def __init__(self, ledger: Ledger, plan: CurrentPlan, outbox: Outbox) -> None:
         self._ledger, self._plan, self._outbox = ledger, plan, outbox
@@ -50,47 +50,47 @@ class Updates:
             if after.rule.is_cut_short and not (after.has_result or after.is_resumed):
                 observation = _cut_short(observation, after)
             if observation.teaches or observation.spent:
-                self._teach(after, "", observation)
+                self._send(after, "", observation)
             return
-        taught = self._observation_in(before)
+        former = self._observation_in(before)
         revision = amended(observation, is_revision=True, score=None, cost=None, latency=None)
         if (after.cost, after.cost_fraction) != (before.cost, before.cost_fraction):
-            news = f"#bill:{after.cost!r}:{after.cost_fraction!r}"
-            self._teach(
-                after, news, amended(revision, cost=observation.cost, former_cost=taught.cost)
+            suffix = f"#bill:{after.cost!r}:{after.cost_fraction!r}"
+            self._send(
+                after, suffix, amended(revision, cost=observation.cost, former_cost=former.cost)
             )
         if (after.late_verdict, after.quality) != (before.late_verdict, before.quality):
-            news = "#score" if after.late_verdict == before.late_verdict else _VERDICT
-            self._teach(
+            suffix = "#score" if after.late_verdict == before.late_verdict else _VERDICT
+            self._send(
                 after,
-                news,
+                suffix,
                 amended(
                     revision,
                     score=observation.score,
-                    former_score=taught.score,
+                    former_score=former.score,
                     is_audit=after.is_audit or None,
                 ),
             )
 
     def given_up(self, attempt: Attempt, now_ms: float) -> None:
-        """Nobody will hear the end of this live attempt, so it teaches as if it were dropped."""
+        """Nobody will see this live attempt end, so it is learned from as if it were dropped."""
         self.post(attempt, attempt.ended(EndReason.DROPPED, "forgotten", now_ms))
         self._outbox.deliver()
 
     def outcome(self, score: float | None, former: float | None = None, by: str = "") -> None:
-        """How the task turned out or, if `former` was taught, what news of attempt `by` made it."""
+        """How the task turned out or, if `former` was learned, how attempt `by` revised that."""
         if score is not None and (update := self._plan.outcome(score, former)):
             run_id = self._ledger.run_id
             key = outcome_key(run_id, self._ledger.task.task_id, None if former is None else by)
             self._outbox.learn(key, amended(update, run_id=run_id))
 
-    def _teach(self, attempt: Attempt, news: str, observation: StoredObservation) -> None:
+    def _send(self, attempt: Attempt, suffix: str, observation: StoredObservation) -> None:
         task, run_id = self._ledger.task, self._ledger.run_id
         source = task.task_id, attempt.decision_id, attempt.propensity, task.labels
         update = builder(Update)((observation,), EMPTY, None, *source, run_id, attempt.attempt_id)
-        if not news and attempt.ending is EndReason.COMPLETED:
+        if not suffix and attempt.ending is EndReason.COMPLETED:
             update = amended(update, step_weight=self._ledger.steps[attempt.requirement].weight)
-        self._outbox.learn(self._ledger.key_of(attempt.attempt_id) + news, update)
+        self._outbox.learn(self._ledger.key_of(attempt.attempt_id) + suffix, update)
 
     def _observation_in(self, attempt: Attempt) -> StoredObservation:
         result = _result_of(attempt)._replace(spent=self._ledger.spend_of(attempt).total)
@@ -134,14 +134,14 @@ def _cut_short(observation: StoredObservation, attempt: Attempt) -> StoredObserv
 
 
 def _result_of(attempt: Attempt) -> Result:
-    teaches, cost, time = (
+    learns, cost, time = (
         attempt.rule.learns,
         cost_of(attempt.estimate),
         latency_of(attempt.estimate),
     )
     billed = None if attempt.cost is None else attempt.spend(attempt.heard_ms).total
     took_ms = attempt.worked_ms(attempt.heard_ms) if attempt.is_timed else None
-    if attempt.has_result and teaches is Learns.RESULT:
+    if attempt.has_result and learns is Learns.RESULT:
         weight = 1.0 if billed == attempt.cost else _ESTIMATED
         sure = _RESUMED if attempt.is_resumed else 1.0
         return Result(
@@ -150,8 +150,8 @@ def _result_of(attempt: Attempt) -> Result:
 
     # Part of the work costing less than all of it should says nothing, but costing more does.
     cost_bill = cost.bill(billed) if attempt.cost and billed and billed > cost.expected else None
-    if teaches is not Learns.PART:
-        return Result(0.0 if teaches is Learns.RESULT else None, 1.0, cost_bill)
+    if learns is not Learns.PART:
+        return Result(0.0 if learns is Learns.RESULT else None, 1.0, cost_bill)
     time_bill = time.bill(took_ms) if took_ms and took_ms > time.expected else None
     done = max(attempt.done_by(attempt.heard_ms), LEAST_DONE)
     return Result(attempt.quality, min(done, 1.0 - LEAST_DONE), cost_bill, time_bill)

@@ -16,7 +16,7 @@ from ...reports.findings import backtest_sections, chart_of
 from ...reports.pages.backtest import backtest_page
 from ...reports.progress import Meter
 from ...reports.sections import section_lines
-from ..command import Command, Printout
+from ..command import Printout, Subcommand
 from ..file_options import add_file_options, positive_amount, results_file, unused_columns
 from ..page_options import add_html_option, check_output
 
@@ -83,4 +83,6 @@ def _rule(text: str) -> tuple[str, list[str]]:
     raise ArgumentTypeError(f"must be {wanted}, not {text!r}")
 
 
-COMMAND = Command("backtest", "what routing would have earned on past results", _add_options, _run)
+COMMAND = Subcommand(
+    "backtest", "what routing would have earned on past results", _add_options, _run
+)

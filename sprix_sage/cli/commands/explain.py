@@ -11,7 +11,7 @@ from ...reports.overview import overview_of
 from ...reports.pages.task import task_page
 from ...reports.progress import Meter
 from ...reports.timeline import Timeline
-from ..command import Command, Printout
+from ..command import Printout, Subcommand
 from ..journal_options import add_journal_options, open_journal
 from ..page_options import add_html_option, check_output
 
@@ -48,4 +48,4 @@ def _run(options: Namespace, meter: Meter) -> Printout:
     )
 
 
-COMMAND = Command("explain", "a task's outcome, and each decision's reasons", _add_options, _run)
+COMMAND = Subcommand("explain", "a task's outcome, and each decision's reasons", _add_options, _run)

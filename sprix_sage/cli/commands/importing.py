@@ -11,7 +11,7 @@ from ...journal.evidence import KeyTakenError
 from ...journal.journal import tables_of
 from ...model.errors import InputError
 from ...reports.progress import Meter
-from ..command import Command, Printout
+from ..command import Printout, Subcommand
 from ..file_options import add_file_options, results_file, unused_columns
 from ..journal_options import add_journal_options, open_journal
 
@@ -68,4 +68,6 @@ def _import(options: Namespace, meter: Meter) -> Printout:
     return Printout(found | {"ignored_columns": file.ignored}, lines)
 
 
-COMMAND = Command("import", "learn past results into a journal, each row once", _add_options, _run)
+COMMAND = Subcommand(
+    "import", "learn past results into a journal, each row once", _add_options, _run
+)

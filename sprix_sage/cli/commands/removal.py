@@ -8,7 +8,7 @@ from ...model.errors import InputError
 from ...reports.figures import counted, moment
 from ...reports.progress import Meter
 from ..by_option import add_by_option, given_by
-from ..command import Command, Printout
+from ..command import Printout, Subcommand
 from ..journal_options import add_journal_options, open_journal
 from ..times import past_time
 
@@ -68,5 +68,5 @@ def _note(journal: Journal, kind: str, count: int, by: str | None) -> None:
         journal.append({"kind": kind, "count": count, "by": by, "asked_ms": now_ms()})
 
 
-ERASE = Command("erase", "remove a task, or a customer's tasks", _add_erase_options, _erase)
-PRUNE = Command("prune", "remove old records and runs", _add_prune_options, _prune)
+ERASE = Subcommand("erase", "remove a task, or a customer's tasks", _add_erase_options, _erase)
+PRUNE = Subcommand("prune", "remove old records and runs", _add_prune_options, _prune)

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from ...journal.repair import repair
 from ...reports.progress import Meter
-from ..command import Command, Printout
+from ..command import Printout, Subcommand
 from ..journal_options import add_journal_options, open_journal
 
 
@@ -14,6 +14,6 @@ def _run(options: Namespace, meter: Meter) -> Printout:
     return Printout(done._asdict(), done.lines())
 
 
-COMMAND = Command(
+COMMAND = Subcommand(
     "repair", "set damaged rows aside, so that workers can go on", add_journal_options, _run
 )

@@ -10,7 +10,7 @@ from ...model.settings import RouterWeights
 from ...model.text import printable
 from ...reports.decisions import plan_of
 from ...reports.progress import Meter
-from ..command import NOT_REPRODUCED, OK, Command, Printout
+from ..command import NOT_REPRODUCED, OK, Printout, Subcommand
 from ..journal_options import add_journal_options, open_journal
 
 _WEIGHTS = [name for name in RouterWeights().to_dict() if name != "monetary"]
@@ -62,4 +62,4 @@ def _weight(text: str) -> tuple[str, float]:
         raise ArgumentTypeError(f"{name} needs a number from 0, not {number!r}") from None
 
 
-COMMAND = Command("replay", "reproduce every decision, or try other weights", _add_options, _run)
+COMMAND = Subcommand("replay", "reproduce every decision, or try other weights", _add_options, _run)

@@ -6,7 +6,7 @@ from ...reports.pages.fleet import fleet_page
 from ...reports.progress import Meter
 from ...reports.report import report
 from ...reports.summary import report_lines
-from ..command import Command, Printout
+from ..command import Printout, Subcommand
 from ..journal_options import add_journal_options, open_journal
 from ..page_options import add_html_option, check_output
 from ..times import past_time
@@ -35,4 +35,4 @@ def _run(options: Namespace, meter: Meter) -> Printout:
     return Printout(found, report_lines(found))
 
 
-COMMAND = Command("report", "success, spend, savings, trust and calibration", _add_options, _run)
+COMMAND = Subcommand("report", "success, spend, savings, trust and calibration", _add_options, _run)

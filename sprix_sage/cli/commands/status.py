@@ -7,7 +7,7 @@ from ...reports.metrics import metric_lines
 from ...reports.pages.status import status_page
 from ...reports.progress import Meter
 from ...reports.status import status_lines
-from ..command import Command, Printout
+from ..command import Printout, Subcommand
 from ..journal_options import add_journal_options, open_journal
 from ..page_options import add_html_option, check_output
 
@@ -29,4 +29,6 @@ def _run(options: Namespace, meter: Meter) -> Printout:
     return Printout(status, metric_lines(status) if options.prometheus else status_lines(status))
 
 
-COMMAND = Command("status", "what is running or stuck, and what money is left", _add_options, _run)
+COMMAND = Subcommand(
+    "status", "what is running or stuck, and what money is left", _add_options, _run
+)

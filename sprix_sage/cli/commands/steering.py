@@ -9,7 +9,7 @@ from ...model.errors import InputError
 from ...model.text import printable
 from ...reports.progress import Meter
 from ..by_option import add_by_option, given_by
-from ..command import Command, Printout
+from ..command import Printout, Subcommand
 from ..journal_options import add_journal_options, open_journal
 
 _WHAT_NEXT = "It obeys within two seconds if it is being driven, or else when it is next run."
@@ -20,7 +20,7 @@ def _command(
     purpose: str,
     give: Callable[[Journal, Namespace, str | None], None],
     add_own_options: Callable[[ArgumentParser], object] = lambda parser: None,
-) -> Command:
+) -> Subcommand:
     def add_options(parser: ArgumentParser) -> None:
         add_journal_options(parser)
         parser.add_argument("task_id", metavar="TASK_ID")
@@ -35,7 +35,7 @@ def _command(
         given = {"task_id": options.task_id, "command": name, "by": by}
         return Printout(given, [printable(said), _WHAT_NEXT])
 
-    return Command(name, purpose, add_options, run)
+    return Subcommand(name, purpose, add_options, run)
 
 
 def _add_answer_options(parser: ArgumentParser) -> None:

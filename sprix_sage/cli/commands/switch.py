@@ -7,7 +7,7 @@ from ...model.text import printable
 from ...reports.figures import counted
 from ...reports.progress import Meter
 from ..by_option import add_by_option, given_by
-from ..command import Command, Printout
+from ..command import Printout, Subcommand
 from ..journal_options import add_journal_options, open_journal
 
 
@@ -30,5 +30,7 @@ def _run(disables: bool, options: Namespace, meter: Meter) -> Printout:
     return Printout(agent, [printable(said)])
 
 
-DISABLE = Command("disable", "turn an agent off for all workers", _add_options, partial(_run, True))
-ENABLE = Command("enable", "turn an agent on again", _add_options, partial(_run, False))
+DISABLE = Subcommand(
+    "disable", "turn an agent off for all workers", _add_options, partial(_run, True)
+)
+ENABLE = Subcommand("enable", "turn an agent on again", _add_options, partial(_run, False))

@@ -32,6 +32,8 @@ from sprix_a2a import METADATA_KEY
 # What each bills for a task. The one that hangs bills when it is canceled.
 BILLS = {"locked": 0.0, "crashing": 0.0, "hanging": 0.02, "late": 0.09, "sound": 0.10, "twin": 0.10}
 WORK_S, SLOW_WORK_S = 0.2, 4.0  # the second is for a prompt that says "slowly"
+# A prompt may also say "endlessly", "ask first", or "at length" for an edit of this many letters.
+LONG = 3_000_000
 
 jobs: dict[str, dict[str, Any]] = {}  # by the id of the agent's own task
 at_work, most_at_once = Counter[str](), Counter[str]()
@@ -43,29 +45,37 @@ class Writer(AgentExecutor):
 
     async def execute(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.message is not None
-        name, task = self.name, new_task_from_user_message(context.message)
-        about = MessageToDict(context.message.metadata)[METADATA_KEY]
-        job = jobs[task.id] = about | {"agent": name, "context": task.context_id, "bill": 0.0}
+        name, prompt = self.name, context.get_user_input()
+        task = context.current_task or new_task_from_user_message(context.message)
+        if not context.current_task:  # or else the message is an answer to its question
+            about = MessageToDict(context.message.metadata)[METADATA_KEY]
+            jobs[task.id] = about | {"agent": name, "context": task.context_id, "bill": 0.0}
+        job = jobs[task.id]
+        updater = TaskUpdater(event_queue, task.id, task.context_id)
+        if "ask first" in prompt and job["step"] == "draft":
+            await event_queue.enqueue_event(task)
+            return await updater.requires_input(updater.new_agent_message([Part(text="How long?")]))
         at_work[name] += 1
         most_at_once[name] = max(most_at_once[name], at_work[name])
         try:
-            await event_queue.enqueue_event(task)
-            await asyncio.sleep(SLOW_WORK_S if "slowly" in context.get_user_input() else WORK_S)
+            if not context.current_task:
+                await event_queue.enqueue_event(task)
+            await asyncio.sleep(SLOW_WORK_S if "slowly" in prompt else WORK_S)
             if name == "crashing":
                 raise RuntimeError("out of memory")
-            if name == "hanging":
+            if name == "hanging" or "endlessly" in prompt:
                 await asyncio.Event().wait()
         finally:
             at_work[name] -= 1
         job["bill"] = BILLS[name]
-        updater = TaskUpdater(event_queue, task.id, task.context_id)
-        await updater.add_artifact([Part(text=f"As asked: {context.get_user_input()}")])
+        more = "m" * LONG if "at length" in prompt and job["step"] == "edit" else ""
+        await updater.add_artifact([Part(text=f"As asked: {prompt}{more}")])
         bill = None if name == "late" else {METADATA_KEY: {"cost": job["bill"]}}
         await updater.update_status(TaskState.TASK_STATE_COMPLETED, metadata=bill)
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.task_id and context.context_id
-        jobs[context.task_id]["bill"] = BILLS[self.name]
+        jobs[context.task_id] |= {"bill": BILLS[self.name], "was_canceled": True}
         await TaskUpdater(event_queue, context.task_id, context.context_id).update_status(
             TaskState.TASK_STATE_CANCELED, metadata={METADATA_KEY: {"cost": BILLS[self.name]}}
         )

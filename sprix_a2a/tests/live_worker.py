@@ -24,7 +24,7 @@ async def main(journal, urls):
         run = await dispatcher.run(router, task, text, lambda start, output: 1.0, pool=pool)
         ending = {
             "status": run.status,
-            "reason": run.blocked_reason,
+            "code": run.blocked_code,
             "memo": run.outputs.get("edit"),
         }
         print(json.dumps([task_id, ending]), flush=True)

@@ -1,4 +1,7 @@
-"""Three worker processes on one journal and live agents: one is killed, and one is frozen."""
+"""Three worker processes on one journal and live agents: one is killed, and one is frozen.
+
+On Temporal, a person on call then steers some tasks and erases a tenant, from the command line.
+"""
 
 import asyncio
 import importlib.util
@@ -8,6 +11,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 import unittest
 from collections import Counter
@@ -15,6 +19,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+from sprix_sage import Agent, SAGERouter, TaskRun
 from sprix_sage.tests.stores import OnPostgres, OnSQLite
 from sprix_sage.tests.tiers import second_tier
 
@@ -25,6 +30,7 @@ CAP, COST, SEATS, LEASE_S = 3.0, 0.1, 2, 10
 SLOW, QUICK = "Write slowly.", "Write."
 # With the two slow tasks, these need 3.6.
 QUICK_TASKS = [f"quick-{n}" for n in range(16)]
+LEAVER = "leaver"  # a second tenant, whose tasks a person on call steers and then erases
 
 
 class Workers:
@@ -42,15 +48,18 @@ class Workers:
         exchanges = exchanges_in(self.shared.saved_run(task_id))
         return any(each["remote"]["state"] in ("submitted", "working") for each in exchanges)
 
-    def check_the_books(self, ended):
+    def books(self):
         with build_opener(ProxyHandler({})).open(f"{self.address}/books") as reply:
-            books = json.load(reply)
-        jobs, pool = books["jobs"], self.shared.pool("acme", CAP, period="month")
+            return json.load(reply)
+
+    def check_the_books(self, ended):
+        books, pool = self.books(), self.shared.pool("acme", CAP, period="month")
+        jobs = [job for job in books["jobs"] if not job["task"].startswith(LEAVER)]
         for task_id in ("killed", "frozen"):
             self.assertEqual(ended[task_id]["status"], "done")
             self.assertIn(SLOW, text_of(ended[task_id]["memo"]))
         for ending in ended.values():
-            self.assertTrue(ending["status"] == "done" or "pool" in ending["reason"], ending)
+            self.assertTrue(ending["status"] == "done" or ending["code"] == "pool", ending)
 
         billed = sum(job["bill"] for job in jobs)
         self.assertAlmostEqual(billed, pool.spent)
@@ -94,18 +103,109 @@ class OnTemporal(Workers, OnPostgres, unittest.IsolatedAsyncioTestCase):
 
     def start_worker(self):
         settings = {"TEMPORAL_ADDRESS": self.temporal, "SPRIX_JOURNAL": self.where}
-        worker = process_of(EXAMPLES / "temporal_worker.py", *self.urls, **settings)
+        agents = [f"{url.rpartition('/')[-1]}={url}" for url in self.urls]
+        worker = process_of(EXAMPLES / "temporal_worker.py", *agents, **settings)
         process = self.stack.enter_context(worker)
         self.workers[process.pid] = process
 
-    async def submit(self, task_id, text):
-        order = {"tenant": "acme", "text": text}
-        return await self.client.start_workflow("Memo", order, id=task_id, task_queue="memos")
+    async def submit(self, name, text, tenant="acme", **more):
+        order = {"tenant": tenant, "text": text, **more}
+        return await self.client.start_workflow("Memo", order, id=name, task_queue="memos")
+
+    def task_of(self, handle):
+        """Its task's id, while its run is unfinished."""
+        ids = (run["task_id"] for run in self.shared.status()["runs"])
+        return next((each for each in ids if each.startswith(f"{handle.id}-")), "none")
+
+    async def ending_of(self, handle):
+        ending = await handle.result()
+        router = SAGERouter([Agent(name, ["draft", "edit"]) for name in ("sound", "twin")])
+        run = TaskRun.from_dict(
+            router, self.shared.saved_run(ending["task_id"]), needs_approval=bool
+        )
+        return ending | {"memo": run.outputs.get("edit")}
 
     async def worker_of(self, handle):
-        await until(lambda: self.is_midway(handle.id))
+        await until(lambda: self.is_midway(self.task_of(handle)))
         (activity,) = (await handle.describe()).raw_description.pending_activities
         return self.workers[int(activity.last_worker_identity.partition("@")[0])]
+
+    async def operator(self, name, *arguments, code=0):
+        """What a separate process prints."""
+        command = [sys.executable, "-m", "sprix_sage", name, self.where, *arguments]
+        done = await asyncio.to_thread(
+            subprocess.run, command, cwd=EXAMPLES.parent, capture_output=True, text=True
+        )
+        self.assertEqual(done.returncode, code, done.stderr)
+        return done.stdout + done.stderr
+
+    def jobs_of(self, task_id, field):
+        return [job.get(field) for job in self.books()["jobs"] if job["task"] == task_id]
+
+    async def endless(self, name):
+        """A workflow that an agent is at work on, its task's id, and that agent."""
+        handle = await self.submit(f"{LEAVER}-{name}", "Write endlessly.", LEAVER)
+        await self.worker_of(handle)
+        task_id = self.task_of(handle)
+        return handle, task_id, *self.jobs_of(task_id, "agent")
+
+    async def be_on_call(self):
+        endless, _, busy = await self.endless("endless")
+        (other,) = {"sound", "twin"} - {busy}
+        await self.operator("disable", busy, "--by", "ana")
+        held = await self.submit(f"{LEAVER}-held", "Write at length.", LEAVER, needs_approval=True)
+        asking = await self.submit(f"{LEAVER}-asking", "Write, but ask first.", LEAVER)
+        await until(lambda: len({run["code"] for run in self.shared.status()["runs"]}) == 3)
+        status = json.loads(await self.operator("status", "--json"))
+        ids = {run["code"]: run["task_id"] for run in status["runs"]}
+        self.assertCountEqual(ids, ["approval", "input", None])
+        agents = {a["agent_id"]: (a["disabled"], a["live"]) for a in status["agents"]}
+        self.assertEqual(agents, {busy: (True, 1), other: (False, 1)})
+
+        erase = "erase", "--label", f"tenant={LEAVER}"
+        refusal, _ = await asyncio.gather(
+            self.operator(*erase, code=2), self.operator("approve", ids["approval"], "--by", "bo")
+        )
+        self.assertIn("is live", refusal)
+        self.assertGreater(len(text_of((await self.ending_of(held))["memo"])), 3_000_000)
+        await asyncio.gather(
+            self.operator("answer", ids["input"], "draft", "One page.", "--by", "cy"),
+            self.operator("cancel", ids[None], "--by", "di"),
+        )
+        self.assertIn("One page.", text_of((await self.ending_of(asking))["memo"]))
+        self.assertEqual((await endless.result())["status"], "canceled")
+        for code in ("approval", "input"):
+            self.assertEqual(self.jobs_of(ids[code], "agent"), [other] * 2)
+
+        await asyncio.gather(self.operator("enable", busy), self.operator("disable", other))
+        unwanted, unwanted_id, agent = await self.endless("unwanted")
+        self.assertEqual(agent, busy)
+        await asyncio.gather(unwanted.cancel(), self.operator("enable", other))
+        await self.check_cancel_of_workflow(unwanted)
+        said = {ids["approval"]: "approved by bo", ids["input"]: "answered by cy"}
+        said |= {ids[None]: "asked for by di", unwanted_id: "asked for by Temporal"}
+        for task_id, words in said.items():
+            self.assertRegex(await self.operator("explain", task_id), rf"{words} at \S+ \S+ UTC\n")
+        for task_id in (ids[None], unwanted_id):
+            self.assertEqual(self.jobs_of(task_id, "was_canceled"), [True])
+
+        again = await (await self.submit(asking.id, "Write something new.", LEAVER)).result()
+        self.assertEqual(again["status"], "done")
+        self.assertIn("Erased 5 tasks", await self.operator(*erase))
+        self.assertNotIn(f"{LEAVER}-", repr([self.contents(), self.shared.records()]))
+
+    async def check_cancel_of_workflow(self, handle):
+        from temporalio.client import WorkflowFailureError
+
+        with self.assertRaises(WorkflowFailureError):
+            await handle.result()
+        self.assertEqual((await handle.describe()).status.name, "CANCELED")
+        # As the server has it, the longest time until a dead worker's task is handed on.
+        events = (await handle.fetch_history()).events
+        calls = (event.activity_task_scheduled_event_attributes for event in events)
+        call = next(each for each in calls if each.activity_id)
+        longest_s = call.heartbeat_timeout.seconds + call.retry_policy.maximum_interval.seconds
+        self.assertLess(longest_s, LEASE_S)
 
     async def story(self):
         await self.start_temporal()
@@ -124,9 +224,10 @@ class OnTemporal(Workers, OnPostgres, unittest.IsolatedAsyncioTestCase):
         frozen.send_signal(signal.SIGCONT)
         await handles[1].result()
 
+        await self.be_on_call()
         handles += [await self.submit(task_id, QUICK) for task_id in QUICK_TASKS]
-        ended = {handle.id: await handle.result() for handle in handles}
-        self.assertEqual(await (await self.submit("killed", SLOW)).result(), ended["killed"])
+        ended = {handle.id: await self.ending_of(handle) for handle in handles}
+        self.assertEqual(await self.ending_of(await self.submit("killed", SLOW)), ended["killed"])
         self.assertIsNone(frozen.poll())
         return ended
 

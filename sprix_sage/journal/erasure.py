@@ -138,7 +138,8 @@ def _loose_records(
             elif labels and _has_labels(record, labels):
                 yield row, None
             elif isinstance(results, list):
-                others = [each for each in results if each.get("task_id") not in task_ids]
+                sound = (each for each in results if isinstance(each, dict))
+                others = [each for each in sound if str(each.get("task_id") or "") not in task_ids]
                 if len(others) < len(results):
                     yield row, record | {"lessons": others} if others else None
 

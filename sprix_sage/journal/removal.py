@@ -21,7 +21,7 @@ OBEYED_WITHIN_MS = 3_000
 _SEARCHED_AT_ONCE = 5 * PAGE
 _DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")  # a statement's names have no digits
 
-# What `remove_records` needs to know of a row. Only a row with a key needs its body read.
+# What `RecordRemover` needs to know of a row. Only a row with a key needs its body read.
 RECORD_COLUMNS = "id, position, task, CASE WHEN key IS NOT NULL THEN body END"
 
 _IS_AS_SEEN = """EXISTS (SELECT 1 FROM sprix_runs

@@ -263,7 +263,7 @@ class InPostgres(OnPostgres, unittest.TestCase):
     def test_the_documented_grants_are_enough(self):
         self.router().observe(result(0))
         ((schema,),) = self.sql("SELECT current_schema()")
-        page = (Path(__file__).parents[2] / "docs/operations.md").read_text("utf-8")
+        page = (Path(__file__).parents[2] / "docs/journal.md").read_text("utf-8")
         grants = (
             page.partition("```sql")[2].partition("```")[0].replace("SCHEMA sage", "SCHEMA {0}")
         )

@@ -28,9 +28,6 @@ _FAMILY_WEIGHT = 3.0
 _SAME_TASKS = 0.4
 # Each fit repeats its steps this often. More changes no estimate by much.
 _ROUNDS = 3
-# A skill is fitted again after one result for each so many of its agents' kinds, which keeps the
-# work for each result constant.
-_KINDS_PER_RESULT = 4
 # The kinds with the most results are fitted. The others are learned from each agent's own results.
 _MOST_FITTED = 128
 # The shortlist is told of this many agents for each kind.
@@ -159,7 +156,8 @@ class SkillEffects(Value):
             for key, (score, cost, latency) in zip(keys, zip(*by_figure)):
                 share = self._steps_of(key).bit_count() / max(len(self.latest), 1)
                 by_kind[key] = KindEffects(score, cost, latency, share, _leaders(cells[key]))
-        due_in = sum(map(len, cells.values())) // _KINDS_PER_RESULT
+        # One result for each of the agents' kinds keeps the work for each result constant.
+        due_in = sum(map(len, cells.values()))
         return amended(self, by_kind=by_kind, due_in=due_in)
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from .beliefs import NO_SLOPE, Slope, Tally
 from .bills import Billing
 from .fleet import Reading
+from .kinds import OwnKinds
 from .records import AgentRecord, SkillRecord, Version
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ class Evidence:
     latencies: dict[str, Billing] = field(default_factory=dict)
     doubtful: dict[str, int] = field(default_factory=dict)  # when each had its lone bill
     read_from: Mapping[str, SkillRecord] = field(default_factory=dict)
+    by_kind: dict[str, OwnKinds] = field(default_factory=dict)
     prices: Any = None  # the predictor's, for as long as the records stay as they are
 
     @classmethod
@@ -49,6 +51,11 @@ class Evidence:
                 readings[skill] = self.readings[skill]
             elif (tally := record.scores.current).weight:
                 readings[skill] = Reading.of(tally, record.claim, record.log_price)
+        self.by_kind = {
+            s: self.by_kind[s] if self.read_from.get(s) is r else OwnKinds(r.kinds)
+            for s, r in skills.items()
+            if r.kinds
+        }
         self.skills, self.read_from, self.readings, self.prices = skills, {**skills}, readings, None
         self.costs = {s: r.cost for s, r in skills.items() if r.cost.weight}
         self.latencies = {s: r.latency for s, r in skills.items() if r.latency.weight}

@@ -5,17 +5,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..model.checks import MIN_AMOUNT
+from ..model.value import quickly
 from ..model.work import Rate
 from .beliefs import NO_TALLY, Tally, chance_of, density, probit
 from .beliefs import dispersion as dispersion_of
 from .bills import Billing, Bills
 from .effects import StepKind, combined, largest_first
 from .fleet import Belief, claimed_level
-from .kinds import Kind, cost_contrast, interpolated, is_same_size, nearest
+from .kinds import Kind, OwnKinds, cost_contrast, interpolated, nearest
 
 # What an agent does on other kinds is no surer than the first of these, unless its whole
-# record is. No prior is surer than the second, which keeps its probit finite.
-_SUREST_REST, _SUREST_PRIOR = 0.999, 0.999999
+# record is. No prior is surer than the second, in probits, or it would have no spread.
+_SUREST_REST, _SUREST_PRIOR = 0.999, 4.75
 # The variance of a specialty around its claim, in probits, which is that of any new claim.
 _SPECIALTY = 0.17
 # A specialty is a claim of its own, and moves this far with how the skill's claim has held up.
@@ -37,28 +38,18 @@ class KindBelief(NamedTuple):
     kind: StepKind  # the one that moved it most
 
 
-def own_kind(kinds: Sequence[Kind], wanted: StepKind) -> Kind | None:
-    """An agent's record of that kind, if it has one."""
-    tag, topic, size, _, _ = wanted
-    if size is None:
-        return next((kind for kind in kinds if kind.topic == topic and kind.tag == tag), None)
-    sizes = {kind.size: kind for kind in kinds if kind.is_size}
-    near = nearest(sizes, size) if sizes else None
-    return sizes[near] if near is not None and is_same_size(near, size, classes=2) else None
-
-
 def belief_on(
     step: Sequence[StepKind],
     belief: Belief,
     results: float,
-    kinds: Sequence[Kind],
+    kinds: OwnKinds,
     claim: float,
     specialties: Mapping[str, float],
 ) -> KindBelief:
     """`belief` is the one for the whole skill, and rests on so many `results`."""
     found = []
     for wanted in step:
-        own = own_kind(kinds, wanted)
+        own = kinds.find(wanted.tag, wanted.topic, wanted.size)
         scores = own.scores.lightened(results) if own else NO_TALLY
         specialty = specialties.get(wanted.tag) if wanted.tag else None
         found.append(_on_one_kind(wanted, belief, results, scores, claim, specialty))
@@ -86,7 +77,8 @@ def _on_one_kind(
     everything = max(strength * dispersion, results + dispersion)
     elsewhere = everything - weight
     rest = (mean * everything - scored * weight) / elsewhere
-    rest = min(max(rest, min(1.0 - _SUREST_REST, mean)), max(_SUREST_REST, mean))
+    if not 1.0 - _SUREST_REST < rest < _SUREST_REST:
+        rest = min(max(rest, min(1.0 - _SUREST_REST, mean)), max(_SUREST_REST, mean))
     level = probit(rest)
     doubt = dispersion * rest * (1.0 - rest) / (density(level) ** 2 * elsewhere)
     if specialty is None:
@@ -96,8 +88,10 @@ def _on_one_kind(
     else:
         level = claimed_level(specialty) + _SPECIALTY_FOLLOWS * (level - claimed_level(claim))
         variance = max(variance, _SPECIALTY)
-    prior = min(max(chance_of(level), 1.0 - _SUREST_PRIOR), _SUREST_PRIOR)
-    coin, slope = prior * (1.0 - prior), density(probit(prior))
+    if not -_SUREST_PRIOR < level < _SUREST_PRIOR:
+        level = math.copysign(_SUREST_PRIOR, level)
+    prior = chance_of(level)
+    coin, slope = prior * (1.0 - prior), density(level)
     spread = variance * slope * slope  # as a chance
     if weight:
         # A few scores on a kind prove no steadiness there, however steady the others are.
@@ -110,12 +104,13 @@ def _on_one_kind(
     at_best = mean
     if results - weight < _SHORT_RECORD:
         at_best = max(untried + (scored - untried) * weight / (worth + weight), mean)
-    return KindBelief(mean, (worth + weight) / dispersion, worth + weight, at_best, kind)
+    strength = (worth + weight) / dispersion
+    return quickly(KindBelief, (mean, strength, worth + weight, at_best, kind))
 
 
 def price_on(
     step: Sequence[StepKind],
-    kinds: Sequence[Kind],
+    kinds: OwnKinds,
     billing_of: Callable[[Kind], Billing],
     in_time: bool,
     quote: tuple[float | None, Rate | None, float | None],
@@ -130,7 +125,7 @@ def price_on(
     for wanted in step:
         shift, variance = wanted.effects.latency if in_time else wanted.effects.cost
         if wanted.size is not None:
-            known = {k.size: b for k in kinds if k.is_size and (b := billing_of(k)).weight}
+            known = {s: b for s, kind in kinds.sizes.items() if (b := billing_of(kind)).weight}
             forecasts = {size: billing.forecast(*quote) for size, billing in known.items()}
             shift = 0.0
             if forecasts:
@@ -138,12 +133,12 @@ def price_on(
                 points = [(size, amount) for size, (amount, _) in forecasts.items()]
                 base = interpolated(points, wanted.size)
                 shift = math.log(base / expected) if min(base, expected) >= MIN_AMOUNT else 0.0
-        elif (own := own_kind(kinds, wanted)) and (billing := billing_of(own)).weight:
-            amount, own_bills = billing.forecast(*quote)
+        elif own := kinds.named.get((wanted.tag, wanted.topic)):
+            amount, own_bills = billing_of(own).forecast(*quote)
             if contrast := cost_contrast(amount, expected, own_bills):
-                believed = variance / (variance + contrast.noise)
-                shift += believed * (contrast.difference - shift)
-                bills = own_bills if believed > 0.5 and step[0].size is None else bills
+                difference, noise = contrast
+                shift += (difference - shift) * variance / (variance + noise)
+                bills = own_bills if variance > noise and step[0].size is None else bills
         shifts.append(shift)
     if len(step) == 1 and step[0].size is None:
         return base * math.exp(min(shifts[0], _LARGEST_SHIFT)), bills

@@ -2,13 +2,14 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
 from ..model.fields import Amount, Count, Id
-from ..model.value import Value, builder
+from ..model.value import Value, builder, quickly
 from .beliefs import NO_TALLY, Tally, density, dispersion, probit
 from .bills import NO_BILLING, Billing, Bills
 from .scores import Scored
@@ -57,6 +58,29 @@ class Kind(Value):
             count,
             self.topic,
         )
+
+
+# Reads a kind's costs or, by `True`, its times.
+BILLING_OF: tuple[Callable[[Kind], Billing], ...] = attrgetter("cost"), attrgetter("latency")
+
+
+class OwnKinds:
+    """An agent's kinds on one skill, indexed."""
+
+    __slots__ = "named", "sizes"
+
+    def __init__(self, kinds: Sequence[Kind]) -> None:
+        self.named = {(kind.tag, kind.topic): kind for kind in kinds}
+        self.sizes = {k.size: k for k in kinds if k.is_size} if (None, None) in self.named else {}
+
+    def find(self, tag: str | None, topic: int | None, size: float | None) -> Kind | None:
+        if size is None:
+            return self.named.get((tag, topic))
+        near = nearest(self.sizes, size) if self.sizes else None
+        return self.sizes[near] if near is not None and is_same_size(near, size, 2) else None
+
+
+NO_KINDS = OwnKinds(())
 
 
 def key_of(tag: str | None, topic: int | None) -> str:
@@ -122,12 +146,12 @@ def score_contrast(kind: Tally, everything: Tally) -> Contrast | None:
 
 def cost_contrast(amount: float, usual: float, bills: Bills) -> Contrast | None:
     """In logs, of money or of time."""
-    if not bills.weight or max(amount, usual) < MIN_AMOUNT:
+    if not bills.weight or (amount < MIN_AMOUNT and usual < MIN_AMOUNT):
         return None
-    least = max(amount, usual) / _FARTHEST_COST
-    return Contrast(
-        math.log(max(amount, least) / max(usual, least)), bills.spread**2 / bills.weight
-    )
+    ratio = amount / usual if usual else _FARTHEST_COST
+    if not 1.0 / _FARTHEST_COST < ratio < _FARTHEST_COST:
+        ratio = _FARTHEST_COST if ratio > 1.0 else 1.0 / _FARTHEST_COST
+    return quickly(Contrast, (math.log(ratio), bills.spread**2 / bills.weight))
 
 
 def billing_contrast(kind: Billing, usual: Billing) -> Contrast | None:

@@ -16,7 +16,8 @@ from .fleet import Fleet
 from .hardness import CORRELATIONS, as_a_first_try, with_bill, with_score
 from .history import History, Place
 from .judge import NO_AUDITS
-from .lengths import after_cut, after_whole
+from .kinds import OwnKinds
+from .lengths import Kinds, after_cut, after_whole
 from .records import NO_RECORD, SkillRecord
 from .scores import Scored
 from .snapshot import Snapshot
@@ -92,6 +93,8 @@ class Learner:
         """Apply an update, and return the agents whose records by skill have changed."""
         if update.example and update.example.teaches:
             self._learn_success(update.example)
+        if not (update.lessons or update.pair_scores):
+            return set()
         for pair, score in update.pair_scores.items():
             for agent_id, partner in (pair, pair[::-1]):
                 partners = self._evidence_of(agent_id).partners
@@ -180,13 +183,17 @@ class Learner:
             own.fidelity = own.fidelity.add(foretold, happened, weight, _FIDELITY_MEMORY)
         life_tables = record.by_cost, record.by_time
         if observation.is_cut_short:
-            found = after_cut(record, observation, self._kinds_in(observation, topic), usual)
+            found = after_cut(
+                record, observation, self._kinds_in(observation, topic, record), usual
+            )
             life_tables = found.by_cost, found.by_time
             observation = amended(observation, cost=found.cost, latency=found.latency)
             if scored is None and found.score is not None:
                 scored = Scored(found.score, 1.0, Tally(1.0, found.score, 0.0))
         elif observation.is_whole:
-            life_tables = after_whole(record, observation, self._kinds_in(observation, topic))
+            life_tables = after_whole(
+                record, observation, self._kinds_in(observation, topic, record)
+            )
         if earlier.scores:
             observation = _with_usual_bills(observation, record, earlier)
         clocks = self.clocks[skill], self.all_results
@@ -196,12 +203,14 @@ class Learner:
             effects = self.effects_on(skill)
             self._effects[skill] = effects.after(observation.size, observation.tags, topic)
 
-    def _kinds_in(self, observation: StoredObservation, topic: int | None) -> Sequence[StepKind]:
-        if observation.size is None and not observation.tags and topic is None:
-            return ()
-        return self.effects_on(observation.skill).kinds_of(
-            observation.size, observation.tags, topic
-        )
+    def _kinds_in(
+        self, observation: StoredObservation, topic: int | None, record: SkillRecord
+    ) -> Kinds | None:
+        size, tags = observation.size, observation.tags
+        if size is None and not tags and topic is None:
+            return None
+        of_step = self.effects_on(observation.skill).kinds_of(size, tags, topic)
+        return Kinds(of_step, OwnKinds(record.kinds))
 
     def _usual_score(
         self, observation: StoredObservation, own: Evidence, record: SkillRecord

@@ -11,9 +11,15 @@ from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
 from .bills import Bill
 from .effects import StepKind
 from .hierarchy import price_on
+from .kinds import BILLING_OF, OwnKinds
 from .life import LifeTable
 from .records import SkillRecord
 from .update import StoredObservation
+
+
+class Kinds(NamedTuple):
+    of_step: Sequence[StepKind]
+    own: OwnKinds
 
 
 class Lengths(NamedTuple):
@@ -27,27 +33,27 @@ class Lengths(NamedTuple):
 
 
 def after_whole(
-    record: SkillRecord, observation: StoredObservation, kinds: Sequence[StepKind]
+    record: SkillRecord, observation: StoredObservation, kinds: Kinds | None
 ) -> tuple[LifeTable, LifeTable]:
     """An amount that is partly a guess, or a share of a team's, is left out."""
-    score = observation.score if observation.weight == 1.0 else None
-    amounts = [
-        (bill.amount, _forecast(record, bill, in_time, observation.size, kinds))
-        if bill and bill.amount and bill.weight == 1.0
-        else None
-        for in_time, bill in ((False, observation.cost), (True, observation.latency))
-    ]
-    tables = []
-    for table, own, other in zip((record.by_cost, record.by_time), amounts, amounts[::-1]):
-        multiple = min(other[0] / other[1], MAX_AMOUNT) if other else 1.0
-        tables.append(
-            table.with_ended(own[0] / table.scale(own[1]), score, multiple) if own else table
-        )
-    return tables[0], tables[1]
+    score, size = observation.score if observation.weight == 1.0 else None, observation.size
+    by_cost, by_time, cost, time = record.by_cost, record.by_time, 0.0, 0.0
+    expected_cost = expected_time = 1.0
+    if (bill := observation.cost) and bill.amount and bill.weight == 1.0:
+        cost, expected_cost = bill.amount, _forecast(record, bill, False, size, kinds)
+    if (bill := observation.latency) and bill.amount and bill.weight == 1.0:
+        time, expected_time = bill.amount, _forecast(record, bill, True, size, kinds)
+    if cost:
+        other = min(time / expected_time, MAX_AMOUNT) or 1.0
+        by_cost = by_cost.with_ended(cost / by_cost.scale(expected_cost), score, other)
+    if time:
+        other = min(cost / expected_cost, MAX_AMOUNT) or 1.0
+        by_time = by_time.with_ended(time / by_time.scale(expected_time), score, other)
+    return by_cost, by_time
 
 
 def after_cut(
-    record: SkillRecord, observation: StoredObservation, kinds: Sequence[StepKind], usual: float
+    record: SkillRecord, observation: StoredObservation, kinds: Kinds | None, usual: float
 ) -> Lengths:
     tables, totals = [record.by_cost, record.by_time], [observation.cost, observation.latency]
     scores = []
@@ -69,7 +75,7 @@ def after_cut(
 
 
 def _forecast(
-    record: SkillRecord, bill: Bill, in_time: bool, size: float | None, kinds: Sequence[StepKind]
+    record: SkillRecord, bill: Bill, in_time: bool, size: float | None, kinds: Kinds | None
 ) -> float:
     """What the record expected of that whole step, or else just what it used."""
     billing, amount = record.latency if in_time else record.cost, bill.amount or 0.0
@@ -78,7 +84,5 @@ def _forecast(
     quote = amount / bill.ratio if bill.ratio else None, bill.rate, size
     found = billing.forecast(*quote)
     if kinds:
-        found = price_on(
-            kinds, record.kinds, lambda k: k.latency if in_time else k.cost, in_time, quote, found
-        )
+        found = price_on(kinds.of_step, kinds.own, BILLING_OF[in_time], in_time, quote, found)
     return max(found[0], MIN_AMOUNT)

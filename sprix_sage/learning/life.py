@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
-from ..model.fields import Amount, Count, Total
+from ..model.fields import Amount, Count, Fraction, Total
 from ..model.value import quickly
 
 # An amount joins a row that is at most this many times as long. Past so many rows, the two closest
@@ -94,14 +94,15 @@ class LifeTable(NamedTuple):
     variance: Total = 0.0
     cuts: Count = 0  # since an attempt last ran on and bore them out
     last_cut: Total = 0.0
+    association: Fraction = 0.0  # how much of the difference between rows' scores is not luck
 
     @property
     def curve(self) -> Curve:
-        return _curve_of(self.rows)
+        return _curve_of(self.rows, self.association)
 
     def scale(self, forecast: float | None) -> float:
         """How many times the usual length a step is, if this much is forecast for it."""
-        if not forecast or min(forecast, self.mean) < MIN_AMOUNT:
+        if not forecast or forecast == self.mean or min(forecast, self.mean) < MIN_AMOUNT:
             return 1.0
         wandering = min(_WANDERING * math.sqrt(self.variance) / self.mean, _WIDEST_WANDERING)
         scale = forecast / self.mean
@@ -164,19 +165,19 @@ class LifeTable(NamedTuple):
         mean = self.mean + error / count
         if count >= _MEMORY:
             count, rows = count / 2.0, [Row(r[0], *[x / 2.0 for x in r[1:]]) for r in rows]
-        return quickly(LifeTable, (tuple(rows), count, mean, variance, cuts, last_cut))
+        association = _association(rows) if len(rows) > 1 else 0.0
+        return quickly(LifeTable, (tuple(rows), count, mean, variance, cuts, last_cut, association))
 
 
 NO_LIFE_TABLE = LifeTable()
 
 
 @lru_cache(512)  # a decision reads the same few tables as the last, and one of them has changed
-def _curve_of(rows: tuple[Row, ...]) -> Curve:
+def _curve_of(rows: tuple[Row, ...], believed: float) -> Curve:
     at_risk = attempts = sum([row.ended + row.cut for row in rows])
     judged_later = sum([row.judged for row in rows])
     passed_later = sum([row.passed for row in rows])
     usual = (passed_later + 0.5) / (judged_later + 1.0)
-    believed = _association(rows, usual)
     surviving, ends = 1.0, []
     for longest, ended, judged, passed, cut, _ in rows:
         # Each row leans on the later ones, and those on the usual score, by one attempt in all.
@@ -200,24 +201,23 @@ def _curve_of(rows: tuple[Row, ...]) -> Curve:
     return Curve(points, believed > 0.0, _metered(rows) if believed else 0.0, attempts)
 
 
-def _association(rows: Sequence[Row], usual: float) -> float:
-    """From 0 to 1, how much of the difference between rows' scores is more than luck."""
-    before = judged = ranks = squares = products = passed = 0.0
-    for row in rows:
-        rank, before = before + row.judged / 2.0, before + row.judged
-        judged, passed, ranks = judged + row.judged, passed + row.passed, ranks + row.judged * rank
-        squares, products = squares + row.judged * rank * rank, products + row.passed * rank
-    if len(rows) < 2 or not judged:
-        return 0.0
-    luck = _CHANCE_ASSOCIATION * usual * (1.0 - usual) * (squares - ranks * ranks / judged)
-    found = (products - passed * ranks / judged) ** 2
+def _association(rows: Sequence[Row]) -> float:
+    """By a test of trend in the scores over the ranks of their amounts, shrunk toward none."""
+    judged = passed = squares = products = 0.0
+    for _, _, count, scores, _, _ in rows:
+        rank = judged + count / 2.0
+        judged, passed = judged + count, passed + scores
+        squares, products = squares + count * rank * rank, products + scores * rank
+    usual = (passed + 0.5) / (judged + 1.0)
+    luck = _CHANCE_ASSOCIATION * usual * (1.0 - usual) * (squares - judged**3 / 4.0)
+    found = (products - passed * judged / 2.0) ** 2
     return 1.0 - luck / found if found > luck > 0.0 else 0.0
 
 
 def _metered(rows: Sequence[Row]) -> float:
     """By least squares: 0 for a flat price, which a cut-off does not save, and 1 for a meter."""
-    count = sum([row.ended for row in rows])
-    mean = sum([row.ended * row.longest for row in rows]) / count
+    count = sum([row.ended for row in rows]) or 1.0
+    mean = sum([row.ended * row.longest for row in rows]) / count or 1.0
     squares = sum([row.ended * (row.longest / mean - 1.0) ** 2 for row in rows])
     products = sum([row.other * (row.longest / mean - 1.0) for row in rows])
     other = sum([row.other for row in rows]) / count

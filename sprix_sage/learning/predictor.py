@@ -14,6 +14,7 @@ from .effects import StepKind
 from .evidence import Evidence
 from .fleet import Belief, discounted, own_scores
 from .hierarchy import KindBelief, belief_on
+from .kinds import NO_KINDS
 from .learner import Learner
 from .life import LifeTable
 from .passing import Grades
@@ -99,9 +100,7 @@ class Predictor:
             times.prices(works, kinds, bids),
         ):
             now, record = clocks.get(work.skill, 0), own.skills.get(work.skill)
-            on_kinds = (
-                _on_kinds(agent, work.skill, its_kinds, belief, record) if its_kinds else None
-            )
+            on_kinds = _on_kinds(agent, work.skill, its_kinds, belief, own) if its_kinds else None
             quality, optimism = self._prospect(belief, on_kinds, record, work.skill, now)
             chance, hope, confidence = 1.0, 1.0, None
             if record and ((delivery := record.delivery).lost or delivery.streak):
@@ -141,13 +140,13 @@ class Predictor:
         own, now = self._learner.evidence(agent), self._learner.clocks.get(work.skill, 0)
         (belief,), record = self._beliefs(agent, own, [work.skill]), own.skills.get(work.skill)
         kinds = self.kinds_of(work)
-        on_kinds = _on_kinds(agent, work.skill, kinds, belief, record) if kinds else None
+        on_kinds = _on_kinds(agent, work.skill, kinds, belief, own) if kinds else None
         return self._prospect(belief, on_kinds, record, work.skill, now)
 
     def trust_on(self, agent: Agent, skill: str, kinds: Sequence[StepKind]) -> BetaBelief:
         own = self._learner.evidence(agent)
         (belief,) = self._beliefs(agent, own, [skill])
-        mean, strength, *_ = _on_kinds(agent, skill, kinds, belief, own.skills.get(skill))
+        mean, strength, *_ = _on_kinds(agent, skill, kinds, belief, own)
         return BetaBelief(mean * strength, (1.0 - mean) * strength)
 
     def trust(self, agent: Agent, skills: Sequence[str], tags: Collection[str] = ()) -> BetaBelief:
@@ -243,12 +242,15 @@ class Predictor:
 
 
 def _on_kinds(
-    agent: Agent, skill: str, kinds: Sequence[StepKind], belief: Belief, record: SkillRecord | None
+    agent: Agent, skill: str, kinds: Sequence[StepKind], belief: Belief, own: Evidence
 ) -> KindBelief:
     """After a change in the agent, its results by kind are out of date, and are left aside."""
-    results = record.scores.current.weight if record else 0.0
-    own = record.kinds if record and not record.scores.has_changed else ()
-    return belief_on(kinds, belief, results, own, agent.skills[skill], agent.specialties)
+    results, by_kind = 0.0, NO_KINDS
+    if reading := own.readings.get(skill):
+        results = reading.tally.weight
+        if not own.skills[skill].scores.has_changed:
+            by_kind = own.by_kind.get(skill, NO_KINDS)
+    return belief_on(kinds, belief, results, by_kind, agent.skills[skill], agent.specialties)
 
 
 def _boldness(results: int, own_results: float) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from ..model.agent import Agent, Bid, slowdown
 from ..model.frozen import EMPTY
@@ -11,7 +12,7 @@ from .bills import NO_BILLING, NO_BILLS, QUOTE_WEIGHT, Billing, Bills
 from .effects import StepKind
 from .evidence import Evidence
 from .hierarchy import price_on
-from .kinds import Kind
+from .kinds import BILLING_OF, NO_KINDS, Kind
 
 # Bills are noisy, so until a skill has this many, the agent's other skills make up the number.
 _ENOUGH_BILLS = 6.0
@@ -71,7 +72,7 @@ class PriceList:
         whole = agent.latency_ms if in_time else agent.cost
         self._whole = None if whole is None else quickly(Rate, (whole, 0.0))
         self._tariff: Tariff | None = None
-        self._usual: dict[str, tuple[float | None, Price]] = {}  # by skill, with its last quote
+        self._usual: dict[str, tuple[object, Price]] = {}  # by skill, with what it was for
         self._stretch = slowdown(agent) if in_time else 1.0
         self._billings = own.latencies if in_time else own.costs
         if stale:
@@ -108,33 +109,26 @@ class PriceList:
                 has_bills = has_bills and billings[work.skill].ratios.weight > 0.0
             if quoted:
                 quoted *= stretch * work.share if is_share else stretch
-            if has_bills and not (its_kinds or bids):
+            if has_bills:
                 last = self._usual.get(work.skill)
-                if last is None or last[0] != quoted:
-                    last = quoted, self._by_bills(work, its_kinds, quoted, rate, is_share)
+                if last is None or last[0] != (quoted, work.size, is_share):
+                    last = (
+                        (quoted, work.size, is_share),
+                        self._by_bills(work, quoted, rate, is_share),
+                    )
                     self._usual[work.skill] = last
-                prices.append(last[1])
-            elif has_bills:
-                prices.append(self._by_bills(work, its_kinds, quoted, rate, is_share))
+                prices.append(self._by_kind(work, its_kinds, last[1]) if its_kinds else last[1])
             else:
                 expected = quoted and quoted * ratio
                 prices.append(Price(quoted or 0.0, expected, NO_BILLS, rate, is_share))
         return prices
 
     def _by_bills(
-        self,
-        work: Work,
-        kinds: Sequence[StepKind],
-        quoted: float | None,
-        rate: Rate | None,
-        is_share: bool,
+        self, work: Work, quoted: float | None, rate: Rate | None, is_share: bool
     ) -> Price:
         billing = self._billings[work.skill]
         expected, bills = billing.forecast(quoted, rate, work.size, *self._borrowed(work.skill))
         is_share = is_share and bills is not billing.amounts
-        if kinds:
-            quote = quoted, rate, work.size
-            expected, bills = self._by_kind(work, kinds, quote, (expected, bills))
         return Price(quoted or 0.0, expected, bills, rate, is_share)
 
     def _borrowed(self, skill: str) -> tuple[float, float]:
@@ -169,15 +163,15 @@ class PriceList:
     def _as_quoted(self, billing: Billing, skill: str) -> Billing:
         return billing.by_the_step(self._rate(skill)) if skill in self._agent.quotes else billing
 
-    def _by_kind(
-        self,
-        work: Work,
-        kinds: Sequence[StepKind],
-        quote: tuple[float | None, Rate | None, float | None],
-        usual: tuple[float, Bills],
-    ) -> tuple[float, Bills]:
-        def billing_of(kind: Kind) -> Billing:
-            return self._as_quoted(kind.latency if self._in_time else kind.cost, work.skill)
+    def _by_kind(self, work: Work, kinds: Sequence[StepKind], usual: Price) -> Price:
+        skill, billing_of = work.skill, BILLING_OF[self._in_time]
+        if skill in self._agent.quotes:
+            billing_of = partial(self._kind_as_quoted, skill)
+        own, quote = self._own.by_kind.get(skill, NO_KINDS), (usual.quoted, usual.rate, work.size)
+        found = price_on(
+            kinds, own, billing_of, self._in_time, quote, (usual.expected or 0.0, usual.bills)
+        )
+        return Price(usual.quoted, *found, usual.rate, usual.is_share)
 
-        own = self._own.skills[work.skill].kinds
-        return price_on(kinds, own, billing_of, self._in_time, quote, usual)
+    def _kind_as_quoted(self, skill: str, kind: Kind) -> Billing:
+        return self._as_quoted(kind.latency if self._in_time else kind.cost, skill)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from operator import add, mul
+from operator import add, itemgetter, mul
 from typing import Annotated, Any
 from zlib import crc32
 
@@ -56,6 +56,7 @@ class SavedTopics(Value):
 
 
 NO_TOPICS = SavedTopics()
+_NOT_ASKED = "", 0
 
 
 class _Topic:
@@ -65,19 +66,12 @@ class _Topic:
         self.number, self.texts, self.sums = number, texts, list(sums)
         self.squares: int = sum(map(mul, sums, sums))
 
-    def overlap(self, buckets: Sequence[int]) -> int:
-        return sum(map(self.sums.__getitem__, buckets))
-
     def add(self, buckets: Sequence[int], each: int) -> None:
-        self.squares += each * (2 * self.overlap(buckets) + each * len(buckets))
+        sums = self.sums
+        self.squares += each * (2 * sum([sums[bucket] for bucket in buckets]) + each * len(buckets))
         self.texts += 1.0
         for bucket in buckets:
-            self.sums[bucket] += each
-
-    def gain(self, buckets: Sequence[int], each: int) -> float:
-        """How much longer the text would make the sum, which is what k-means maximises."""
-        added = each * (2 * self.overlap(buckets) + each * len(buckets))
-        return math.sqrt(self.squares + added) - math.sqrt(self.squares)
+            sums[bucket] += each
 
     def scaled(self, number: int, factor: float) -> "_Topic":
         return _Topic(number, self.texts * factor, [int(each * factor) for each in self.sums])
@@ -89,7 +83,7 @@ class Topics:
     def __init__(self, saved: SavedTopics = NO_TOPICS) -> None:
         self._topics = [_Topic(each.number, each.texts, each.sums) for each in saved.topics]
         self._started, self._since_start = saved.started, saved.since_start
-        self._last_text = saved.last_text
+        self._last_text, self._last_asked = saved.last_text, _NOT_ASKED
         self.numbers = {topic.number for topic in self._topics}
 
     def saved(self) -> SavedTopics:
@@ -100,8 +94,15 @@ class Topics:
         """The topic at the least angle from the text. None until there are two to choose from."""
         if len(self._topics) < 2:
             return None
-        buckets = buckets_of(words)
-        return max(self._topics, key=lambda t: t.overlap(buckets) ** 2 / (t.squares or 1)).number
+        if self._last_asked[0] != words:
+            overlaps = zip(self._overlaps(buckets_of(words)), self._topics)
+            fits = [overlap * overlap / (topic.squares or 1) for overlap, topic in overlaps]
+            self._last_asked = words, self._topics[fits.index(max(fits))].number
+        return self._last_asked[1]
+
+    def _overlaps(self, buckets: Sequence[int]) -> list[int]:
+        read = itemgetter(*buckets, buckets[0])  # of one index alone it would give no tuple
+        return [sum(read(topic.sums)) - topic.sums[buckets[0]] for topic in self._topics]
 
     def learn(self, words: str) -> None:
         """Count a text once, however many agents or steps in a row report it."""
@@ -109,13 +110,18 @@ class Topics:
         if checksum == self._last_text:
             return
         self._last_text, self._since_start = checksum, self._since_start + 1
-        buckets = buckets_of(words)
+        buckets, self._last_asked = buckets_of(words), _NOT_ASKED
         each = round(_LENGTH / math.sqrt(len(buckets)))
         if not self._topics:
             self._start(_Topic(self._started + 1, 0.0, [0] * BUCKETS), buckets, each)
             return
-        nearest = max(self._topics, key=lambda topic: topic.gain(buckets, each))
-        if self._starts_a_topic(nearest, nearest.gain(buckets, each)):
+        # How much longer the text would make each sum, which is what k-means maximises.
+        gains = [
+            math.sqrt(t.squares + each * (2 * overlap + each * len(buckets))) - math.sqrt(t.squares)
+            for overlap, t in zip(self._overlaps(buckets), self._topics)
+        ]
+        nearest = self._topics[gains.index(max(gains))]
+        if self._starts_a_topic(nearest, max(gains)):
             blend = nearest.scaled(self._started + 1, _BLEND / nearest.texts)
             if len(self._topics) >= MOST_TOPICS:
                 self._merge_the_most_alike()
@@ -150,5 +156,6 @@ class Topics:
 
 
 def _loss_in_merging(one: _Topic, other: _Topic) -> float:
-    merged = one.squares + other.squares + 2 * sum(map(mul, one.sums, other.sums))
-    return math.sqrt(one.squares) + math.sqrt(other.squares) - math.sqrt(merged)
+    # The squared distance is a whole number, so rounding it makes it the same on every platform.
+    merged = 2 * (one.squares + other.squares) - round(math.dist(one.sums, other.sums) ** 2)
+    return math.sqrt(one.squares) + math.sqrt(other.squares) - math.sqrt(max(merged, 0))

@@ -181,10 +181,9 @@ class Estimator:
             if (delivered := delivers * condition.health) < 1.0:
                 loss = LossChance(1.0 - delivered, 1.0 - may_deliver * condition.health)
                 self._losses.setdefault(step.name, {})[agent.agent_id] = loss
-            table = forecast.by_time
-            if step.attempts_left and len(table.rows) > 1 and (curve := table.curve).is_telling:
+            if (table := forecast.by_time).association and step.attempts_left:
                 scale = table.scale(time.expected) * remaining * condition.slowness
-                self._clocks.setdefault(step.name, {})[agent.agent_id] = Clock(curve, scale)
+                self._clocks.setdefault(step.name, {})[agent.agent_id] = Clock(table.curve, scale)
         elif step.attempts_left and (clock := self._begun[step.name].clock):
             self._clocks.setdefault(step.name, {})[agent.agent_id] = clock
         kind, kind_trust = None, 0.0

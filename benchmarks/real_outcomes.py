@@ -15,11 +15,16 @@ Each seed shuffles the tasks, and plays them in seven scenes:
 
 Net value is the true score of the answer delivered, less the spend over the task's value. By
 default that value is 2 and 10 times what the best agent costs, and a task gets one try and three.
+
+With --text, the router plays against itself on files that have a `text` column. Every task is put
+under one skill, as a chat agent's are, and the router is told the text or nothing. A third router
+is told each task's true skill, which is what a user who can label every task already gets.
 """
 
 import math
 from argparse import ArgumentTypeError
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -37,10 +42,10 @@ from .harness.charts import Bars
 from .harness.estimates import difference
 from .harness.progress import progress
 from .harness.study import Report, command_line, count, publish, seeds_of
-from .harness.tables import Table, Tally, percent, tabulate
+from .harness.tables import Figures, Table, Tally, percent, tabulate
 from .scenes.rivals import HINDSIGHT, RIVALS
 from .scenes.routed import Routed
-from .scenes.stage import SCENES, Stage, price_of_the_best
+from .scenes.stage import SCENES, Entry, Stage, price_of_the_best
 
 ROUTER, OVERALL = "Router", "all"
 # Shuffles reuse the same tasks, so more of them add little.
@@ -48,11 +53,13 @@ SHUFFLES = 3
 # In prices of the best agent: where that price matters much, and where it hardly does.
 _WORTHS, _TRIES = (2.0, 10.0), (1, 3)
 _IN_HINDSIGHT = "Lists fitted in hindsight"
+_NO_TEXT, _TEXT, _LABELS = "No text", "Text", "True skills"
 
 
 class History(NamedTuple):
     cases: Sequence[Case]
     notes: Sequence[str]
+    name: str = ""
 
     def shrunk(self, tasks: int | None) -> Sequence[Case]:
         tasks = max(tasks or len(self.cases), FEWEST_TASKS)
@@ -77,7 +84,7 @@ def read_or_exit(path: Path) -> History:
         f"{len(everything) - len(cases):,}.",
         "Seeds shuffle the same tasks, so intervals do not cover the choice of tasks.",
     ]
-    return History(cases, [*notes, openhands.CREDIT] if path.is_dir() else notes)
+    return History(cases, [*notes, openhands.CREDIT] if path.is_dir() else notes, path.stem)
 
 
 class Plan(NamedTuple):
@@ -111,15 +118,46 @@ def run(seeds: range, histories: Sequence[History], plan: Plan) -> Report:
     return Report(tables, [*notes], {"real-outcomes": chart})
 
 
+def run_on_texts(seeds: range, histories: Sequence[History], plan: Plan) -> Report:
+    by_seed = [_read(seed, histories, plan) for seed in seeds]
+    net = tabulate("Net value, with every task under one skill", by_seed)
+    gains = {
+        row: {name: difference(cells[name], cells[_NO_TEXT]) for name in (_TEXT, _LABELS)}
+        for row, cells in net.rows.items()
+    }
+    notes = dict.fromkeys(note for history in histories for note in history.notes)
+    return Report([net, Table("The gain over no text, paired by seed", gains)], [*notes])
+
+
+def _read(seed: int, histories: Sequence[History], plan: Plan) -> Figures:
+    nets = Tally()
+    for scene, history in progress(f"texts, seed {seed}", [*product(plan.scenes, histories)]):
+        cases = history.shrunk(plan.tasks)
+        texts = {(case.skill, case.task_id): case.words for case in cases}
+        routers: dict[str, Entry] = {
+            _NO_TEXT: partial(Routed, texts={}),
+            _TEXT: partial(Routed, texts=texts),
+            _LABELS: Routed,
+        }
+        for stage in _stages(cases, scene, plan, seed):
+            earned = {name: stage.play(entry).net_value for name, entry in routers.items()}
+            nets.add(f"{scene}: {history.name}", earned)
+            nets.add(f"{scene}: {OVERALL}", earned)
+    return nets.means()
+
+
+def _stages(cases: Sequence[Case], scene: str, plan: Plan, seed: int) -> Iterator[Stage]:
+    values = plan.values or [worth * (price_of_the_best(cases) or 1.0) for worth in _WORTHS]
+    for value, tries in product(values, plan.tries if SCENES[scene].has_judge else [1]):
+        yield Stage(cases, SCENES[scene], Setting(value, tries), seed)
+
+
 def _play(seed: int, histories: Sequence[History], plan: Plan) -> tuple[Tally, Tally]:
     nets, takings = Tally(), Tally()
     for scene, history in progress(
         f"real outcomes, seed {seed}", [*product(plan.scenes, histories)]
     ):
-        cases = history.shrunk(plan.tasks)
-        values = plan.values or [worth * (price_of_the_best(cases) or 1.0) for worth in _WORTHS]
-        for value, tries in product(values, plan.tries if SCENES[scene].has_judge else [1]):
-            stage = Stage(cases, SCENES[scene], Setting(value, tries), seed)
+        for stage in _stages(history.shrunk(plan.tasks), scene, plan, seed):
             for name, entry in {ROUTER: Routed, **RIVALS, _IN_HINDSIGHT: HINDSIGHT}.items():
                 solved, spend, net = stage.play(entry, with_hindsight=name == _IN_HINDSIGHT)
                 nets.add(name, {scene: net})
@@ -142,10 +180,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--tries", action="append", type=count, metavar="N", help="may repeat")
     parser.add_argument("--tasks", type=count, metavar="N", help="use only so many (default: all)")
     parser.add_argument("--charts", type=Path, metavar="FOLDER", help="draw the chart here")
+    parser.add_argument("--text", action="store_true", help="show what reading the text gains")
     options = parser.parse_args(arguments)
     scenes = [*dict.fromkeys(options.scene or SCENES)]
     plan = Plan(scenes, options.value or (), options.tries or _TRIES, options.tasks)
-    publish(run(seeds_of(options), [*map(read_or_exit, options.paths)], plan), options)
+    histories = [*map(read_or_exit, options.paths)]
+    for path, history in zip(options.paths, histories):
+        if options.text and not any(case.words for case in history.cases):
+            raise SystemExit(f"{path}: --text needs a column named text")
+    publish((run_on_texts if options.text else run)(seeds_of(options), histories, plan), options)
 
 
 def _worth(text: str) -> float:

@@ -26,6 +26,8 @@ _SPECIALTY_FOLLOWS = 0.5
 _OUTLYING = 9.0
 # Fewer results than this may all have been on a hard kind, so they bar no trial on another.
 _SHORT_RECORD = 10.0
+# In watching for a change, a kind leans on its skill with the weight of this many results.
+_BURST_WEIGHT = 4.0
 # No kind makes a step cost more than e to this power times the usual, which keeps it finite.
 _LARGEST_SHIFT = 100.0
 
@@ -106,6 +108,20 @@ def _on_one_kind(
         at_best = max(untried + (scored - untried) * weight / (worth + weight), mean)
     strength = (worth + weight) / dispersion
     return quickly(KindBelief, (mean, strength, worth + weight, at_best, kind))
+
+
+def odds_on(step: Sequence[StepKind], kinds: OwnKinds, everything: Tally) -> float:
+    """The odds of success on such a step over the agent's usual, by its own results alone.
+
+    With them, a run of steps of one hard kind is not taken for a change in the agent.
+    """
+    usual, shifts = (everything.mean * everything.weight + 1.0) / (everything.weight + 2.0), []
+    for wanted in step:
+        own = kinds.find(wanted.tag, wanted.topic, wanted.size)
+        scores = own.scores if own else NO_TALLY
+        mean = usual + (scores.mean - usual) * scores.weight / (scores.weight + _BURST_WEIGHT)
+        shifts.append(math.log(mean / (1.0 - mean) * (1.0 - usual) / usual))
+    return math.exp(combined(step, shifts, largest_first(shifts)))
 
 
 def price_on(

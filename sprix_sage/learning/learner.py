@@ -14,6 +14,7 @@ from .effects import NO_EFFECTS, SkillEffects, StepKind
 from .evidence import Evidence, by_name
 from .fleet import Fleet
 from .hardness import CORRELATIONS, as_a_first_try, with_bill, with_score
+from .hierarchy import odds_on
 from .history import History, Place
 from .judge import NO_AUDITS
 from .kinds import OwnKinds
@@ -181,19 +182,21 @@ class Learner:
             weight, total, _ = scored.counted
             foretold, happened = observation.confidence - usual, total / weight - usual
             own.fidelity = own.fidelity.add(foretold, happened, weight, _FIDELITY_MEMORY)
-        life_tables = record.by_cost, record.by_time
+        life_tables, kinds = (
+            (record.by_cost, record.by_time),
+            self._kinds_in(observation, topic, record),
+        )
+        if scored and kinds:
+            odds = odds_on(kinds.of_step, kinds.own, record.scores.tally)
+            scored = scored._replace(odds=scored.odds * odds)
         if observation.is_cut_short:
-            found = after_cut(
-                record, observation, self._kinds_in(observation, topic, record), usual
-            )
+            found = after_cut(record, observation, kinds, usual)
             life_tables = found.by_cost, found.by_time
             observation = amended(observation, cost=found.cost, latency=found.latency)
             if scored is None and found.score is not None:
                 scored = Scored(found.score, 1.0, Tally(1.0, found.score, 0.0))
         elif observation.is_whole:
-            life_tables = after_whole(
-                record, observation, self._kinds_in(observation, topic, record)
-            )
+            life_tables = after_whole(record, observation, kinds)
         if earlier.scores:
             observation = _with_usual_bills(observation, record, earlier)
         clocks = self.clocks[skill], self.all_results

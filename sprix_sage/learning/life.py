@@ -30,7 +30,7 @@ _CHANCE_ASSOCIATION = 4.0
 # for this many deviations of its log amounts besides.
 _SCATTER = 0.6
 # One attempt runs on after as many cut-offs as there are attempts to vouch for them, within these
-# bounds. It may run on until it is so many times as long as the last that was cut short.
+# bounds. It runs until well past the longest that ended, or to so many times the last cut-off.
 _FEWEST_CUTS, _MOST_CUTS, _REACH = 3, 20, 10.0
 # An attempt that got this many times as far as a cut-off, and had not ended, vouches for it too.
 _WELL_PAST = 2.0
@@ -126,7 +126,10 @@ class LifeTable(NamedTuple):
 
     def lets_run_on(self, used: float) -> bool:
         """Whether it is time to see a late attempt out. Only that can show a cut-off wrong."""
-        if self.cuts < _FEWEST_CUTS or used > _REACH * self.last_cut:
+        if self.cuts < _FEWEST_CUTS:
+            return False
+        longest = max([row.longest for row in self.rows if row.ended], default=0.0)
+        if used > max(_REACH * self.last_cut, _WELL_PAST * longest):
             return False
         ended = sum([row.ended for row in self.rows if row.longest > self.last_cut * _ROUNDING])
         hung = sum([row.cut for row in self.rows if row.longest > self.last_cut * _WELL_PAST])

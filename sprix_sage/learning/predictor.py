@@ -14,7 +14,7 @@ from .effects import StepKind
 from .evidence import Evidence
 from .fleet import Belief, discounted, own_scores
 from .hierarchy import KindBelief, belief_on
-from .kinds import NO_KINDS
+from .kinds import NO_KINDS, OwnKinds
 from .learner import Learner
 from .life import LifeTable
 from .passing import Grades
@@ -244,12 +244,12 @@ class Predictor:
 def _on_kinds(
     agent: Agent, skill: str, kinds: Sequence[StepKind], belief: Belief, own: Evidence
 ) -> KindBelief:
-    """After a change in the agent, its results by kind are out of date, and are left aside."""
+    """After a change in the agent, the kinds with results from before it are left aside."""
     results, by_kind = 0.0, NO_KINDS
     if reading := own.readings.get(skill):
-        results = reading.tally.weight
-        if not own.skills[skill].scores.has_changed:
-            by_kind = own.by_kind.get(skill, NO_KINDS)
+        results, by_kind = reading.tally.weight, own.by_kind.get(skill, NO_KINDS)
+        if (record := own.skills[skill]).scores.has_changed:
+            by_kind = OwnKinds([kind for kind in record.kinds if kind.scores.weight <= results])
     return belief_on(kinds, belief, results, by_kind, agent.skills[skill], agent.specialties)
 
 

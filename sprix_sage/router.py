@@ -99,7 +99,7 @@ class SAGERouter:
     ) -> RouteDecision:
         """The decision for a plan of the caller's, scored as `route` would score it.
 
-        The plan may break limits, but not give a step to an agent that the filter bars.
+        The plan may break limits, but not give a step to an agent that the filter excludes.
         """
         checkpoint = self._checkpoint(task, bids, state)
         assignments = checks.mapping(checks.identifier)(assignments, "assignments")

@@ -13,7 +13,7 @@ from ..journal.logged import AttemptRow, attempt_number, giving_verdict
 from ..journal.rows import in_parts
 from ..journal.store import Statement
 from ..journal.tables import Tables
-from ..learning.bills import Bill
+from ..learning.actuals import Actual
 from ..learning.update import StoredObservation, Update
 from ..model.errors import InputError
 from ..model.value import amended, builder
@@ -130,7 +130,7 @@ class Importer:
 def _observation_of(row: Row) -> StoredObservation:
     """As `observe` makes it for an agent with no quote, without checking each cell again."""
     figures = row.cost, row.latency_ms
-    cost, latency = [None if x is None else builder(Bill)(None, 1.0, x, None) for x in figures]
+    cost, latency = [None if x is None else builder(Actual)(None, 1.0, x, None) for x in figures]
     own = {"agent_id": row.agent_id, "skill": row.skill, "task_id": row.task_id, "score": row.score}
     own |= {"spent": row.cost, "size": row.size, "words": row.words}
     return builder(StoredObservation)(

@@ -10,7 +10,7 @@ from ..model.decision import RouteDecision, StepEstimate
 from ..model.evidence import ExecutionOutcome, Observation
 from ..model.value import builder
 from ..model.work import Rate, rates_of
-from .bills import LEAST_WEIGHT, Bill, billed_ratio
+from .actuals import LEAST_WEIGHT, Actual, actual_ratio
 from .success import logit, step_features
 from .update import Example, StoredObservation, Update
 
@@ -26,11 +26,11 @@ class Charge(NamedTuple):
     rate: Rate | None
     steps: float  # the part of a whole step that it covers
 
-    def bill(self, billed: float | None, weight: float = 1.0) -> Bill | None:
+    def actual(self, billed: float | None, weight: float = 1.0) -> Actual | None:
         if billed is None or weight < LEAST_WEIGHT:
             return None
-        ratio, amount = billed_ratio(billed, self.quoted), billed_ratio(billed, self.steps)
-        return builder(Bill)(ratio, min(weight, 1.0), amount, self.rate)
+        ratio, amount = actual_ratio(billed, self.quoted), actual_ratio(billed, self.steps)
+        return builder(Actual)(ratio, min(weight, 1.0), amount, self.rate)
 
 
 def cost_of(step: StepEstimate) -> Charge:
@@ -51,11 +51,11 @@ def update_from_observations(
         checks.known([seen.agent_id], roster, "Observation.agent_id", "agent")
         skills = roster[seen.agent_id].skills
         checks.known([seen.skill], skills, f"Observation of {seen.agent_id!r}", "skill")
-    return Update(tuple([lesson_from(seen, roster[seen.agent_id]) for seen in observations]))
+    return Update(tuple([stored_observation(seen, roster[seen.agent_id]) for seen in observations]))
 
 
-def lesson_from(seen: Observation, agent: Agent | None) -> StoredObservation:
-    """The lesson in an observation, even of an agent that is in no roster."""
+def stored_observation(seen: Observation, agent: Agent | None) -> StoredObservation:
+    """The stored form of an observation, even of an agent that is in no roster."""
     cost_rate, latency_rate = rates_of(agent, seen.skill) if agent else (None, None)
     cost, latency = seen.quoted_cost, seen.quoted_latency_ms
     if cost is None:
@@ -68,8 +68,8 @@ def lesson_from(seen: Observation, agent: Agent | None) -> StoredObservation:
         agent.skills.get(seen.skill) if agent else None,
         seen.score,
         retry=seen.retry,
-        cost=Charge(cost, cost, cost_rate, 1.0).bill(seen.cost),
-        latency=Charge(latency, latency, latency_rate, 1.0).bill(seen.latency_ms),
+        cost=Charge(cost, cost, cost_rate, 1.0).actual(seen.cost),
+        latency=Charge(latency, latency, latency_rate, 1.0).actual(seen.latency_ms),
         task_id=seen.task_id,
         spent=seen.cost,
         size=seen.size,
@@ -82,18 +82,18 @@ def lesson_from(seen: Observation, agent: Agent | None) -> StoredObservation:
 # From decisions
 
 
-class Result(NamedTuple):
+class StepResult(NamedTuple):
     """How one step of a decision turned out."""
 
     score: float | None
     weight: float = 1.0
-    cost: Bill | None = None
-    latency: Bill | None = None
+    cost: Actual | None = None
+    latency: Actual | None = None
     spent: float | None = None
 
 
 def observation_of(
-    task_id: str, name: str, step: StepEstimate, result: Result
+    task_id: str, name: str, step: StepEstimate, result: StepResult
 ) -> StoredObservation:
     return builder(StoredObservation)(
         step.agent_id or "",
@@ -117,9 +117,12 @@ def observation_of(
 
 
 def update_from_outcome(decision: RouteDecision, outcome: ExecutionOutcome) -> Update:
-    lessons, example = tuple(_lessons(decision, outcome)), example_of(decision, outcome.success)
+    observations, example = (
+        tuple(_observations(decision, outcome)),
+        example_of(decision, outcome.success),
+    )
     source = decision.task_id, decision.decision_id, decision.propensity, decision.labels
-    return Update(lessons, outcome.pair_scores, example, *source)
+    return Update(observations, outcome.pair_scores, example, *source)
 
 
 def example_of(decision: RouteDecision, success: float, with_fallbacks: bool = False) -> Example:
@@ -142,8 +145,10 @@ def example_of(decision: RouteDecision, success: float, with_fallbacks: bool = F
     return Example(decision.agents, quality, weakest, retry, forecast, success, teaches)
 
 
-def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[StoredObservation]:
-    """A lesson for each step whose agent is known, from the most specific score given for it."""
+def _observations(
+    decision: RouteDecision, outcome: ExecutionOutcome
+) -> Iterator[StoredObservation]:
+    """An observation for each step whose agent is known, from its most specific score."""
     steps = {(name, step.agent_id): step for name, step in decision.steps.items() if step.agent_id}
     work: dict[str, float] = defaultdict(float, dict.fromkeys(decision.agents, 0.0))
     for (_, agent_id), step in steps.items():
@@ -158,7 +163,7 @@ def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[Sto
     times = {name: latency_of(step) for name, step in planned.items()}
     spent = _shared_out(outcome.actual_cost, decision.cost, planned, costs)
     took = _shared_out(outcome.actual_latency_ms, decision.latency_ms, planned, times)
-    cost_bills, time_bills = _bills(spent, planned, costs), _bills(took, planned, times)
+    cost_actuals, time_actuals = _actuals(spent, planned, costs), _actuals(took, planned, times)
 
     team_credit = _TEAM_CREDIT if len({agent_id for _, agent_id in steps}) > 1 else 1.0
     for (name, agent_id), step in steps.items():
@@ -171,7 +176,9 @@ def _lessons(decision: RouteDecision, outcome: ExecutionOutcome) -> Iterator[Sto
             score = outcome.agent_scores[agent_id]
         else:
             score, weight = outcome.success, weight * team_credit
-        result = Result(score, weight, cost_bills.get(name), time_bills.get(name), spent.get(name))
+        result = StepResult(
+            score, weight, cost_actuals.get(name), time_actuals.get(name), spent.get(name)
+        )
         yield observation_of(decision.task_id, name, step, result)
 
 
@@ -184,27 +191,27 @@ def _shared_out(
     """Each step's part of one total, as if all overran alike or, with no forecast, by its share."""
     if actual is None:
         return {}
-    overrun = billed_ratio(actual, forecast)
+    overrun = actual_ratio(actual, forecast)
     if overrun is not None and all(charge.expected or charge.rate for charge in charges.values()):
         return {name: overrun * charge.expected for name, charge in charges.items()}
     whole = sum(step.share for step in steps.values())
     return {name: actual * step.share / whole for name, step in steps.items()}
 
 
-def _bills(
+def _actuals(
     billed: Mapping[str, float], steps: Mapping[str, StepEstimate], charges: Mapping[str, Charge]
-) -> dict[str, Bill | None]:
-    """One bill for all of an agent's like steps, since one total is no more than one sample."""
+) -> dict[str, Actual | None]:
+    """One cost for all of an agent's like steps, since one total is no more than one sample."""
     alike: dict[object, list[str]] = defaultdict(list)
     for name in billed:
         step = steps[name]
         alike[step.agent_id, step.skill, step.size, step.tags, step.words].append(name)
-    whole, bills = sum(billed.values()), {}
+    whole, actuals = sum(billed.values()), {}
     for names in alike.values():
         part = sum(billed[name] for name in names)
         joint = _joined(charges[name] for name in names)
-        bills[names[0]] = joint.bill(part, part / whole if whole else 1.0 / len(alike))
-    return bills
+        actuals[names[0]] = joint.actual(part, part / whole if whole else 1.0 / len(alike))
+    return actuals
 
 
 def _joined(charges: Iterable[Charge]) -> Charge:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from .actuals import ActualHistory
 from .beliefs import NO_SLOPE, Slope, Tally
-from .bills import Billing
 from .fleet import Reading
 from .kinds import OwnKinds
 from .records import AgentRecord, SkillRecord, Version
@@ -25,9 +25,9 @@ class Evidence:
     other_versions: dict[str, Mapping[str, SkillRecord]] = field(default_factory=dict)
     # What follows from `skills`, as of the last `refresh`. Each has only the skills that have any.
     readings: dict[str, Reading] = field(default_factory=dict)
-    costs: dict[str, Billing] = field(default_factory=dict)
-    latencies: dict[str, Billing] = field(default_factory=dict)
-    doubtful: dict[str, int] = field(default_factory=dict)  # when each had its lone bill
+    costs: dict[str, ActualHistory] = field(default_factory=dict)
+    latencies: dict[str, ActualHistory] = field(default_factory=dict)
+    doubtful: dict[str, int] = field(default_factory=dict)  # when each had its lone cost
     read_from: Mapping[str, SkillRecord] = field(default_factory=dict)
     by_kind: dict[str, OwnKinds] = field(default_factory=dict)
     prices: Any = None  # the predictor's, for as long as the records stay as they are

@@ -247,7 +247,10 @@ class Fleet:
             claim = claims.get(skill, claim)
             expected[skill] = self._expected(skill, claim, log_price, fleet, votes.get(skill))
         pair = _specialisation(readings, expected) if len(readings) > 1 else _PAIR
-        difference = self._difference
+        difference = 1.0
+        if self._difference < 1.0 and readings:  # only results show that an agent is one of those
+            measured = (_AGENT + _PAIR) * sum([1.0 / each.noise for each in readings.values()])
+            difference -= (1.0 - self._difference) * (measured / (measured + 1.0)) ** 2
         pair, precision, pull = pair * difference, 1.0 / (_AGENT * difference), 0.0
         for skill, (_, _, _, level, noise) in readings.items():
             precision += 1.0 / (pair + noise)

@@ -15,7 +15,7 @@ from .scores import Scored
 
 # No agent is sure either way, which keeps every threshold finite.
 _LEAST_CHANCE, _MOST_CHANCE = 0.01, 0.99
-# One bill counts for no more than this many deviations, however wild.
+# One cost counts for no more than this many deviations, however wild.
 LARGEST_EXCESS = 3.0
 # Each correlation, near what public results of coding agents show.
 _SCORES, _BILLS, _BILL_WITH_FAILURE = 0.6, 0.45, 0.25
@@ -63,8 +63,8 @@ def with_excess(tries: Tries, excess: float) -> Tries:
     return tries._replace(bills=tries.bills + 1, excess=tries.excess + excess)
 
 
-def with_bill(tries: Tries, billed: float | None, expected: float | None, spread: float) -> Tries:
-    """One more bill, by an agent whose log bills have this standard deviation."""
+def with_actual(tries: Tries, billed: float | None, expected: float | None, spread: float) -> Tries:
+    """One more cost, by an agent whose log costs have this standard deviation."""
     if not (billed and expected and spread):
         return tries
     return with_excess(tries, (math.log(billed) - math.log(expected)) / spread + spread / 2.0)
@@ -75,7 +75,7 @@ class Hardness(NamedTuple):
 
     shift: float  # of every agent's threshold
     narrowing: float  # the deviation of ease and luck together, which is 1 before any try
-    excess: float  # expected of the next bill
+    excess: float  # expected of the next cost
 
     def quality(self, usual: float) -> float:
         """What to expect here of an agent that scores `usual` on steps at large."""
@@ -86,12 +86,12 @@ class Hardness(NamedTuple):
         return 0.0 if quality < 0.0 else 1.0 if quality > 1.0 else quality
 
     def dearness(self, spread: float) -> float:
-        """What to multiply an agent's usual bill by. One whose bills are exact is unmoved."""
+        """What to multiply an agent's usual cost by. One whose costs are exact is unmoved."""
         return math.exp(spread * self.excess)
 
 
 class Correlations(NamedTuple):
-    """Between two tries at one step: of their ease, of their bills, and of a bill with failure."""
+    """Between two tries at one step: of their ease, of their costs, and of a cost with failure."""
 
     scores: Fraction = _SCORES
     bills: Fraction = _BILLS
@@ -99,7 +99,7 @@ class Correlations(NamedTuple):
 
     def hardness(self, tries: Tries) -> Hardness:
         """The best linear estimate, which for one pass or fail has the exact posterior mean."""
-        scores, surprise, information, bills, billed_excess = tries
+        scores, surprise, information, bills, summed_excess = tries
         loading = math.sqrt(min(self.scores, _MOST_CORRELATION))
         bill_loading = -min(self.bill_with_failure / loading, self.bills) if loading else 0.0
         precision, pull = 1.0, 0.0
@@ -110,7 +110,7 @@ class Correlations(NamedTuple):
         # Beside its hardness, a step has a bulk that makes it dear for everyone.
         bulk, mean_excess, noise = self.bills - bill_loading**2, 0.0, math.inf
         if bills:
-            mean_excess = billed_excess / bills
+            mean_excess = summed_excess / bills
             noise = bulk + (1.0 - min(self.bills, _MOST_CORRELATION)) / bills
             precision += bill_loading**2 / noise
             pull += bill_loading * mean_excess / noise

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ..model.checks import MIN_AMOUNT
 from ..model.value import quickly
 from ..model.work import Rate
+from .actuals import ActualHistory, Actuals
 from .beliefs import NO_TALLY, Tally, chance_of, density, probit
 from .beliefs import dispersion as dispersion_of
-from .bills import Billing, Bills
 from .effects import StepKind, combined, largest_first
 from .fleet import Belief, claimed_level
 from .kinds import Kind, OwnKinds, cost_contrast, interpolated, nearest
@@ -24,7 +24,7 @@ _SPECIALTY_FOLLOWS = 0.5
 # A kind's squared distance from its prior may be this many times the expected. What it has beyond
 # that is added to the prior's variance, so one real specialist among equals is still found.
 _OUTLYING = 9.0
-# Fewer results than this may all have been on a hard kind, so they bar no trial on another.
+# Fewer results than this may all have been on a hard kind, so they prevent no trial on another.
 _SHORT_RECORD = 10.0
 # In watching for a change, a kind leans on its skill with the weight of this many results.
 _BURST_WEIGHT = 4.0
@@ -127,39 +127,39 @@ def odds_on(step: Sequence[StepKind], kinds: OwnKinds, everything: Tally) -> flo
 def price_on(
     step: Sequence[StepKind],
     kinds: OwnKinds,
-    billing_of: Callable[[Kind], Billing],
+    history_of: Callable[[Kind], ActualHistory],
     in_time: bool,
     quote: tuple[float | None, Rate | None, float | None],
-    usual: tuple[float, Bills],
-) -> tuple[float, Bills]:
-    """The amount to expect, and the bills behind it.
+    usual: tuple[float, Actuals],
+) -> tuple[float, Actuals]:
+    """The amount to expect, and the costs behind it.
 
     `quote` is what was quoted, the standing rate and the step's size. `usual` is for the skill.
     """
-    (expected, bills), shifts = usual, []
+    (expected, actuals), shifts = usual, []
     base = expected
     for wanted in step:
         shift, variance = wanted.effects.latency if in_time else wanted.effects.cost
         if wanted.size is not None:
-            known = {s: b for s, kind in kinds.sizes.items() if (b := billing_of(kind)).weight}
-            forecasts = {size: billing.forecast(*quote) for size, billing in known.items()}
+            known = {s: b for s, kind in kinds.sizes.items() if (b := history_of(kind)).weight}
+            forecasts = {size: history.forecast(*quote) for size, history in known.items()}
             shift = 0.0
             if forecasts:
-                _, bills = forecasts[nearest(forecasts, wanted.size)]
+                _, actuals = forecasts[nearest(forecasts, wanted.size)]
                 points = [(size, amount) for size, (amount, _) in forecasts.items()]
                 base = interpolated(points, wanted.size)
                 shift = math.log(base / expected) if min(base, expected) >= MIN_AMOUNT else 0.0
         elif own := kinds.named.get((wanted.tag, wanted.topic)):
-            amount, own_bills = billing_of(own).forecast(*quote)
-            if contrast := cost_contrast(amount, expected, own_bills):
+            amount, own_actuals = history_of(own).forecast(*quote)
+            if contrast := cost_contrast(amount, expected, own_actuals):
                 difference, noise = contrast
                 shift += (difference - shift) * variance / (variance + noise)
-                bills = own_bills if variance > noise and step[0].size is None else bills
+                actuals = own_actuals if variance > noise and step[0].size is None else actuals
         shifts.append(shift)
     if len(step) == 1 and step[0].size is None:
-        return base * math.exp(min(shifts[0], _LARGEST_SHIFT)), bills
+        return base * math.exp(min(shifts[0], _LARGEST_SHIFT)), actuals
     # A size is followed between those that were seen, so it comes first and counts in full.
     first = [0] if step[0].size is not None else []
     order = first + [at for at in largest_first(shifts) if at not in first]
     rest = combined(step, shifts, order) - (shifts[0] if first else 0.0)
-    return base * math.exp(min(rest, _LARGEST_SHIFT)), bills
+    return base * math.exp(min(rest, _LARGEST_SHIFT)), actuals

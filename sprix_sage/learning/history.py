@@ -51,13 +51,13 @@ class Habit(NamedTuple):
 
 NO_HABIT = Habit()
 
-# The digest of a lesson's task if it may have been a fallback, and its say on a change.
+# The digest of an observation's task if it may have been a fallback, and its say on a change.
 Place = tuple[str | None, float]
 _ALONE: Place = None, 1.0
 
 
 class History:
-    """The latest observed tasks. A run's lessons name a step, and bring their own earlier tries."""
+    """The latest observed tasks. A run's observations bring their own earlier tries."""
 
     def __init__(
         self,
@@ -68,15 +68,15 @@ class History:
         self.habit, self.open_work = habit, {work.digest: work for work in open_work}
         self.last_tasks = {last.agent_id: last for last in last_tasks}
 
-    def read(self, lessons: Sequence[StoredObservation]) -> list[Place]:
-        """Learn the habit from a whole update at once, and place each of its lessons."""
-        digests = [_digest(observation) for observation in lessons]
+    def read(self, observations: Sequence[StoredObservation]) -> list[Place]:
+        """Learn the habit from a whole update at once, and place each of its observations."""
+        digests = [_digest(observation) for observation in observations]
         if not any(digests):
-            return [_ALONE] * len(lessons)
-        trials = Counter(zip(digests, [observation.agent_id for observation in lessons]))
+            return [_ALONE] * len(observations)
+        trials = Counter(zip(digests, [observation.agent_id for observation in observations]))
         says, latest, moves = [], dict[str, OpenWork](), dict[str, LastTask]()
         passed = failed = passed_then_tried = failed_then_tried = 0.0
-        for digest, observation in zip(digests, lessons):
+        for digest, observation in zip(digests, observations):
             if digest is None or observation.score is None:
                 says.append(1.0)
                 continue

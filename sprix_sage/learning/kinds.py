@@ -10,8 +10,8 @@ from typing import NamedTuple
 from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
 from ..model.fields import Amount, Count, Id
 from ..model.value import Value, builder, quickly
+from .actuals import NO_HISTORY, ActualHistory, Actuals
 from .beliefs import NO_TALLY, Tally, density, dispersion, probit
-from .bills import NO_BILLING, Billing, Bills
 from .scores import Scored
 from .update import StoredObservation
 
@@ -33,8 +33,8 @@ class Kind(Value):
     tag: Id | None
     size: Amount = 0.0
     scores: Tally = NO_TALLY
-    cost: Billing = NO_BILLING
-    latency: Billing = NO_BILLING
+    cost: ActualHistory = NO_HISTORY
+    latency: ActualHistory = NO_HISTORY
     count: Amount = 0.0
     topic: Count | None = None
 
@@ -61,7 +61,7 @@ class Kind(Value):
 
 
 # Reads a kind's costs or, by `True`, its times.
-BILLING_OF: tuple[Callable[[Kind], Billing], ...] = attrgetter("cost"), attrgetter("latency")
+HISTORY_OF: tuple[Callable[[Kind], ActualHistory], ...] = attrgetter("cost"), attrgetter("latency")
 
 
 class OwnKinds:
@@ -144,17 +144,17 @@ def score_contrast(kind: Tally, everything: Tally) -> Contrast | None:
     return Contrast(levels[0] - levels[1], noise)
 
 
-def cost_contrast(amount: float, usual: float, bills: Bills) -> Contrast | None:
+def cost_contrast(amount: float, usual: float, actuals: Actuals) -> Contrast | None:
     """In logs, of money or of time."""
-    if not bills.weight or (amount < MIN_AMOUNT and usual < MIN_AMOUNT):
+    if not actuals.weight or (amount < MIN_AMOUNT and usual < MIN_AMOUNT):
         return None
     ratio = amount / usual if usual else _FARTHEST_COST
     if not 1.0 / _FARTHEST_COST < ratio < _FARTHEST_COST:
         ratio = _FARTHEST_COST if ratio > 1.0 else 1.0 / _FARTHEST_COST
-    return quickly(Contrast, (math.log(ratio), bills.spread**2 / bills.weight))
+    return quickly(Contrast, (math.log(ratio), actuals.spread**2 / actuals.weight))
 
 
-def billing_contrast(kind: Billing, usual: Billing) -> Contrast | None:
+def actuals_contrast(kind: ActualHistory, usual: ActualHistory) -> Contrast | None:
     is_quoted = kind.ratios.weight and kind.rate == usual.rate
     own, others = (kind.ratios, usual.ratios) if is_quoted else (kind.amounts, usual.amounts)
     return cost_contrast(own.mean, others.mean, own) if others.weight else None

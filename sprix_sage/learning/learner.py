@@ -8,12 +8,12 @@ from ..model.agent import ORDINARY_CLAIM, Agent
 from ..model.frozen import EMPTY, FrozenMap
 from ..model.value import amended
 from ..model.work import Tries
+from .actuals import Actual, ActualHistory
 from .beliefs import NO_TALLY, Tally, mean_synergy, synergy
-from .bills import Bill, Billing
 from .effects import NO_EFFECTS, SkillEffects, StepKind
 from .evidence import Evidence, by_name
 from .fleet import Fleet
-from .hardness import CORRELATIONS, as_a_first_try, with_bill, with_score
+from .hardness import CORRELATIONS, as_a_first_try, with_actual, with_score
 from .hierarchy import odds_on
 from .history import History, Place
 from .judge import NO_AUDITS
@@ -172,7 +172,7 @@ class Learner:
             earlier = with_score(earlier, 0.0, usual)
 
         if observation.former_score is not None and not record.scores.tally.weight:
-            observation = amended(observation, former_score=None)  # it was taught to another router
+            observation = amended(observation, former_score=None)  # another router learned it
         scored = self._scored(observation, earlier, usual, is_judged)
         if scored and observation.former_score is None:
             self.scores_seen[skill] += 1
@@ -198,7 +198,7 @@ class Learner:
         elif observation.is_whole:
             life_tables = after_whole(record, observation, kinds)
         if earlier.scores:
-            observation = _with_usual_bills(observation, record, earlier)
+            observation = _with_usual_actuals(observation, record, earlier)
         clocks = self.clocks[skill], self.all_results
         record = record.add(observation, scored, *clocks, topic, self.topics.numbers, life_tables)
         own.skills[skill] = record
@@ -325,30 +325,30 @@ def _with_try(
     tries = with_score(earlier, observation.score or 0.0, usual)
     if not observation.cost:
         return tries
-    billed, bills = record.cost.compared(observation.cost, observation.size)
-    return with_bill(tries, billed, bills.mean if bills.weight else None, bills.spread)
+    billed, actuals = record.cost.compared(observation.cost, observation.size)
+    return with_actual(tries, billed, actuals.mean if actuals.weight else None, actuals.spread)
 
 
-def _with_usual_bills(
+def _with_usual_actuals(
     observation: StoredObservation, record: SkillRecord, earlier: Tries
 ) -> StoredObservation:
     """Hard steps cost more, which is not held against whoever gets them.
 
-    It takes out just what a forecast puts in, so an agent's later tries are priced as they bill.
+    It takes out just what a forecast puts in, so an agent's later tries are priced as they cost.
     """
     hardness = CORRELATIONS.hardness(earlier)
 
-    def usual_bill(bill: Bill | None, billing: Billing) -> Bill | None:
-        if bill is None:
+    def usual_actual(actual: Actual | None, history: ActualHistory) -> Actual | None:
+        if actual is None:
             return None
-        figure, bills = billing.compared(bill, observation.size)
-        if not bills.weight or math.isclose(figure or 0.0, bills.last):  # a flat price
-            return bill
-        return bill.over(hardness.dearness(bills.spread))
+        figure, actuals = history.compared(actual, observation.size)
+        if not actuals.weight or math.isclose(figure or 0.0, actuals.last):  # a flat price
+            return actual
+        return actual.over(hardness.dearness(actuals.spread))
 
     return amended(
         observation,
-        cost=usual_bill(observation.cost, record.cost),
-        former_cost=usual_bill(observation.former_cost, record.cost),
-        latency=usual_bill(observation.latency, record.latency),
+        cost=usual_actual(observation.cost, record.cost),
+        former_cost=usual_actual(observation.former_cost, record.cost),
+        latency=usual_actual(observation.latency, record.latency),
     )

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
-from .bills import Bill
+from .actuals import Actual
 from .effects import StepKind
 from .hierarchy import price_on
-from .kinds import BILLING_OF, OwnKinds
+from .kinds import HISTORY_OF, OwnKinds
 from .life import LifeTable
 from .records import SkillRecord
 from .update import StoredObservation
@@ -27,8 +27,8 @@ class Lengths(NamedTuple):
 
     by_cost: LifeTable
     by_time: LifeTable
-    cost: Bill | None
-    latency: Bill | None
+    cost: Actual | None
+    latency: Actual | None
     score: float | None  # to expect of an attempt that was cut short, if its length tells
 
 
@@ -39,10 +39,10 @@ def after_whole(
     score, size = observation.score if observation.weight == 1.0 else None, observation.size
     by_cost, by_time, cost, time = record.by_cost, record.by_time, 0.0, 0.0
     expected_cost = expected_time = 1.0
-    if (bill := observation.cost) and bill.amount and bill.weight == 1.0:
-        cost, expected_cost = bill.amount, _forecast(record, bill, False, size, kinds)
-    if (bill := observation.latency) and bill.amount and bill.weight == 1.0:
-        time, expected_time = bill.amount, _forecast(record, bill, True, size, kinds)
+    if (actual := observation.cost) and actual.amount and actual.weight == 1.0:
+        cost, expected_cost = actual.amount, _forecast(record, actual, False, size, kinds)
+    if (actual := observation.latency) and actual.amount and actual.weight == 1.0:
+        time, expected_time = actual.amount, _forecast(record, actual, True, size, kinds)
     if cost:
         other = min(time / expected_time, MAX_AMOUNT) or 1.0
         by_cost = by_cost.with_ended(cost / by_cost.scale(expected_cost), score, other)
@@ -57,17 +57,17 @@ def after_cut(
 ) -> Lengths:
     tables, totals = [record.by_cost, record.by_time], [observation.cost, observation.latency]
     scores = []
-    for at, bill in enumerate((observation.cost_when_cut, observation.latency_when_cut)):
-        if not (bill and bill.amount):
+    for at, actual in enumerate((observation.cost_when_cut, observation.latency_when_cut)):
+        if not (actual and actual.amount):
             continue
-        table, forecast = tables[at], _forecast(record, bill, bool(at), observation.size, kinds)
+        table, forecast = tables[at], _forecast(record, actual, bool(at), observation.size, kinds)
         scale, curve = table.scale(forecast), table.curve
-        total = used = bill.amount / scale
+        total = used = actual.amount / scale
         if not MIN_AMOUNT <= used <= MAX_AMOUNT:
             continue
         if table.record_after(used)[1]:
             total += table.left_after(used, usual, forecast / scale, 0.0)
-            totals[at] = bill.over(used / total)
+            totals[at] = actual.over(used / total)
         if curve.is_telling:
             scores.append(curve.quality_after(used, usual))
         tables[at] = table.with_cut(used, max(total, table.mean))
@@ -75,14 +75,14 @@ def after_cut(
 
 
 def _forecast(
-    record: SkillRecord, bill: Bill, in_time: bool, size: float | None, kinds: Kinds | None
+    record: SkillRecord, actual: Actual, in_time: bool, size: float | None, kinds: Kinds | None
 ) -> float:
     """What the record expected of that whole step, or else just what it used."""
-    billing, amount = record.latency if in_time else record.cost, bill.amount or 0.0
-    if not billing.weight:
+    history, amount = record.latency if in_time else record.cost, actual.amount or 0.0
+    if not history.weight:
         return max(amount, MIN_AMOUNT)
-    quote = amount / bill.ratio if bill.ratio else None, bill.rate, size
-    found = billing.forecast(*quote)
+    quote = amount / actual.ratio if actual.ratio else None, actual.rate, size
+    found = history.forecast(*quote)
     if kinds:
-        found = price_on(kinds.of_step, kinds.own, BILLING_OF[in_time], in_time, quote, found)
+        found = price_on(kinds.of_step, kinds.own, HISTORY_OF[in_time], in_time, quote, found)
     return max(found[0], MIN_AMOUNT)

@@ -40,7 +40,7 @@ _POOR = 0.5
 _longest = itemgetter(0)
 
 
-class Row(NamedTuple):
+class LifeRow(NamedTuple):
     """The attempts that stopped at about one amount."""
 
     longest: Total  # the most that any of them used
@@ -50,10 +50,10 @@ class Row(NamedTuple):
     cut: Amount = 0.0  # cut short here, and so not among those that ended
     other: Total = 0.0  # the sum of their money or time, as multiples of what was forecast
 
-    def plus(self, row: "Row") -> "Row":
+    def plus(self, row: "LifeRow") -> "LifeRow":
         longest, ended, judged, passed, cut, other = self
         sums = ended + row[1], judged + row[2], passed + row[3], cut + row[4], other + row[5]
-        return quickly(Row, (longest, *sums))
+        return quickly(LifeRow, (longest, *sums))
 
 
 class Point(NamedTuple):
@@ -88,7 +88,7 @@ class Curve(NamedTuple):
 class LifeTable(NamedTuple):
     """Of one agent on one skill, in time or in money. Amounts are for a step of usual length."""
 
-    rows: tuple[Row, ...] = ()
+    rows: tuple[LifeRow, ...] = ()
     attempts: Amount = 0.0
     mean: Total = 0.0  # of the attempts' totals, with an estimate for each that was cut short
     variance: Total = 0.0
@@ -140,16 +140,16 @@ class LifeTable(NamedTuple):
         is_late = amount > self.last_cut * _ROUNDING
         cuts = 0 if is_late and (score is None or score < _POOR) else self.cuts
         row = amount, 1.0, float(score is not None), score or 0.0, 0.0, other
-        return self._with(quickly(Row, row), amount, cuts, self.last_cut)
+        return self._with(quickly(LifeRow, row), amount, cuts, self.last_cut)
 
     def with_cut(self, amount: float, total: float) -> "LifeTable":
         """With an attempt that was cut short at `amount`, and was on its way to `total`."""
-        row = Row(amount, cut=1.0)
+        row = LifeRow(amount, cut=1.0)
         if self.lets_run_on(self.last_cut) and amount > self.last_cut * _WELL_PAST:
             return self._with(row, total, 0, self.last_cut)  # it ran on, and did not end
         return self._with(row, total, self.cuts + 1, amount)
 
-    def _with(self, new: Row, total: float, cuts: int, last_cut: float) -> "LifeTable":
+    def _with(self, new: LifeRow, total: float, cuts: int, last_cut: float) -> "LifeTable":
         amount, rows = new.longest, list(self.rows)
         if not MIN_AMOUNT <= amount <= MAX_AMOUNT:
             return self
@@ -167,7 +167,7 @@ class LifeTable(NamedTuple):
         variance = (self.variance + error * error / count) * (1.0 - 1.0 / count)
         mean = self.mean + error / count
         if count >= _MEMORY:
-            count, rows = count / 2.0, [Row(r[0], *[x / 2.0 for x in r[1:]]) for r in rows]
+            count, rows = count / 2.0, [LifeRow(r[0], *[x / 2.0 for x in r[1:]]) for r in rows]
         association = _association(rows) if len(rows) > 1 else 0.0
         return quickly(LifeTable, (tuple(rows), count, mean, variance, cuts, last_cut, association))
 
@@ -176,7 +176,7 @@ NO_LIFE_TABLE = LifeTable()
 
 
 @lru_cache(512)  # a decision reads the same few tables as the last, and one of them has changed
-def _curve_of(rows: tuple[Row, ...], believed: float) -> Curve:
+def _curve_of(rows: tuple[LifeRow, ...], believed: float) -> Curve:
     at_risk = attempts = sum([row.ended + row.cut for row in rows])
     judged_later = sum([row.judged for row in rows])
     passed_later = sum([row.passed for row in rows])
@@ -204,7 +204,7 @@ def _curve_of(rows: tuple[Row, ...], believed: float) -> Curve:
     return Curve(points, believed > 0.0, _metered(rows) if believed else 0.0, attempts)
 
 
-def _association(rows: Sequence[Row]) -> float:
+def _association(rows: Sequence[LifeRow]) -> float:
     """By a test of trend in the scores over the ranks of their amounts, shrunk toward none."""
     judged = passed = squares = products = 0.0
     for _, _, count, scores, _, _ in rows:
@@ -217,7 +217,7 @@ def _association(rows: Sequence[Row]) -> float:
     return 1.0 - luck / found if found > luck > 0.0 else 0.0
 
 
-def _metered(rows: Sequence[Row]) -> float:
+def _metered(rows: Sequence[LifeRow]) -> float:
     """By least squares: 0 for a flat price, which a cut-off does not save, and 1 for a meter."""
     count = sum([row.ended for row in rows]) or 1.0
     mean = sum([row.ended * row.longest for row in rows]) / count or 1.0

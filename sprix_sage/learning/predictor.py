@@ -27,9 +27,9 @@ _FIDELITY_PRIOR = 0.4
 # An untried agent is given one standard error once others have had about 75 scores on the skill,
 # and never more than three. So trials begin when there is enough work to repay them.
 _BOLDNESS, _MOST_BOLDNESS = 0.2, 3.0
-# One bill may have been a runaway. It is set aside after this many results by others, so that the
+# One cost may have been a runaway. It is set aside after this many results by others, so that the
 # agent gets to show another.
-_LONE_BILL_KEPT = 200
+_LONE_ACTUAL_KEPT = 200
 # An agent that does worse than was expected of it may have been mended. It is probed after at least
 # and at most this many results for each agent on the skill, which bounds what all probes cost.
 _SOONEST_PROBE, _LATEST_PROBE = 40, 200
@@ -197,7 +197,7 @@ class Predictor:
         return self._fleet.beliefs(agent.agent_id, agent.skills, own.readings, asked)
 
     def _price_lists(self, agent: Agent, own: Evidence) -> tuple[PriceList, PriceList]:
-        oldest = self._learner.all_results - _LONE_BILL_KEPT
+        oldest = self._learner.all_results - _LONE_ACTUAL_KEPT
         stale = [skill for skill, at in own.doubtful.items() if at <= oldest]
         if own.prices and own.prices[0] is agent and own.prices[1] == stale:
             return own.prices[2], own.prices[3]

@@ -10,8 +10,8 @@ from ..model.fields import Count, Fraction, Id
 from ..model.value import Value, amended, builder
 from ..model.work import Rate
 from . import kinds
+from .actuals import NO_HISTORY, ActualHistory
 from .beliefs import NO_SLOPE, Slope, Tally, dispersion
-from .bills import NO_BILLING, Billing
 from .delivery import NO_DELIVERY, Delivery
 from .fleet import discounted
 from .kinds import Contrast, Kind
@@ -20,7 +20,7 @@ from .passing import Grades, graded
 from .scores import NO_SCORES, Scored, Scores
 from .update import StoredObservation
 
-# A new version starts from the last with the weight of this many passes or fails, and bills.
+# A new version starts from the last with the weight of this many passes or fails, and costs.
 _OLD_VERSION = 1.0
 
 
@@ -36,12 +36,12 @@ def log_price(price: float | None) -> float | None:
 class SkillRecord(Value):
     claim: Fraction  # when it last did such work
     scores: Scores = NO_SCORES
-    cost: Billing = NO_BILLING
-    latency: Billing = NO_BILLING
+    cost: ActualHistory = NO_HISTORY
+    latency: ActualHistory = NO_HISTORY
     kinds: tuple[Kind, ...] = ()
     delivery: Delivery = NO_DELIVERY
     last_poor: Count = 0  # the count of the skill's results when it last scored under its claim
-    last_billed: Count = 0  # the count of all results at its last bill
+    last_billed: Count = 0  # the count of all results at its last cost
     grades: Grades = ()
     by_cost: LifeTable = NO_LIFE_TABLE
     by_time: LifeTable = NO_LIFE_TABLE
@@ -56,7 +56,7 @@ class SkillRecord(Value):
         topics: Collection[int],
         life_tables: tuple[LifeTable, LifeTable],
     ) -> "SkillRecord":
-        """`scored` is the lesson's score as it counts or, if it replaces one, the difference."""
+        """`scored` is the score as it counts or, if it replaces one, the difference."""
         scores, by_kind, delivery, grades = self.scores, self.kinds, self.delivery, self.grades
         if scored and observation.former_score is not None:
             scores = scores.revised(scored.counted)
@@ -93,8 +93,8 @@ class SkillRecord(Value):
                 kind,
                 (
                     kinds.score_contrast(kind.scores, self.scores.tally),
-                    kinds.billing_contrast(kind.cost, self.cost),
-                    kinds.billing_contrast(kind.latency, self.latency),
+                    kinds.actuals_contrast(kind.cost, self.cost),
+                    kinds.actuals_contrast(kind.latency, self.latency),
                 ),
             )
             for kind in self.kinds
@@ -102,7 +102,7 @@ class SkillRecord(Value):
 
     @property
     def log_price(self) -> float | None:
-        """Of the quote that its bills were made under, so that a new quote buys no trust."""
+        """Of the quote that its costs were made under, so that a new quote buys no trust."""
         return log_price(fixed_part(self.cost.rate))
 
     def as_prior(self) -> "SkillRecord":
@@ -127,7 +127,7 @@ NO_RECORD = SkillRecord(ORDINARY_CLAIM)
 
 @dataclass(frozen=True, slots=True)
 class Version(Value):
-    """The records of a version other than the one that was last heard from."""
+    """The records of a version other than the one that was last observed."""
 
     version: Id
     skills: Mapping[str, SkillRecord]

@@ -20,7 +20,7 @@ _SUSPECTED, BELIEVED = 9.0, 14.0
 _SET_APART = 3.0
 # Scores steadier than pass or fail say more, up to this many times, so one outlier is no change.
 _MOST_STEADINESS = 2.5
-# A change that has lasted this many results is no mere spell, and what came before is forgotten.
+# A change that has lasted this many results is no passing phase, and what came before is forgotten.
 _LASTING = 50.0
 # The least and the most results between probes of an agent that has fallen: it is likely to mend.
 _WAIT_AFTER_A_FALL = 20, 150
@@ -86,7 +86,7 @@ class Scores(NamedTuple):
         rise = rise.add(
             say * _odds_of_fall(1.0 - self._rate(rise, odds), 1.0 - given), counted, now
         )
-        if self.fall.peak > _SUSPECTED and not fall.evidence:  # it is back, so that was a spell
+        if self.fall.peak > _SUSPECTED and not fall.evidence:  # it is back, so that was a phase
             tally = tally.plus(self.fall.scores, -_belief(self.fall.peak))
             return Scores(tally.plus(counted), seen=seen + weight)
         for drift in (fall, rise):

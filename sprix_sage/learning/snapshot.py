@@ -19,8 +19,8 @@ from .success import OnlineSuccessModel
 from .topics import NO_TOPICS, SavedTopics
 
 
-def _with_billings(body: Body) -> Body:
-    """Version 1 knew bills only as ratios to quotes, and kept no note of those quotes."""
+def _with_histories(body: Body) -> Body:
+    """Version 1 knew costs only as ratios to quotes, and kept no note of those quotes."""
 
     def upgraded(skill: Body) -> Body:
         return skill | {measure: {"ratios": skill[measure]} for measure in ("cost", "latency")}
@@ -78,7 +78,7 @@ _GONE_IN_3 = {"results", "fades_at", "on_probation", "relapses", "timings", "tic
 _FORMAT = Format(
     "sprix-sage-router/snapshot",
     {
-        2: Upgrade(_ADDED_IN_2.split(), _with_billings),
+        2: Upgrade(_ADDED_IN_2.split(), _with_histories),
         3: Upgrade(_ADDED_IN_3.split(), _with_sums),
         4: Upgrade(_ADDED_IN_4.split()),
     },

@@ -114,7 +114,7 @@ def trained(
 ) -> OnlineSuccessModel:
     """The model after one outcome: a Kalman step that treats the weights as independent.
 
-    If it was taught the `former` outcome of the same task, it moves by the difference alone.
+    If it has learned the `former` outcome of the same task, it moves by the difference alone.
     """
     context = context_log_odds(model, seen.team_size, seen.synergy, seen.retry)
     chance = success_chance(model, context, seen.quality, seen.weakest)

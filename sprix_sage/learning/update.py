@@ -10,7 +10,7 @@ from ..model.fields import Amount, Fraction, Id, Ids, Tags, Total
 from ..model.value import Value
 from ..model.words import Words
 from ..model.work import NO_TRIES, Tries
-from .bills import Bill, Weight
+from .actuals import Actual, Weight
 
 _LogOdds = Annotated[float, checks.number(-1e6, 1e6, "a number within a million of 0")]
 
@@ -19,7 +19,7 @@ _LogOdds = Annotated[float, checks.number(-1e6, 1e6, "a number within a million 
 class StoredObservation(Value):
     """One result of one agent on one skill. `weight` is the score's worth, up to one result.
 
-    Lessons with one `task_id`, `step` and skill are tries at the same work, in order. One that
+    Observations with one `task_id`, `step` and skill are tries at the same work, in order. One that
     names a `step` brings the earlier `tries` along; for the others, the learner remembers them.
     """
 
@@ -29,26 +29,26 @@ class StoredObservation(Value):
     score: Fraction | None
     weight: Weight = 1.0
     retry: bool = False
-    cost: Bill | None = None
-    latency: Bill | None = None
+    cost: Actual | None = None
+    latency: Actual | None = None
     confidence: Fraction | None = None
     task_id: Id | None = None
     step: Id | None = None
-    spent: Total | None = None  # as billed for this try, however far it got; for reports
+    spent: Total | None = None  # as paid for this try, however far it got; for reports
     size: Amount | None = None
     tags: Tags = ()
     version: Id | None = None
     tries: Tries = NO_TRIES
     delivered: bool | None = None  # None if the try does not show it
-    # Later news of a try replaces what was taught of it, if anything was.
+    # A later report of a try replaces what was learned of it, if anything was.
     is_revision: bool = False
     former_score: Fraction | None = None
-    former_cost: Bill | None = None
+    former_cost: Actual | None = None
     is_audit: bool | None = None  # true for a later verdict on a step that was drawn at random
     words: Words | None = None
     # What an attempt had used when the run cut it short. Its totals are not known.
-    cost_when_cut: Bill | None = None
-    latency_when_cut: Bill | None = None
+    cost_when_cut: Actual | None = None
+    latency_when_cut: Actual | None = None
 
     _optional = (
         "delivered",
@@ -68,7 +68,7 @@ class StoredObservation(Value):
 
     @property
     def is_whole(self) -> bool:
-        """Whether this is first news of an attempt that ran to its end."""
+        """Whether this is the first report of an attempt that ran to its end."""
         is_from_run = self.step is not None and self.score is None
         return not self.is_revision and (bool(self.delivered) or not is_from_run)
 

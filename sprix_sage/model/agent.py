@@ -42,9 +42,9 @@ class Agent(Value):
     """An agent's claims: a score from 0 to 1 for each skill, or just the skills' names.
 
     `cost` and `latency_ms` quote a whole task, `quotes` one step of a skill, and all may be left
-    out. An `availability` of 0 bars it, and a `max_concurrent` of 0 from all but the steps that it
-    has in flight. The modes are media types by skill; none listed means any. `specialties` are
-    claims by tag, which stand in for the skill's claim on steps with that tag.
+    out. With an `availability` of 0 it gets no work, and with a `max_concurrent` of 0 it keeps only
+    what it has in flight. The modes are media types by skill; none listed means any. `specialties`
+    are claims by tag, which stand in for the skill's claim on steps with that tag.
     """
 
     agent_id: Id

@@ -53,7 +53,7 @@ class ExecutionOutcome(Value):
 
 @dataclass(frozen=True, slots=True)
 class Observation(Value):
-    """One result of one agent on one skill. With no `score` it teaches cost and time alone.
+    """One result of one agent on one skill. With no `score` only cost and time are learned.
 
     The quotes default to the agent's own for a whole task. `retry` marks work that had already
     been failed once, which is harder than usual. Results with one `task_id` and skill are tries at

@@ -54,7 +54,7 @@ class Condition(Value):
     wait_ms: Amount = 0.0  # until it could start
     load: Count = 0  # attempts that it has for other tasks
     _: KW_ONLY
-    occupancy: Fraction = 0.0  # the share of its seats that those take
+    occupancy: Fraction = 0.0  # the share of its slots that those take
     slowness: Amount = 1.0  # its time just now, as a multiple of its usual time
 
 

@@ -32,7 +32,7 @@ class Tries(NamedTuple):
     surprise: Finite = 0.0  # summed over those scores, in standard deviations of ease
     information: Total = 0.0  # how much they could tell, each at most 2 / pi
     bills: Count = 0
-    excess: Finite = 0.0  # summed over those bills, in standard deviations of log cost
+    excess: Finite = 0.0  # summed over those costs, in standard deviations of log cost
 
     def plus(self, other: "Tries") -> "Tries":
         return Tries(*map(add, self, other))

@@ -30,17 +30,17 @@ _bound = itemgetter(0)
 
 
 @dataclass(slots=True)
-class Result:
+class BeamResult:
     plans: list[tuple[Rank, list[str]]]  # the bound and the agents of each, best first
     dropped: Rank  # the best bound that the beam had no room for
     effort: int  # partial plans ranked
 
 
-def assign(table: Table, team: Team, width: int, to_beat: Rank) -> Result:
+def assign(table: Table, team: Team, width: int, to_beat: Rank) -> BeamResult:
     """The team's best plans, leaving out any that cannot beat the given rank."""
     search = _Beam(table, team, to_beat)
     children = search.children(
-        [(team.totals, len(team.members), team.switched, Schedule(table.seats))], 0
+        [(team.totals, len(team.members), team.switched, Schedule(table.slots))], 0
     )
     dropped = WORST
     for index in range(1, len(table.steps)):
@@ -53,7 +53,7 @@ def assign(table: Table, team: Team, width: int, to_beat: Rank) -> Result:
     if len(children) > width:
         dropped = min(dropped, _bound(children[width]))
     plans = [(bound, [*s.agents, agent]) for bound, _, _, _, s, agent, _, _ in children[:width]]
-    return Result(plans, dropped, search.effort)
+    return BeamResult(plans, dropped, search.effort)
 
 
 def _extended(children: list[_Child]) -> list[_Partial]:

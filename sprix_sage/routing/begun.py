@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..learning.hardness import CORRELATIONS, with_bill, with_excess, with_lateness, with_score
+from ..learning.hardness import CORRELATIONS, with_actual, with_excess, with_lateness, with_score
 from ..learning.life import LifeTable
 from ..learning.predictor import Forecast
 from ..learning.prices import Price
@@ -18,8 +18,8 @@ from .progress import left_after
 
 # Work judged on this task moves its agent's quality halfway once this much of the step is done.
 _HALFWAY = 1 / 3
-# A guessed quote is often off a hundredfold. It is borne out by this many bills.
-_BILLS_TO_TRUST = 3.0
+# A guessed quote is often off a hundredfold. It is borne out by this many costs.
+_ACTUALS_TO_TRUST = 3.0
 # Two life tables of the same attempts differ by less than this in the score that they foretell.
 _CLEARLY_WORSE = 0.1
 
@@ -45,7 +45,7 @@ class _Use(NamedTuple):
     table: LifeTable
     clock: Clock
     surplus: float  # of what is left over what the forecast alone would leave, as an amount
-    is_proven: bool  # the forecast rests on bills, so an overrun is the attempt's own
+    is_proven: bool  # the forecast rests on costs, so an overrun is the attempt's own
     threatens_limit: bool
 
     def beside(self, other: Price, part: float) -> float:
@@ -54,7 +54,7 @@ class _Use(NamedTuple):
         Against a mere guess, the pace says that the guesses are off, and so it is counted against
         the other agent just as much, or for it.
         """
-        if self.is_proven or not other.expected or (self.surplus < 0.0 and other.bills.weight):
+        if self.is_proven or not other.expected or (self.surplus < 0.0 and other.actuals.weight):
             return part
         return max(part + self.surplus / other.expected, part * min(self.used + self.left, 1.0))
 
@@ -140,8 +140,8 @@ class BegunStep:
         return Outlook(quality, optimism, 1.0 - reused, cost, latency)
 
     def _needed(self, price: Price, part: float, use: _Use | None) -> float:
-        if price.bills.weight:
-            part *= self._bulk.dearness(price.bills.spread)
+        if price.actuals.weight:
+            part *= self._bulk.dearness(price.actuals.spread)
         return min(use.beside(price, part), MAX_AMOUNT) if use else part
 
     def _quality_of(self, agent_id: str | None, usual: float) -> float:
@@ -169,8 +169,10 @@ def _ended_tries(step: Step, checkpoint: Checkpoint, forecast_of: ForecastOf) ->
     for who, score in sorted(step.attempts.items()):
         known = forecast_of(who, step)
         tries = with_score(tries, score or 0.0, _usual(known))
-        if known and known.cost.bills.weight:
-            tries = with_bill(tries, billed.get(who), known.cost.expected, known.cost.bills.spread)
+        if known and known.cost.actuals.weight:
+            tries = with_actual(
+                tries, billed.get(who), known.cost.expected, known.cost.actuals.spread
+            )
     return tries
 
 
@@ -189,7 +191,7 @@ def _use(
     if not (used and price.expected):
         return None
     multiple = min(max(used / price.expected, MIN_AMOUNT), MAX_AMOUNT)
-    scale, spread = table.scale(price.expected), price.bills.spread
+    scale, spread = table.scale(price.expected), price.actuals.spread
     clock = Clock(table.curve, scale, used / scale, in_time)
     if fraction:
         left = left_after(multiple, fraction, spread)
@@ -201,5 +203,5 @@ def _use(
     limit = checkpoint.time_left_ms if in_time else checkpoint.budget_left
     threatens_limit = price.expected * (left + other_steps) > limit
     surplus = price.expected * (left - max(1.0 - (multiple if fraction is None else fraction), 0.0))
-    is_proven = price.bills.weight >= _BILLS_TO_TRUST
+    is_proven = price.actuals.weight >= _ACTUALS_TO_TRUST
     return _Use(multiple, left, excess, table, clock, surplus, is_proven, threatens_limit)

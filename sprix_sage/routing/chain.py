@@ -136,7 +136,7 @@ class _Planner:
             place, agent, offer, cost, latency_ms, price, threshold = spare
             if agent in taken or cost > money or latency_ms > time_ms:
                 continue
-            # A failure makes no bill smaller, so this is the most that the agent could gain.
+            # A failure makes no cost smaller, so this is the most that the agent could gain.
             if grid + (worth * (quality + offer.optimism) - price) < to_beat[0]:
                 continue
             quality = hardness.quality_from(*threshold)

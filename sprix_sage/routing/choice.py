@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 def choose(table: Table, shown: float = 0) -> Choice:
     """The decision, with the best `shown` plans and, if it is not among them, itself."""
     search = Search(table)
-    search.insist_on_feasibility()
+    search.search_for_feasibility()
     exploring = table.settings.exploration
     plans = search.alternatives() if exploring or shown else [search.best]
     if (stay := search.staying_put) and _is_worth_keeping(stay, search.best, table):

@@ -27,7 +27,7 @@ class Offer(NamedTuple):
     latency_ms: Total
     optimism: Fraction = 0.0  # how much better than `quality` the agent may well be
     failure: Fraction = 0.0  # the chance that its result is judged a failure
-    cost_spread: Total = 0.0  # the standard deviation of its log bills
+    cost_spread: Total = 0.0  # the standard deviation of its log costs
     latency_spread: Total = 0.0
     cost_rate: Rate | None = None
     latency_rate: Rate | None = None

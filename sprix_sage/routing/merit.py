@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from ..learning.bills import UNPROVEN_SPREAD
+from ..learning.actuals import UNPROVEN_SPREAD
 from ..learning.fleet import discounted
 from ..learning.prices import Work
 from ..learning.success import OnlineSuccessModel, logit
@@ -82,9 +82,11 @@ class Merit:
             return self.cost(x, need) <= self.budget and self.latency(x, need) <= self.deadline
         # The same without the calls, for the usual agent in a hot loop.
         skill, share = need.step.skill, need.share
-        bill = cost.wholes.get(skill, cost.whole) * share * self._after_fee + self._fee * cost.whole
+        actual = (
+            cost.wholes.get(skill, cost.whole) * share * self._after_fee + self._fee * cost.whole
+        )
         time_ms = time.wholes.get(skill, time.whole) * share * self._scope
-        return bill <= self.budget and time_ms <= self.deadline
+        return actual <= self.budget and time_ms <= self.deadline
 
     def at_best(self, x: Listing, need: Need, quality: float) -> float:
         """The merit of taking this need alone, if the agent is as good as this."""
@@ -143,13 +145,13 @@ class Merit:
             if log_odds is None:
                 log_odds = x.log_odds[skill] = logit(discounted(x.scores[skill]))
             if x.cost.by_step or x.latency.by_step:
-                bill = x.cost.of(skill, share * self._after_fee, need.steps, need.units)
+                actual = x.cost.of(skill, share * self._after_fee, need.steps, need.units)
                 delay = self.latency(x, need) * need.delay / share
             else:
-                bill = x.cost.wholes.get(skill, x.cost.whole) * share * self._after_fee
+                actual = x.cost.wholes.get(skill, x.cost.whole) * share * self._after_fee
                 delay = x.latency.wholes.get(skill, x.latency.whole) * self._scope * need.delay
-            price = self._per_cost * bill + self._per_ms * delay
-            takings.append((share * self._worth * log_odds - price, bill, log_odds))
+            price = self._per_cost * actual + self._per_ms * delay
+            takings.append((share * self._worth * log_odds - price, actual, log_odds))
         return takings
 
     def _demerit(self, joint: list[_Taking], row: list[_Taking], quotes: float) -> float:

@@ -234,7 +234,7 @@ class Prefilter:
         return listing if listing and meets(listing.agent, self._checkpoint.demands) else None
 
     def _whole_prices(self, agent: Agent) -> list[float]:
-        """The agent's cost and time if it did every step, by its latest bills."""
+        """The agent's cost and time if it did every step, by its latest costs."""
         checkpoint, bidder = self._checkpoint, self._bidders.get(agent.agent_id)
         tariffs = self._predictor.tariffs(agent)
         if bidder:

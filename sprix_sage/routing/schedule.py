@@ -8,13 +8,13 @@ Edge = tuple[str, str]
 
 
 class Schedule:
-    """Steps added in dependency order. An agent runs one at a time on each of its seats."""
+    """Steps added in dependency order. An agent runs one at a time on each of its slots."""
 
-    __slots__ = ("agents", "edges", "ends", "free_at", "makespan", "seats")
+    __slots__ = ("agents", "edges", "ends", "free_at", "makespan", "slots")
 
-    def __init__(self, seats: Mapping[str, int]) -> None:
-        # For each agent with several seats, when each is free, the soonest first.
-        self.seats = {agent: (0.0,) * count for agent, count in seats.items()} if seats else {}
+    def __init__(self, slots: Mapping[str, int]) -> None:
+        # For each agent with several slots, when each is free, the soonest first.
+        self.slots = {agent: (0.0,) * count for agent, count in slots.items()} if slots else {}
         self.agents: list[str] = []
         self.ends: list[float] = []
         self.free_at: dict[str, float] = {}
@@ -25,7 +25,7 @@ class Schedule:
         twin = Schedule.__new__(Schedule)
         twin.agents, twin.ends, twin.free_at = self.agents[:], self.ends[:], self.free_at.copy()
         twin.edges, twin.makespan = self.edges.copy(), self.makespan
-        twin.seats = self.seats and self.seats.copy()
+        twin.slots = self.slots and self.slots.copy()
         return twin
 
     def preview(self, step: Step, agent: str, duration: float) -> tuple[float, list[Edge]]:
@@ -46,8 +46,8 @@ class Schedule:
         self.agents.append(agent)
         self.ends.append(end)
         self.free_at[agent] = end
-        if agent in self.seats:
-            self.seats[agent] = free_at = tuple(sorted((end, *self.seats[agent][1:])))
+        if agent in self.slots:
+            self.slots[agent] = free_at = tuple(sorted((end, *self.slots[agent][1:])))
             self.free_at[agent] = free_at[0]
         if edges:
             self.edges.update(edges)

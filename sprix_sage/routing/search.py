@@ -49,7 +49,7 @@ class Search:
         bounds = [team.bound for team in self._unsettled if team.bound < self.best.rank]
         return max([0.0, *(a - b for bound in bounds for a, b in zip(self.best.rank, bound))])
 
-    def insist_on_feasibility(self) -> None:
+    def search_for_feasibility(self) -> None:
         """If limits may yet be met, search again with no aim but to leave room under them."""
         table, task = self._table, self._table.checkpoint.task
         if any(breach(team.bound) < breach(self.best.rank) for team in self._unsettled):

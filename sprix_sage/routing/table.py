@@ -85,13 +85,13 @@ class Table:
         self.rows: dict[str, dict[int, Cell]] = {}
         self.fees: dict[str, float] = {}
         self.synergy: dict[str, Mapping[str, float]] = {}  # of the agents that have any
-        self.seats: dict[str, int] = {}  # of the agents that have several
+        self.slots: dict[str, int] = {}  # of the agents that have several
         for agent, candidate in estimates.candidates.items():
             self.rows[agent], self.fees[agent] = {}, candidate.fee
             if candidate.synergy:
                 self.synergy[agent] = candidate.synergy
             if candidate.seats > 1:
-                self.seats[agent] = min(candidate.seats, len(self.steps))
+                self.slots[agent] = min(candidate.seats, len(self.steps))
 
         offers: Mapping[str, Offers] = estimates.offers_by_step(self.names)
         if checkpoint.state.pinned or checkpoint.state.funds < math.inf:
@@ -189,7 +189,7 @@ class Table:
 
     def hands(self, team: Collection[str]) -> int:
         """The most steps that these agents can work on at once."""
-        return sum([self.seats.get(agent, 1) for agent in team]) if self.seats else len(team)
+        return sum([self.slots.get(agent, 1) for agent in team]) if self.slots else len(team)
 
     def crowding(self, size: int) -> float:
         """A team's shortfall for its size. One agent too many outweighs every missed minimum."""
@@ -209,7 +209,7 @@ class Table:
         return self.plan(cells)
 
     def plan(self, cells: Sequence[Cell]) -> Plan:
-        schedule = Schedule(self.seats)
+        schedule = Schedule(self.slots)
         gain = cost = shortfall = loss = 0.0
         moved, logits = False, []
         for step, cell in zip(self.steps, cells):

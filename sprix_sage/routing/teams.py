@@ -100,7 +100,7 @@ class Teams:
                 continue
             if table.synergy and not is_open:
                 context = table.context(members)
-            if table.seats and not is_open:
+            if table.slots and not is_open:
                 hands = table.hands(members)
             switched, handoff, cost = False, 0.0, 0.0
             if owner is not None and owner not in members:

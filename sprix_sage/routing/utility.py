@@ -24,12 +24,12 @@ _ROUNDINGS = 8
 _OVERRUN_LOSS = 0.3
 # A forecast this many standard deviations under a limit is taken to be safe.
 _SAFE_DEVIATIONS = 2.0
-# The most that other tasks' attempts count against an agent with seats to spare, as a share of a
+# The most that other tasks' attempts count against an agent with slots to spare, as a share of a
 # success. It is only enough to have equal agents share the work.
 _LOAD_PRICE = 0.01
 # With this many such attempts, an agent bears half of that.
 _HALF_LOAD = 10
-# Taking one of an agent's last seats counts this many times as much, since others will wait for it.
+# Taking one of an agent's last slots counts this many times as much, since others will wait for it.
 _SCARCITY = 6.0
 
 # Lower is better: how far over budget and deadline, then the shortfall in team size and
@@ -167,7 +167,7 @@ class Margins:
         return cls(*cost, *_margin(checkpoint.time_left_ms, latency_spread))
 
     def forfeit(self, cost: float, latency: float) -> float:
-        """The share of a success that bills above the forecast are expected to forfeit.
+        """The share of a success that costs above the forecast are expected to forfeit.
 
         Each chance is roughly a normal tail: a half at the limit, and a parabola below it.
         """

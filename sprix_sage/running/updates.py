@@ -1,6 +1,6 @@
 """What a router learns from a run: each ended attempt, and again when an event revises it."""
 
-from ..learning.credit import Result, cost_of, latency_of, observation_of
+from ..learning.credit import StepResult, cost_of, latency_of, observation_of
 from ..learning.update import StoredObservation, Update
 from ..model.frozen import EMPTY
 from ..model.value import amended, builder
@@ -128,12 +128,12 @@ def _cut_short(observation: StoredObservation, attempt: Attempt) -> StoredObserv
     cost, time = cost_of(attempt.estimate), latency_of(attempt.estimate)
     return amended(
         observation,
-        cost_when_cut=cost.bill(attempt.cost or None),
-        latency_when_cut=time.bill(took_ms or None),
+        cost_when_cut=cost.actual(attempt.cost or None),
+        latency_when_cut=time.actual(took_ms or None),
     )
 
 
-def _result_of(attempt: Attempt) -> Result:
+def _result_of(attempt: Attempt) -> StepResult:
     learns, cost, time = (
         attempt.rule.learns,
         cost_of(attempt.estimate),
@@ -144,14 +144,16 @@ def _result_of(attempt: Attempt) -> Result:
     if attempt.has_result and learns is Learns.RESULT:
         weight = 1.0 if billed == attempt.cost else _ESTIMATED
         sure = _RESUMED if attempt.is_resumed else 1.0
-        return Result(
-            attempt.score, 1.0, cost.bill(billed, sure * weight), time.bill(took_ms, sure)
+        return StepResult(
+            attempt.score, 1.0, cost.actual(billed, sure * weight), time.actual(took_ms, sure)
         )
 
     # Part of the work costing less than all of it should says nothing, but costing more does.
-    cost_bill = cost.bill(billed) if attempt.cost and billed and billed > cost.expected else None
+    cost_actual = (
+        cost.actual(billed) if attempt.cost and billed and billed > cost.expected else None
+    )
     if learns is not Learns.PART:
-        return Result(0.0 if learns is Learns.RESULT else None, 1.0, cost_bill)
-    time_bill = time.bill(took_ms) if took_ms and took_ms > time.expected else None
+        return StepResult(0.0 if learns is Learns.RESULT else None, 1.0, cost_actual)
+    time_actual = time.actual(took_ms) if took_ms and took_ms > time.expected else None
     done = max(attempt.done_by(attempt.heard_ms), LEAST_DONE)
-    return Result(attempt.quality, min(done, 1.0 - LEAST_DONE), cost_bill, time_bill)
+    return StepResult(attempt.quality, min(done, 1.0 - LEAST_DONE), cost_actual, time_actual)

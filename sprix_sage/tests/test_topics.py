@@ -23,9 +23,9 @@ from sprix_sage.reports.report import report
 from .cases import through_json
 
 WORDS = {
-    "tax": "vat invoice treaty levy refund duty customs excise".split(),
-    "login": "password unlock account code token browser reset email".split(),
-    "fish": "pike trout bait river hook reel lure perch".split(),
+    "tax": ["vat", "invoice", "treaty", "levy", "refund", "duty", "customs", "excise"],
+    "login": ["password", "unlock", "account", "code", "token", "browser", "reset", "email"],
+    "fish": ["pike", "trout", "bait", "river", "hook", "reel", "lure", "perch"],
     "税": [*"税金発票還付関額"],
     "鍵": [*"鍵認証暗号解除錠"],
 }
@@ -200,8 +200,9 @@ class Specialties(unittest.TestCase):
     def test_a_proven_specialist_is_found_in_a_large_roster(self):
         agents = [Agent(f"a{n:02}", ["x"], 0.1) for n in range(60)]
         router = router_of(agents)
-        for agent in agents:
-            is_expert = agent.agent_id == "a59"
-            router.observe([Observation(agent.agent_id, "x", not is_expert, tags=["login"])] * 30)
-            router.observe([Observation(agent.agent_id, "x", is_expert, tags=["tax"])] * 10)
+        for tag in ["login", "login", "login", "tax"] * 10:
+            router.observe(
+                Observation(a.agent_id, "x", (a is agents[-1]) == (tag == "tax"), tags=[tag])
+                for a in agents
+            )
         self.assertEqual(decide(router, tags=["tax"]).agents, ("a59",))

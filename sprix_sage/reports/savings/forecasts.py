@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ...history.ranges import DEVIATIONS
 from ...history.results import PASS_MARK
-from ...learning.bills import Bills
-from ...learning.hardness import CORRELATIONS, with_bill, with_score
+from ...learning.actuals import Actuals
+from ...learning.hardness import CORRELATIONS, with_actual, with_score
 from ...learning.learner import Learner
 from ...learning.passing import against, skew
 from ...learning.predictor import Predictor
@@ -145,7 +145,7 @@ class Forecasts:
             usual = self._usual(each.agent_id, step.skill, step.size, step.tags)
             if each.score is not None:
                 tries = with_score(tries, each.score, usual.score.mean)
-            tries = with_bill(tries, each.cost, usual.cost and usual.cost.mean, usual.spread)
+            tries = with_actual(tries, each.cost, usual.cost and usual.cost.mean, usual.spread)
         hardness = CORRELATIONS.hardness(tries)
         usual = self._usual(agent_id, step.skill, step.size, step.tags)
         score, dispersion, skewed, cost, spread = usual
@@ -169,13 +169,13 @@ class Forecasts:
         seen, variance = self.scores_of(agent_id, skill), forecast.uncertainty**2
         own = seen * variance / (forecast.dispersion * forecast.trust * (1 - forecast.trust))
         score = Figure(forecast.quality, forecast.uncertainty, 0.0, max(1 - own, 0.0))
-        mean, bills = forecast.cost.expected, forecast.cost.bills
+        mean, bills = forecast.cost.expected, forecast.cost.actuals
         spread = min(bills.spread, _WIDEST_SPREAD) if bills.weight > 1 else _COST_SPREAD
         skewed = skew(PASS_MARK, forecast.grades, forecast.dispersion)
         cost = self._cost(agent_id, skill, mean, bills)
         return _Usual(score, forecast.dispersion, skewed, cost, spread)
 
-    def _cost(self, agent_id: str, skill: str, mean: float | None, bills: Bills) -> Figure | None:
+    def _cost(self, agent_id: str, skill: str, mean: float | None, bills: Actuals) -> Figure | None:
         """The record has no price for a skill with no costs, and little for one with few."""
         weight, borrowed = bills.weight, 0.0
         squares = weight * min(bills.spread, _WIDEST_SPREAD) ** 2
@@ -191,7 +191,7 @@ class Forecasts:
         return Figure(mean, doubt, noise, borrowed)
 
 
-def _levels(bills: Mapping[tuple[str, str], Bills]) -> tuple[dict[str, float], dict[str, float]]:
+def _levels(bills: Mapping[tuple[str, str], Actuals]) -> tuple[dict[str, float], dict[str, float]]:
     """Log prices, as the sum of a level for the agent and one for the skill."""
     levels: list[dict[str, float]] = [{}, {}]
     for side in (1, 0) * _ROUNDS:

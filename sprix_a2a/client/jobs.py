@@ -73,8 +73,11 @@ def _run_in(saved: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _is_sending(saved: Mapping[str, Any]) -> bool:
     """Whether a message may be on its way, with its first response still to be saved."""
-    attempts = saved.get("attempts", ())
-    return any(each["phase"] == "working" and each.get("checkpoint") is None for each in attempts)
+    return any(
+        (each["phase"] == "working" and each.get("checkpoint") is None)
+        or (each["phase"] == "waiting" and each.get("is_answered") and each.get("answer") is None)
+        for each in saved.get("attempts", ())
+    )
 
 
 @contextmanager

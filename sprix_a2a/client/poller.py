@@ -62,7 +62,7 @@ class TaskPoller:
 
     async def events(self) -> AsyncGenerator[RunEvent, None]:
         """The attempt's events, until it has ended or nothing but a person can move the run."""
-        self._relay.is_wanted = True
+        self._relay.listen()
         self._restart()
         while event := await self._relay.queue.get():
             yield event
@@ -204,10 +204,14 @@ class TaskPoller:
     async def _ask(self) -> None:
         """Show the agent's question. If its status has none, its history may."""
         self._owes_question = False
-        if self._remote.lacks_question and not (self._has_seen_history or self._remote.answer):
+        if self._remote.answer:  # to ask again would invite a second one
+            return
+        if self._remote.lacks_question and not self._has_seen_history:
             await self._get_briefly()
         if question := self._remote.question():
-            await self._relay.emit(question)
+            shown = self._context.run.waiting_attempts.get(self._id, "")  # perhaps with a refusal
+            is_same = shown.startswith(f"{question.reason} (")
+            await self._relay.emit(Waiting(self._id, shown) if is_same else question)
 
     async def _get_the_rest(self) -> None:
         """The stored task may hold an answer, a reason, or chunks sent between two streams."""

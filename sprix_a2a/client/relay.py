@@ -36,6 +36,10 @@ class EventRelay:
         if context.on_text and not self._content.text_stream:
             self._content.stream_text(TextStream(self._content.secrets))
 
+    def listen(self) -> None:
+        """An answer has an attempt followed again, with nothing left over from the last time."""
+        self.queue, self.is_wanted = asyncio.Queue(), True
+
     async def emit(self, event: RunEvent) -> None:
         if self._post(event):
             await self.queue.join()  # so that a slow judge holds the stream back

@@ -6,13 +6,13 @@ keeps only the id of that conversation, which a later step may continue.
 
 import asyncio
 import inspect
-import logging
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sprix_sage import InputError, Journal, Start, TaskRun
+from sprix_sage import InputError, Journal, Start, TaskRun, Waiting
 from sprix_sage.model import checks
 from sprix_sage.model.errors import TransientError
 from sprix_sage.model.value import Json
@@ -106,15 +106,17 @@ class RunState:
         answer, conversation = run.answers.get(attempt_id), self.conversations.get(attempt_id)
         if answer is None or conversation is None:
             return False
-        is_sendable = True
+        refusal = None
         try:
             conversation.give_parts(_parts_in(answer))
         except InputError as error:  # it came through a journal, which knows nothing of A2A
-            logging.getLogger("sprix_sage").warning("an answer was dropped: %s", error)
-            is_sendable = False
+            refusal = error
         self._stages[attempt_id] = _stage_of(conversation)
         run.take_answer(attempt_id, conversation.stored())
-        return is_sendable
+        if refusal and attempt_id in run.waiting_attempts:
+            reason = f"{conversation.remote.reason()} (the answer was not accepted: {refusal})"
+            run.report(Waiting(attempt_id, reason), time.time() * 1000)
+        return refusal is None
 
     def save_of(self, run: TaskRun, revision: int, shared: bool = False) -> Json:
         """A store can tell a stale worker only if each save's revision is one more than the last.

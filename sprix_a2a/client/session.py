@@ -7,12 +7,13 @@ has been taken finds that out first, and does nothing.
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
 from sprix_sage import Completed, Failed, InputError, Start, TaskRun, drive
 from sprix_sage.model.errors import TransientError
+from sprix_sage.running.driver import write_all
 
 from ..wire.conversation import Conversation
 from ..wire.remote import RunEvent
@@ -78,18 +79,25 @@ class Session:
             )
         )
         try:
+            had_outage = await self._await_drive()
+        except BaseException:
+            with suppress(TransientError):  # which would hide the first cause, or a cancel
+                await self._finish()
+            raise
+        await self._finish()
+        has_answer = run.answers.keys() & self._state.conversations.keys()
+        return had_outage or run.status == "running" or bool(has_answer) or self._has_late_answer
+
+    async def _await_drive(self) -> bool:
+        """Whether an outage ended it."""
+        try:
             await self._drive
         except TransientError:
             if not self._has_sent:
                 raise
             await self._outlast_outage()  # or the next worker would send those messages again
             return True
-        finally:
-            status = run.status
-            await self._finish()
-        has_moved_on = status != run.status == "running"
-        has_answer = run.answers.keys() & self._state.conversations.keys()
-        return has_moved_on or bool(has_answer) or self._has_late_answer
+        return False
 
     # One attempt
 
@@ -193,7 +201,7 @@ class Session:
     async def _store(self) -> None:
         """Store what is owed, while no driver is attending."""
         with self._run.attended(lambda: None) as next_write:
-            await _write_all(next_write)
+            await write_all(next_write)
         if self._saver:
             await self._saver.save()
 
@@ -256,8 +264,3 @@ class Session:
         for error in (self._error, *(task.exception() for task in tasks if not task.cancelled())):
             if error:
                 raise error
-
-
-async def _write_all(next_write: Callable[[], Callable[[], object] | None]) -> None:
-    while write := next_write():
-        await asyncio.to_thread(write)

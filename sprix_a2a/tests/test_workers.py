@@ -166,7 +166,7 @@ class OnTemporal(Workers, OnPostgres, unittest.IsolatedAsyncioTestCase):
         refusal, _ = await asyncio.gather(
             self.operator(*erase, code=2), self.operator("approve", ids["approval"], "--by", "bo")
         )
-        self.assertIn("is live", refusal)
+        self.assertIn("is active", refusal)
         self.assertGreater(len(text_of((await self.ending_of(held))["memo"])), 3_000_000)
         await asyncio.gather(
             self.operator("answer", ids["input"], "draft", "One page.", "--by", "cy"),

@@ -9,7 +9,7 @@ from operator import attrgetter
 from ..journal.attempt_rows import attempts_of
 from ..journal.conversion import MOST_VALUES
 from ..journal.evidence import Bundle
-from ..journal.logged import AttemptRow, attempt_number, giving_verdict
+from ..journal.logged import AttemptRow, attempt_number, verdict_on_row
 from ..journal.rows import in_parts
 from ..journal.store import Statement
 from ..journal.tables import Tables
@@ -105,7 +105,7 @@ class Importer:
         """What puts a verdict in the attempt's row, and in its run's inbox."""
         task_id = attempt.task_id or ""
         rows = [row for row in attempts_of(self._database, task_id) if _is_row_of(attempt, row)]
-        return giving_verdict(rows[-1], task_id, score, audit=False) if rows else []
+        return verdict_on_row(rows[-1], task_id, score, audit=False) if rows else []
 
     def _taken(self, keys: Iterable[str]) -> dict[str, Update | None]:
         found: dict[str, Update | None] = {}

@@ -22,23 +22,29 @@ _ADD_TO_SPEND = """
         billed = sprix_spend.billed + excluded.billed,
         estimated = sprix_spend.estimated + excluded.estimated"""
 # These are `Usage.revised`. All that counts from a run's earlier holder is a higher cost.
-_IS_NEWER = """(billed < :billed OR :is_holder = 1 AND (ending IS NULL AND :has_ended = 0
+_IS_NEWER = """(billed < :billed OR :is_stale = 0 AND (:is_late = 0 OR ending IS NOT NULL) AND (
+    ending IS NULL AND :has_ended = 0
     OR billed = :billed AND :has_ended = 1 AND (ending IS NULL OR estimated >= :estimated)))"""
+# A late cost may come from a copy that thinks the attempt over, while its holder has it live.
+_IS_ANOTHERS = "is_live = 1 AND :is_late = 1"
+_ESTIMATED = f"CASE WHEN {_IS_ANOTHERS} THEN estimated ELSE :estimated END"
 _BILLED = "CASE WHEN billed < :billed THEN :billed ELSE billed END"
-_RESERVED = f"""CASE WHEN ending IS NOT NULL OR billed - :billed > :reserved THEN 0
+_RESERVED = f"""CASE
+    WHEN {_IS_ANOTHERS} AND reserved > :billed - billed THEN reserved - (:billed - billed)
+    WHEN ending IS NOT NULL OR {_IS_ANOTHERS} OR billed - :billed > :reserved THEN 0
     ELSE :reserved - ({_BILLED} - :billed) END"""
 _HAS_NO_ROW = "NOT EXISTS (SELECT 1 FROM sprix_attempts WHERE key = :key AND pool IS NOT NULL)"
 # An attempt is charged where it was reserved. With no row that says where, its run's word is taken.
 _CHARGE = f"""
     INSERT INTO sprix_spend SELECT * FROM (
-        SELECT pool, day, {_BILLED} - billed AS billed, :estimated - estimated AS estimated
+        SELECT pool, day, {_BILLED} - billed AS billed, {_ESTIMATED} - estimated AS estimated
         FROM sprix_attempts WHERE key = :key AND pool IS NOT NULL AND {_IS_NEWER}
         UNION ALL
         SELECT :pool, :day, :billed - :was_billed, :estimated - :was_estimated
-        WHERE :has_pool = 1 AND :is_holder = 1 AND {_HAS_NO_ROW}) AS change
+        WHERE :has_pool = 1 AND :is_stale = 0 AND {_HAS_NO_ROW}) AS change
     WHERE :allowed AND (billed <> 0 OR estimated <> 0) {_ADD_TO_SPEND}"""
 _SET_COST = f"""
-    UPDATE sprix_attempts SET billed = {_BILLED}, estimated = :estimated, reserved = {_RESERVED},
+    UPDATE sprix_attempts SET billed = {_BILLED}, estimated = {_ESTIMATED}, reserved = {_RESERVED},
         is_priced = :is_priced, resends = :resends, repeated = :repeated
     WHERE key = :key AND {_IS_NEWER} AND :allowed"""
 _INSERT = """
@@ -58,7 +64,8 @@ _SET_STATE = f"""{_INSERT} ON CONFLICT (key) DO UPDATE SET
     weight = excluded.weight, agent = excluded.agent, expected_ms = excluded.expected_ms,
     reserved = CASE WHEN excluded.ending IS NULL THEN sprix_attempts.reserved ELSE 0 END,
     pool = COALESCE(sprix_attempts.pool, excluded.pool), is_from_log = 0,
-    score = COALESCE(excluded.score, sprix_attempts.score)"""
+    score = COALESCE(excluded.score, sprix_attempts.score)
+    WHERE :is_late = 0 OR sprix_attempts.ending IS NOT NULL"""
 # Another copy of the run may have begun this attempt. What that was charged stays in the spend.
 # The caller's own log is written before the commit, so `append` may have made a row for it too.
 _DELETE = f"""
@@ -113,7 +120,7 @@ def row_values(change: AttemptChange, pool: str | None, worker: str) -> dict[str
         "ending": attempt.ending and attempt.ending.value,
         "took_ms": attempt.worked_ms(attempt.heard_ms) if usage.has_ended else None,
         "score": attempt.quality if has_score else None,
-        "is_holder": 1,
+        "is_stale": 0,
     }
 
 
@@ -130,7 +137,7 @@ def unreserving(values: Mapping[str, object]) -> Iterator[Statement]:
 def settling(values: Mapping[str, object]) -> Iterator[Statement]:
     yield _CHARGE, values
     yield _SET_COST, values
-    if values["is_holder"]:
+    if not values["is_stale"]:
         yield _SET_STATE, values
 
 

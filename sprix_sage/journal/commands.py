@@ -34,7 +34,7 @@ def give(tables: Tables, task_id: str, by: Any, make: Callable[[SavedRun], Comma
         saved = tables.runs.get(task_id)
         if saved is None:
             has_records = any(True for _ in tables.records.scan(task_id))
-            hint = "; only a run that is attached to it can take commands" if has_records else ""
+            hint = "; a run takes commands only after journal.attach(run)" if has_records else ""
             raise InputError(f"the journal has no saved run of the task {task_id!r}{hint}")
         is_wrapped = "format" not in saved  # by a caller who keeps more than the run
         run = read_saved(saved.get("run", saved) if is_wrapped else saved)
@@ -82,11 +82,18 @@ def answer(step: str, text: Any, run: SavedRun) -> Command:
     checks.known([checks.identifier(step, "step")], steps, "step", "step")
     if text is None:
         checks.refuse("the answer", "text or JSON data", text)
-    asking = {a.requirement: a.attempt_id for a in run.attempts if a.phase is Phase.WAITING}
+    asking = {a.requirement: a for a in run.attempts if a.phase is Phase.WAITING}
     if step not in asking:
         others = f"; those that do: {some(list(map(repr, asking)))}" if asking else ""
         raise _unfit(run, f"its step {step!r} awaits no answer{others}")
-    return Command(CommandKind.ANSWER, attempt_id=asking[step], text=text)
+    if (attempt := asking[step]).is_answered:
+        raise InputError(
+            f"the step {step!r} of {run.task.task_id!r} has already been answered; "
+            "if no worker has the run, run its task again to send that answer"
+        )
+    return Command(
+        CommandKind.ANSWER, attempt_id=attempt.attempt_id, text=text, question=attempt.reason
+    )
 
 
 def retry(run: SavedRun) -> Command:

@@ -10,7 +10,7 @@ The transaction begins with guards. If one fails, nothing is written, and the re
                or to money, or the agent is disabled  limits again, and commits the rest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ..core import FailedDecision, TracedDecision
@@ -33,7 +33,7 @@ from .holdings import Holdings
 from .records import decision_record
 from .rows import name_column
 from .runs import NOT_FENCED, CommitTerms, fence_values, taken_error
-from .store import StaleRunError, Statement
+from .store import StaleRunError, Statement, StoreError
 from .tables import Tables
 
 
@@ -62,7 +62,10 @@ class JournalStore(RunStore):
             self._store_late_part(changes)
             return Receipt(stale=error.with_traceback(None))
         self._tables.limits.committed(changes)
-        return Receipt(self._tables.inbox.read(changes.run, changes.inbox_cursor))
+        try:
+            return Receipt(self._tables.inbox.read(changes.run, changes.inbox_cursor))
+        except StoreError:  # the commit stands, and its commands will keep for the next read
+            return Receipt()
 
     def _store(self, changes: Changes) -> None:
         run = attempts.run_values(changes.run) | {"me": self._me}
@@ -111,6 +114,7 @@ class JournalStore(RunStore):
     def _rows(self, changes: Changes) -> Iterator[dict[str, Any]]:
         run = attempts.run_values(changes.run)
         pool = name_column(changes.budget.name or "") if changes.budget else None
+        run["is_late"] = int(changes.is_late)
         return (run | attempts.row_values(row, pool, self._me) for row in changes.attempts)
 
     def _entries(self, changes: Changes, entries: Sequence[ChangeEntry]) -> Iterator[Statement]:
@@ -141,7 +145,9 @@ class JournalStore(RunStore):
         entries = [entry for entry in changes.entries if changes.is_late or _is_late(entry)]
         statements: list[Statement] = []
         for values in self._rows(changes):
-            statements += attempts.settling(values | {"is_holder": int(changes.is_late)})
+            statements += attempts.settling(
+                values | {"is_late": 1, "is_stale": int(not changes.is_late)}
+            )
         statements += self._entries(changes, entries)
         if statements:
             self._transaction(statements, [], entries)
@@ -171,6 +177,9 @@ class JournalStore(RunStore):
             return self._tables.inbox.read(run, cursor)
 
         return self._database.in_turn(read)
+
+    def read_ended(self, keys: Collection[str]) -> Collection[str]:
+        return self._database.in_turn(lambda: self._tables.limits.ended(keys))
 
     def recent_limits(self, question: Question, within_ms: float) -> SharedState | None:
         return self._tables.limits.recent(question, within_ms)

@@ -20,14 +20,22 @@ from .removal import (
     OBEYED_WITHIN_MS,
     RECORD_COLUMNS,
     RecordRemover,
-    among,
     is_as_seen,
     is_live,
     object_in,
     removing_saves,
     search,
 )
-from .rows import INDEXED_LENGTH, TASKS_AT_ONCE, dump, in_parts, key_column, name_in, task_column
+from .rows import (
+    INDEXED_LENGTH,
+    TASKS_AT_ONCE,
+    among,
+    dump,
+    in_parts,
+    key_column,
+    name_in,
+    task_column,
+)
 from .schema import ATTEMPTS, SAVING
 from .store import Rows, Statement
 from .tables import Tables
@@ -201,7 +209,7 @@ def _stopped_runs(
         if not all(at_ms and found.now_ms < at_ms + OBEYED_WITHIN_MS for at_ms in told):
             names = some([f"{run.task_id!r} ({run.status})" for run in live])
             done = "only some tasks were erased" if has_begun else "nothing was erased"
-            raise InputError(f"{done}, since a run is live: {names}; cancel it, or let it finish")
+            raise InputError(f"{done}, since a run is active: {names}; cancel it, or let it finish")
         time.sleep(_LOOK_AGAIN_S)
 
 

@@ -18,10 +18,13 @@ from .store import Statement
 # A driver asks twice a second. After this long with no question, nobody needs the answer.
 _WATCHED_FOR_S = 2.0
 
+# Numbers follow the clock, so that they go on rising after the earlier rows have been pruned.
+_NEXT = f"""
+    SELECT CASE WHEN MAX(number) >= :now THEN MAX(number) + 1 ELSE :now END
+    FROM sprix_inbox WHERE {OF_RUN}"""
 _ADD = f"""
     INSERT INTO sprix_inbox (task, run_id, number, is_open, written_ms, body)
-    SELECT :task, :run_id, (SELECT COALESCE(MAX(number), 0) + 1 FROM sprix_inbox WHERE {OF_RUN}),
-        :is_open, :now, :command
+    SELECT :task, :run_id, ({_NEXT}), :is_open, :now, :command
     WHERE :allowed"""
 _CLOSE = f"UPDATE sprix_inbox SET is_open = 0 WHERE {OF_RUN} AND number <= :cursor AND :allowed"
 _READ = f"SELECT number, body FROM sprix_inbox WHERE {OF_RUN} AND {{}} ORDER BY number"

@@ -205,7 +205,7 @@ class Journal(StoreOwner):
         """Remove one task, or every task that has all of these labels, and count them.
 
         What was learned and what pools have spent stay. It raises `InputError`, and removes
-        nothing, if there is no such task or if one of their runs is live.
+        nothing, if there is no such task or if one of their runs is active.
         """
         return erase(self._tables, task_id, labels)
 

@@ -7,7 +7,7 @@ that reserves, where no other worker can come between the check and the write.
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ..limits.budget import Balance, Budget
@@ -17,7 +17,7 @@ from ..running.changes import Changes, Question, SharedState
 from .attempts import OF_RUN, number_of, row_key
 from .database import Database
 from .lease import ALIVE, Lease
-from .rows import key_column, name_column, name_in
+from .rows import TASKS_AT_ONCE, among, in_parts, key_column, name_column, name_in
 from .schema import ATTEMPTS, SHARING
 from .store import Rows, Statement
 
@@ -186,6 +186,14 @@ class SqlLimits:
     def recent(self, question: Question, within_ms: float) -> SharedState | None:
         asked_s, state = self._answers.get(question, (-math.inf, None))
         return state if time.monotonic() - asked_s <= within_ms / 1000 else None
+
+    def ended(self, keys: Collection[str]) -> set[str]:
+        by_row_key, found = {row_key(key): key for key in keys}, set[str]()
+        for part in in_parts(by_row_key, TASKS_AT_ONCE):
+            chosen, values = among("key", part)
+            select = f"SELECT key FROM sprix_attempts WHERE {chosen} AND ending IS NOT NULL"
+            found.update(by_row_key[key] for (key,) in self._database.query(select, **values))
+        return found
 
     def balance(self, pool: str | None, span: Span) -> Balance:
         statement = _balance_of(self._reservations())

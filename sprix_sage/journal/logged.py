@@ -114,7 +114,7 @@ def column_values(row: AttemptRow, task_id: str) -> dict[str, Any]:
     return values | {"ending": row.ending and name_column(row.ending)}
 
 
-def giving_verdict(row: AttemptRow, task_id: str, score: float, audit: bool) -> list[Statement]:
+def verdict_on_row(row: AttemptRow, task_id: str, score: float, audit: bool) -> list[Statement]:
     run, attempt_id = RunName(task_id, row.run_id), f"{task_id}#{row.number}"
     return [*inbox.giving_verdict(inbox.verdict_values(run, attempt_id, score, audit))]
 
@@ -129,5 +129,5 @@ def keeping_row(record: Mapping[str, Any]) -> Iterator[Statement]:
     yield _INSERT, values
     yield _UPDATE, values
     if row.verdict is not None and 0 <= row.verdict <= 1:
-        for statement, verdict in giving_verdict(row, task_id, row.verdict, row.is_audit):
+        for statement, verdict in verdict_on_row(row, task_id, row.verdict, row.is_audit):
             yield f"{statement} AND {_IS_FROM_LOG}", verdict

@@ -6,14 +6,13 @@ from .lease import ALIVE
 from .removal import (
     RECORD_COLUMNS,
     RecordRemover,
-    among,
     is_as_seen,
     is_live,
     ranges,
     removing_saves,
     search,
 )
-from .rows import INDEXED_LENGTH, PAGE, TASKS_AT_ONCE, in_parts, now_ms, task_column
+from .rows import INDEXED_LENGTH, PAGE, TASKS_AT_ONCE, among, in_parts, now_ms, task_column
 from .tables import Tables
 from .unfinished import read_unfinished
 

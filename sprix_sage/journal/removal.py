@@ -10,7 +10,7 @@ from typing import Any
 from ..model.value import Json
 from ..running.commands import CommandKind
 from .database import Database
-from .rows import PAGE, task_column
+from .rows import PAGE, among, task_column
 from .store import Rows, Statement
 from .tables import Tables
 from .unfinished import OpenRun, Unfinished
@@ -19,7 +19,6 @@ from .unfinished import OpenRun, Unfinished
 OBEYED_WITHIN_MS = 3_000
 # Rows that one statement searches, which takes some tens of milliseconds.
 _SEARCHED_AT_ONCE = 5 * PAGE
-_DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")  # a statement's names have no digits
 
 # What `RecordRemover` needs to know of a row. Only a row with a key needs its body read.
 RECORD_COLUMNS = "id, position, task, CASE WHEN key IS NOT NULL THEN body END"
@@ -31,13 +30,6 @@ _IS_AS_SEEN = """EXISTS (SELECT 1 FROM sprix_runs
 _FENCE = """
     INSERT INTO sprix_runs (key, revision, is_finished, written_ms, body, run, worker, is_taken)
     SELECT :run, 0, 1, :now, :empty, :run, '', 1 WHERE :allowed ON CONFLICT DO NOTHING"""
-
-
-def among(column: str, items: Sequence[object]) -> Statement:
-    """The condition that a column holds one of these."""
-    names = [f"{column}_{n}".translate(_DIGITS_AS_LETTERS) for n in range(len(items))]
-    listed = ", ".join(f":{name}" for name in names)
-    return f"{column} IN ({listed})" if items else "1 = 0", dict(zip(names, items))
 
 
 def ranges(database: Database, table: str) -> Iterator[Statement]:

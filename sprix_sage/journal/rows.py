@@ -4,14 +4,14 @@ import hashlib
 import json
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
 from ..model.errors import InputError
 from ..model.text import printable
 from .records import Record
-from .store import JournalError, JournalWarning
+from .store import JournalError, JournalWarning, Statement
 
 T = TypeVar("T")
 
@@ -21,6 +21,7 @@ PAGE = 1_000
 TASKS_AT_ONCE = PAGE // 10
 # As much of a task's id as is indexed. PostgreSQL cannot index much more.
 INDEXED_LENGTH = 500
+_DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")  # a statement's names have no digits
 
 
 # ASCII, since an id may hold what a database's text cannot, such as a NUL.
@@ -68,6 +69,13 @@ def warn(message: str) -> None:
 def in_parts(items: Iterable[T], size: int) -> Iterator[list[T]]:
     rest = iter(items)
     return iter(lambda: list(islice(rest, size)), [])
+
+
+def among(column: str, items: Sequence[object]) -> Statement:
+    """The condition that a column holds one of these."""
+    names = [f"{column}_{n}".translate(_DIGITS_AS_LETTERS) for n in range(len(items))]
+    listed = ", ".join(f":{name}" for name in names)
+    return f"{column} IN ({listed})" if items else "1 = 0", dict(zip(names, items))
 
 
 def now_ms() -> int:

@@ -157,7 +157,7 @@ _MIGRATIONS = {
         """CREATE TABLE sprix_inbox (
         task TEXT NOT NULL,
         run_id TEXT NOT NULL,
-        number INTEGER NOT NULL,
+        number BIGINT NOT NULL,
         is_open INTEGER NOT NULL,
         written_ms BIGINT NOT NULL,
         body TEXT NOT NULL,

@@ -15,7 +15,7 @@ from ..running.updates import outcome_key, verdict_key
 from . import record_table
 from .attempt_rows import attempts_of
 from .attempts import number_of
-from .logged import AttemptRow, giving_verdict
+from .logged import AttemptRow, verdict_on_row
 from .record_table import Entry
 from .records import Record
 from .rows import key_column, task_column
@@ -51,7 +51,7 @@ def record_verdict(tables: Tables, task_id: str, name: str, score: float, audit:
         statements = [
             tables.evidence.adding(_revision(evidence, row, score, audit), key),
             *_about_the_run(tables, entries, evidence, steps, row, score, audit),
-            *giving_verdict(row, task_id, score, audit),
+            *verdict_on_row(row, task_id, score, audit),
         ]
         guards: list[Statement] = [
             (_IS_NEW, {"key": key_column(key)}),

@@ -185,6 +185,23 @@ class AgentHealth:
                 slots, expected_ms = everywhere.get(agent_id, Occupancy())
                 state.elsewhere = Occupancy(max(slots - len(state.slots), 0), expected_ms)
 
+    def slots_beyond(
+        self, everywhere: Mapping[str, Occupancy], agents: Mapping[str, Agent]
+    ) -> list[str]:
+        """The keys of the slots at each agent that is full by our count, but not the journal's."""
+        keys: list[str] = []
+        with self._lock:
+            for agent_id, state in self._states.items():
+                most = (agent := agents.get(agent_id)) and agent.max_concurrent
+                if most and len(state.slots) >= most > everywhere.get(agent_id, Occupancy()).slots:
+                    keys += (slot.key for slot in state.slots if slot.key)
+        return keys
+
+    def free(self, keys: Collection[str]) -> None:
+        with self._lock:
+            for state in self._states.values() if keys else ():
+                state.slots -= {slot for slot in state.slots if slot.key in keys}
+
     # Unpriced agents
 
     def trials(self) -> dict[str, bool]:

@@ -77,6 +77,7 @@ class Attempt(Value):
     is_trial: bool = False  # the one attempt that a limit allows an agent with no known cost
     checkpoint: JsonData = None  # what its driver needs to follow it after a restart
     answer: JsonData = None  # to its question, until its driver has taken that
+    is_answered: bool = False  # until its agent goes on, or asks again
 
     _named_by = "attempt_id"
 
@@ -103,6 +104,10 @@ class Attempt(Value):
     def is_open(self) -> bool:
         """Whether its agent still has it."""
         return self.phase is Phase.WORKING or self.phase is Phase.WAITING
+
+    @property
+    def is_sending_answer(self) -> bool:
+        return self.phase is Phase.WAITING and self.is_answered and self.answer is None
 
     @property
     def is_resumed(self) -> bool:
@@ -149,9 +154,11 @@ class Attempt(Value):
         """This attempt once the event is counted. It is the same object if nothing is new."""
         phase = _NEXT.get((self.phase, next(kind for _, kind in _NEXT if isinstance(event, kind))))
         if isinstance(event, Waiting):
-            if phase is None or (phase is self.phase and event.reason == self.reason):
+            is_repeat = phase is self.phase and event.reason == self.reason
+            if phase is None or (is_repeat and not self.is_sending_answer):
                 return self
-            return amended(self, phase=phase, reason=event.reason, is_timed=False, heard_ms=now_ms)
+            asking = {"reason": event.reason, "is_answered": self.answer is not None}
+            return amended(self, **asking, phase=phase, is_timed=False, heard_ms=now_ms)
         changes = self._reported_cost(event, now_ms)
         if phase is None or self._is_stale(event):
             if isinstance(event, Completed) and self.ending is EndReason.COMPLETED:

@@ -114,6 +114,10 @@ class RunStore(ABC):
     @abstractmethod
     def read_inbox(self, run: RunName, cursor: int) -> Sequence[tuple[int, Command]]: ...
 
+    @abstractmethod
+    def read_ended(self, keys: Collection[str]) -> Collection[str]:
+        """Those of these attempts that have ended."""
+
     # These two answer from memory, so that an idle run costs its journal nothing.
 
     @abstractmethod

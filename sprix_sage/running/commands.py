@@ -26,6 +26,7 @@ class Command(Value):
     asked_ms: Signed | None = None  # since the epoch, if it came through a journal
     attempt_id: Id | None = None  # that an answer or a verdict is for
     text: JsonData = None  # an answer, or the reason for a cancel
+    question: str | None = None  # that the answer is to
     score: Fraction | None = None
     is_audit: bool = False
     # The decision that is approved or rejected: who takes each step, and the task's total cost.

@@ -36,6 +36,10 @@ class CommittedRun(Protocol):
     @property
     def revision(self) -> int: ...
 
+    @property
+    def may_have_another_holder(self) -> bool:
+        """Whether it is an unfinished run that was restored, and has yet to act."""
+
     def save_for_commit(self) -> Json: ...
 
     def apply_command(self, command: Command) -> None: ...
@@ -148,7 +152,9 @@ class Committer:
         changes.is_late = not (self.has_own_changes or self.takes_over or limits.reserved)
         changes.inbox_cursor, changes.known_revision = self.inbox_cursor, self.known_revision
         changes.has_applied_commands = self._has_applied_commands
-        if self.is_attached and run:
+        # A verdict reaches the holder by its inbox. To save this copy would make the holder stale.
+        is_aside = run and run.may_have_another_holder and _has_only_verdicts(changes)
+        if self.is_attached and run and not is_aside:
             changes.save = run.save_for_commit()
             self.known_revision, self._gathered_revision = changes.save["revision"], run.revision
         self.entries, self._has_applied_commands = [], False
@@ -190,11 +196,14 @@ class Committer:
     def _share_slots(self, state: SharedState) -> None:
         """Tell the router how full the agents are that have a limit."""
         if self._core.recorder:
-            agents = self._core.roster.agents
+            agents, health = self._core.roster.agents, self._core.health
             taken = {
                 a: n for a, n in state.slots.items() if (x := agents.get(a)) and x.max_concurrent
             }
-            self._core.health.see(taken)
+            # Another worker may have ended an attempt that an old copy here still counts.
+            if in_doubt := health.slots_beyond(taken, agents):
+                health.free(self.store.read_ended(in_doubt))
+            health.see(taken)
 
     # Reading the replies
 
@@ -245,6 +254,11 @@ class Committer:
         self.takes_over |= changes.takes_over
         self.is_unsaved = self.has_own_changes = True
         self._has_applied_commands |= changes.has_applied_commands
+
+
+def _has_only_verdicts(changes: Changes) -> bool:
+    has_costs = any(change.before != change.after for change in changes.attempts)
+    return changes.is_late and not (has_costs or changes.has_applied_commands)
 
 
 def _has_evidence(changes: Changes) -> bool:

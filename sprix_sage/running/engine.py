@@ -81,6 +81,7 @@ class Engine:
             self.committer.run, self.committer.known_revision = ref(self), saved.revision
             for attempt in map(ledger.find, saved.outbox.unsettled):
                 usage.shared.stage(usage.of(attempt), usage.of(attempt))
+                self.committer.has_own_changes = True
         self.plan, self.outbox = (
             CurrentPlan(saved.plan),
             Outbox(saved.outbox, core, log, self.committer),
@@ -150,6 +151,10 @@ class Engine:
 
     # What its committer needs
 
+    @property
+    def may_have_another_holder(self) -> bool:
+        return self.handler.is_restored and not self.handler.is_over
+
     def save_for_commit(self) -> Json:
         self.handler.changes += 1  # past any save that the caller has
         save = self.shared_json(self.saved(is_being_committed=True))
@@ -157,6 +162,7 @@ class Engine:
         return save
 
     def apply_command(self, command: Command) -> None:
+        self.handler.changes += 1  # the inbox's cursor is saved, whatever the command does
         self.steering.apply(command)
         if self.on_command:
             self.on_command()

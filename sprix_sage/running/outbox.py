@@ -45,6 +45,7 @@ class SavedOutbox(Value):
     updates: Mapping[str, Update] = field(default_factory=dict)  # by key
     records: tuple[JsonData, ...] = ()
     unsettled: tuple[Id, ...] = ()  # ended attempts whose rows the journal may not have
+    logs_to_journal: bool = False
 
 
 class _Owed(NamedTuple):
@@ -62,6 +63,7 @@ class Outbox:
         self.deliveries = 0
         self.defers = False  # slow writes are left for `next_slow_write`
         self._logs_to_journal = bool(committer and committer.is_appended_to_by(log))
+        self.logged_to_journal = saved.logs_to_journal  # before it was restored
         self._log = None if self._logs_to_journal else log
         self._is_log_slow = self._log is not None and is_blocking(log)
         self._owed: deque[_Owed] = deque()  # to the caller's own log, or to a plain router
@@ -74,15 +76,16 @@ class Outbox:
 
     def saved(self, is_being_committed: bool = False) -> SavedOutbox:
         """The save in a commit owes nothing: its actions are given out as soon as it is stored."""
+        logs_to_journal = self._logs_to_journal or self.logged_to_journal
         if is_being_committed:
-            return builder(SavedOutbox)(records=self._unlogged)
+            return builder(SavedOutbox)(records=self._unlogged, logs_to_journal=logs_to_journal)
         own = [each.entry for each in tuple(self._owed)]
         staged = self.committer.uncommitted() if self.committer else []
         logged = staged if self._logs_to_journal else own
         records = (*self._unlogged, *(each for each in logged if isinstance(each, dict)))
         updates = dict(each for each in (*own, *staged) if isinstance(each, KeyedUpdate))
         unsettled = self.committer.unsettled() if self.committer else ()
-        return SavedOutbox(tuple(self.actions), updates, records, unsettled)
+        return SavedOutbox(tuple(self.actions), updates, records, unsettled, logs_to_journal)
 
     # Adding to it
 

@@ -145,12 +145,14 @@ class TaskRun:
 
     def answer(self, step: str, answer: Any) -> None:
         """Answer a step's question with text or JSON data, for its driver to send."""
-        waiting = {a.requirement: a.attempt_id for a in self._live() if a.phase is Phase.WAITING}
+        waiting = {a.requirement: a for a in self._live() if a.phase is Phase.WAITING}
         if checks.identifier(step, "step") not in waiting:
             raise InputError(f"step {step!r} awaits no answer; those that do: {list(waiting)}")
         if answer is None:
             checks.refuse("the answer", "text or JSON data", answer)
-        self._obey(Command(CommandKind.ANSWER, attempt_id=waiting[step], text=answer))
+        if self._wake and waiting[step].is_sending_answer:
+            raise InputError(f"step {step!r} has had its answer, which is on its way to the agent")
+        self._obey(Command(CommandKind.ANSWER, attempt_id=waiting[step].attempt_id, text=answer))
 
     def _obey(self, command: Command) -> None:
         self._engine.steering.obey(command)
@@ -457,7 +459,8 @@ class TaskRun:
         run = cls.__new__(cls)
         run._set_up(router, read_saved(saved), needs_approval, log, pool)
         if isinstance(saved, StoredRun) and core_of(router).recorder:
-            attach(run, saved.store)
+            # A log that stopped here would leave reports without the rest of the run.
+            attach(run, saved.store, logs=log is None and run._engine.outbox.logged_to_journal)
         return run
 
     def __getstate__(self) -> dict[str, Any]:

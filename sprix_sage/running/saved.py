@@ -171,8 +171,8 @@ _ADDED_IN_3 = """
     delivered is_revision former_score former_cost
 """
 _ADDED_IN_4 = """
-    is_audit is_trial checkpoint answer obstacle_code ends_with_period obstacle_agents inbox_cursor
-    request unsettled code saved_by
+    is_audit is_trial checkpoint answer is_answered obstacle_code ends_with_period obstacle_agents
+    inbox_cursor request unsettled logs_to_journal code saved_by
 """
 FORMAT = Format(
     "sprix-sage-router/run",

@@ -55,7 +55,10 @@ class Steering:
         attempt = self._ledger.find(command.attempt_id or "")
         if attempt.phase is not Phase.WAITING:
             raise InputError(f"the step {attempt.requirement!r} awaits no answer")
-        self._handler.amend(attempt, answer=command.text)
+        is_from_inbox = command.asked_ms is not None  # the run's own caller may change an answer
+        if is_from_inbox and (attempt.is_answered or attempt.reason != command.question):
+            raise InputError("the question that it was for has been answered or withdrawn")
+        self._handler.amend(attempt, answer=command.text, is_answered=True)
         self._handler.records.command("answer", command, requirement=attempt.requirement)
 
     def _retry(self, command: Command) -> None:

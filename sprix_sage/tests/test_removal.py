@@ -156,7 +156,7 @@ class AnyStore(Removing):
         worker.journal.retry("blocked")
         worker.running("unsaved", "unsaved", attach=False)
         for state in ("running", "asking", "held", "blocked", "unsaved"):
-            self.assert_refused(f"is live: '{state}'", "erase", "--label", f"tenant={state}")
+            self.assert_refused(f"is active: '{state}'", "erase", "--label", f"tenant={state}")
 
     def test_a_run_that_is_retried_in_the_midst_of_an_erase_stays_whole(self):
         worker, request = self.worker(), erasure.RecordRemover
@@ -168,7 +168,7 @@ class AnyStore(Removing):
 
         before = worker.journal.records("t")
         with mock.patch.object(erasure, "RecordRemover", retry_first):
-            self.assertRaisesRegex(InputError, "is live", self.journal().erase, "t")
+            self.assertRaisesRegex(InputError, "is active", self.journal().erase, "t")
         self.assertEqual(worker.journal.records("t"), before)
 
     def test_a_canceled_run_whose_worker_died_goes_and_its_reservation_stays_spent(self):

@@ -86,13 +86,13 @@ class AnyStore(Workers):
 
     def test_one_that_races_with_the_runs_last_commit_still_revises_the_outcome(self):
         journal, web = self.journal(), router_on(self.journal())
-        run, giving = self.at_its_second_step(journal), verdicts.giving_verdict
+        run, giving = self.at_its_second_step(journal), verdicts.verdict_on_row
 
         def finish_first(*verdict):
             run.report(Completed("t#2", 1), 0)
             return giving(*verdict)
 
-        with mock.patch.object(verdicts, "giving_verdict", finish_first):
+        with mock.patch.object(verdicts, "verdict_on_row", finish_first):
             self.assertTrue(web.record_verdict("t", "one", 0))
         self.assertEqual(outcomes(journal), (0.5, 0.5))
 

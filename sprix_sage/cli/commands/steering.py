@@ -12,7 +12,7 @@ from ..by_option import add_by_option, given_by
 from ..command import Printout, Subcommand
 from ..journal_options import add_journal_options, open_journal
 
-_WHAT_NEXT = "It obeys within two seconds if it is being driven, or else when it is next run."
+_WHAT_NEXT = "The run obeys within two seconds if it is being driven, or else when it is next run."
 
 
 def _command(
@@ -31,7 +31,7 @@ def _command(
         by = given_by(options)
         with open_journal(options) as journal:
             give(journal, options, by)
-        said = f"The run of {options.task_id} has been sent: {name}{f', by {by}' if by else ''}."
+        said = f"Sent {name} to {options.task_id}{f', from {by}' if by else ''}."
         given = {"task_id": options.task_id, "command": name, "by": by}
         return Printout(given, [printable(said), _WHAT_NEXT])
 

@@ -16,8 +16,11 @@ from sprix_sage import (
     JournaledRouter,
     JournalError,
     Observation,
+    Requirement,
     StaleRunError,
+    Task,
     TaskRun,
+    Waiting,
     replay,
 )
 from sprix_sage.journal.journal import tables_of
@@ -214,6 +217,53 @@ class VersionThreeJournal(AnyOldJournal):
         self.assertAlmostEqual(self.figures()[0]["spend"], 3.5)
 
 
+def write_version_four(journal):
+    """What the fixtures `journal-4` were made by, after which this worker died."""
+    router, pool = JournaledRouter(AGENTS, journal), journal.pool("acme", 10)
+    router.observe([Observation("ada", "draft", 0.5)], key="history")
+
+    def started(task_id, **options):
+        steps = [Requirement("draft", text="A memo on the rent.")]
+        run = TaskRun(router, Task(task_id, steps, labels={"tenant": "acme"}), pool=pool, **options)
+        journal.attach(run, log=True)
+        run.advance(0)
+        return run
+
+    started("memo").report(Completed("memo#1", 1, 0.75, "a memo"), 900)
+    router.record_verdict("memo", "draft", 0.25, audit=True)
+    started("letter").report(Waiting("letter#1", "To whom?"), 100)
+    journal.answer("letter", "draft", "The landlord.", by="on-call")
+    started("notice", needs_approval=lambda decision: True)
+    journal.disable_agent("bo", by="on-call")
+
+
+class VersionFourJournal:
+    fixture = "journal-4"
+
+    def test_it_holds_its_learning_its_audit_its_switch_and_its_story(self):
+        journal = self.journal()
+        router, status = JournaledRouter(AGENTS, journal), journal.status()
+        self.assertFalse(router.observe([Observation("ada", "draft", 0.5)], key="history"))
+        self.assertFalse(router.record_verdict("memo", "draft", 1) or any(repair(journal)))
+        traces = [record for record in journal.records() if record["kind"] == "trace"]
+        self.assertEqual({replay(trace).task_id for trace in traces}, {"memo", "letter", "notice"})
+        codes = {run["task_id"]: run["code"] for run in status["runs"]}
+        self.assertEqual(codes, {"letter": "input", "notice": "approval"})
+        self.assertEqual([a["agent_id"] for a in status["agents"] if a["disabled"]], ["bo"])
+        report = json.loads(command("report", self.where, "--json")[1])
+        self.assertEqual((report["done"], report["judge"]["audited"]), (1, 1))
+
+    def test_the_run_that_a_dead_worker_left_gets_its_answer_and_settles_its_pool(self):
+        journal = self.journal()
+        router, pool = JournaledRouter(AGENTS, journal), journal.pool("acme", 10)
+        run = TaskRun.from_dict(router, journal.take_run("letter"), pool=pool)
+        run.advance(200)
+        self.assertEqual(run.answers, {"letter#1": "The landlord."})
+        run.report(Completed("letter#1", 1, 0.5), 300)
+        self.assertEqual((pool.spent, pool.estimated, pool.reserved), (1.25, 0, 0))
+        self.assertIn("done", [record["kind"] for record in journal.records("letter")])
+
+
 class FromSQLite(OnSQLite):
     def setUp(self):
         super().setUp()
@@ -252,4 +302,12 @@ class ThreeInSQLite(VersionThreeJournal, FromSQLite, unittest.TestCase):
 
 
 class ThreeInPostgres(VersionThreeJournal, FromPostgres, unittest.TestCase):
+    pass
+
+
+class FourInSQLite(VersionFourJournal, FromSQLite, unittest.TestCase):
+    pass
+
+
+class FourInPostgres(VersionFourJournal, FromPostgres, unittest.TestCase):
     pass

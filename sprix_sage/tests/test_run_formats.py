@@ -1,15 +1,26 @@
-"""Version 3 of a saved run, and what becomes of the endings that version 2 had besides."""
+"""Versions 3 and 4 of a saved run, and what becomes of the endings that only version 2 had."""
 
 import json
 import unittest
 from pathlib import Path
 
-from sprix_sage import BudgetPool, Completed, Failed, InputError, Progress, Task, TaskRun
+from sprix_sage import (
+    BudgetPool,
+    Completed,
+    Failed,
+    InputError,
+    Progress,
+    Requirement,
+    Task,
+    TaskRun,
+    Waiting,
+)
 
 from .cases import through_json
 from .runs import HOUR_MS, lone, step
 
 FOLDER = Path(__file__).with_name("formats")
+ASKS = Requirement("asks", skill="code", text="Fix the login.")
 AGENT = {"cost": 1, "max_concurrent": 4}
 
 
@@ -41,6 +52,35 @@ def save_in_mid_flight():
     except OSError:
         return through_json(run.to_dict())
     raise AssertionError("the verdict was not logged")
+
+
+def save_with_an_answer():
+    """What `run-4.json` was made from."""
+    task = Task("memo", [step("done"), ASKS])
+    run = TaskRun(lone(**AGENT), task)
+    done, asks = sorted(run.advance(0), key=lambda start: start.requirement != "done")
+    run.request = "a digest"
+    run.report(Completed(done.attempt_id, 1, 0.5, "kept"), 100)
+    run.record_verdict("done", 0.25, audit=True)
+    run.set_checkpoint(asks.attempt_id, {"ticket": 7})
+    run.report(Waiting(asks.attempt_id, "Which branch?"), 200)
+    run.advance(200)
+    run.answer("asks", "main")
+    return through_json(run.to_dict())
+
+
+class VersionFour(unittest.TestCase):
+    def test_it_goes_on_with_its_request_its_checkpoint_its_answer_and_its_audit(self):
+        for saved in (stored("run-4.json"), save_with_an_answer()):
+            run = TaskRun.from_dict(lone(**AGENT), saved)
+            ((attempt_id, answer),) = run.answers.items()
+            self.assertEqual((run.request, run.blocked_code, answer), ("a digest", "input", "main"))
+            self.assertEqual(run.checkpoints, {attempt_id: {"ticket": 7}})
+            self.assertEqual(run.task.requirements[1], ASKS)
+            self.assertEqual(sum(each["is_audit"] for each in run.to_dict()["attempts"]), 1)
+            self.assertFalse(run.record_verdict("done", 1))
+            run.report(Completed(attempt_id, 1, 0.25, "fixed"), 300)
+            self.assertEqual((run.status, run.spent.billed), ("done", 0.75))
 
 
 class VersionThree(unittest.TestCase):

@@ -13,7 +13,6 @@ from typing import Any
 
 from sprix_sage import Completed, Failed, InputError, Start, TaskRun, drive
 from sprix_sage.model.errors import TransientError
-from sprix_sage.running.driver import write_all
 
 from ..wire.conversation import Conversation
 from ..wire.remote import RunEvent
@@ -201,7 +200,8 @@ class Session:
     async def _store(self) -> None:
         """Store what is owed, while no driver is attending."""
         with self._run.attended(lambda: None) as next_write:
-            await write_all(next_write)
+            while write := next_write():
+                await asyncio.to_thread(write)
         if self._saver:
             await self._saver.save()
 

@@ -20,8 +20,8 @@ from .removal import (
     OBEYED_WITHIN_MS,
     RECORD_COLUMNS,
     RecordRemover,
+    is_active,
     is_as_seen,
-    is_live,
     object_in,
     removing_saves,
     search,
@@ -202,12 +202,12 @@ def _stopped_runs(
     while True:
         found = read_unfinished(tables)
         runs = [run for run in found.runs if run.task_id in task_ids]
-        live = [run for run in runs if is_live(run, found)]
-        if not live:
+        active = [run for run in runs if is_active(run, found)]
+        if not active:
             return {run.task_id: run for run in runs if run.key}
-        told = [run.told_ms(CommandKind.CANCEL) for run in live]
+        told = [run.told_ms(CommandKind.CANCEL) for run in active]
         if not all(at_ms and found.now_ms < at_ms + OBEYED_WITHIN_MS for at_ms in told):
-            names = some([f"{run.task_id!r} ({run.status})" for run in live])
+            names = some([f"{run.task_id!r} ({run.status})" for run in active])
             done = "only some tasks were erased" if has_begun else "nothing was erased"
             raise InputError(f"{done}, since a run is active: {names}; cancel it, or let it finish")
         time.sleep(_LOOK_AGAIN_S)

@@ -6,8 +6,8 @@ from .lease import ALIVE
 from .removal import (
     RECORD_COLUMNS,
     RecordRemover,
+    is_active,
     is_as_seen,
-    is_live,
     ranges,
     removing_saves,
     search,
@@ -68,7 +68,7 @@ def _drop_stopped_runs(tables: Tables, before_ms: float) -> int:
     """Those that are blocked, and those that were told to cancel and that nobody drives."""
     found, count = read_unfinished(tables), 0
     stopped = (
-        r for r in found.runs if r.key and r.written_ms < before_ms and not is_live(r, found)
+        r for r in found.runs if r.key and r.written_ms < before_ms and not is_active(r, found)
     )
     for runs in in_parts(stopped, TASKS_AT_ONCE):
         while runs:

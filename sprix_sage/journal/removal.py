@@ -58,7 +58,7 @@ def object_in(body: Any) -> Json:
     return found if isinstance(found, dict) else {}
 
 
-def is_live(run: OpenRun, found: Unfinished) -> bool:
+def is_active(run: OpenRun, found: Unfinished) -> bool:
     """Whether somebody may yet go on with the run, so that all of its rows must stay."""
     is_at_work = any(found.has_lease(attempt.worker) for attempt in run.attempts)
     if run.key is None:

@@ -76,7 +76,7 @@ async def drive(
         driver.tasks.wake, has_judge=judge is not None, draft_of=draft_of
     ) as next_write:
         try:
-            await write_all(next_write)  # so that a worker with a stale run makes no call at all
+            await _write_all(next_write)  # so that a worker with a stale run makes no call at all
             driver.tasks.take_over()
             await driver.loop(next_write, bids)
         except BaseException:
@@ -123,7 +123,7 @@ class _Driver:
             checked.clear()
             status, actions = run.status, run.advance(now_ms, bids() if callable(bids) else bids)
             tasks.is_unsaved |= bool(actions) or status != run.status
-            if not actions and await self._through_an_outage(partial(write_all, next_write)):
+            if not actions and await self._through_an_outage(partial(_write_all, next_write)):
                 continue
             await self._act(actions, now_ms)
             tasks.resume_the_answered()
@@ -214,14 +214,14 @@ class _Driver:
         for attempt_id in self._run.unsent_attempts:  # or the next worker would think them sent
             self._run.abandon(attempt_id)
         try:
-            await write_all(next_write)
+            await _write_all(next_write)
             await self._save_changes()
         finally:
             if self.tasks.errors:
                 raise self.tasks.errors[0]
 
 
-async def write_all(next_write: Callable[[], Write | None]) -> bool:
+async def _write_all(next_write: Callable[[], Write | None]) -> bool:
     """Whether there was anything to write."""
     has_written = False
     while write := next_write():

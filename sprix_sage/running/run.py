@@ -5,33 +5,29 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ..limits.budget import Spend
 from ..limits.pool import BudgetPool, charges_of
 from ..model import checks
 from ..model.agent import Bid
-from ..model.decision import RouteDecision
 from ..model.errors import InputError
-from ..model.state import ExecutionState
 from ..model.task import MAX_STEPS, Requirement, Task
 from ..model.value import amended, nested
 from ..router import SAGERouter, core_of
 from ..routing.checkpoint import FRESH, Checkpoint
-from .actions import Action, Start
+from .actions import Action
 from .approval import NeedsApproval, SavedApproval
-from .attempt import Attempt, Phase
+from .attempt import Phase
 from .changes import RunStore, StoredRun
 from .commands import Command, CommandKind
 from .commits import Write
 from .end_reasons import EndReason
-from .engine import Engine, RunStatus
+from .engine import Engine
 from .events import Completed, Event, Waiting
-from .obstacles import Code
 from .options import Options
 from .outbox import Log, SavedOutbox
 from .plan import SavedPlan
 from .saved import FORMAT, SavedRun, read_saved
-from .state import state_of
 from .triggers import stalls_at
+from .view import RunView
 
 # All that new runs have in common, checked once and not for each of them.
 _UNBEGUN = SavedRun(
@@ -43,7 +39,7 @@ _UNBEGUN = SavedRun(
 )
 
 
-class TaskRun:
+class TaskRun(RunView):
     """Tell it what happens with `report`, and ask it what to do with `advance`.
 
     Times are the caller's milliseconds: epoch time, if a run is to survive a restart. Many runs
@@ -316,122 +312,6 @@ class TaskRun:
             self._engine.handler.draft_of = self._engine.on_command = None
             self._engine.defer_slow_writes(False)
 
-    # Looking at it
-
-    @property
-    def run_id(self) -> str:
-        """Random, and kept by a save. It tells two runs of one task id apart."""
-        return self._engine.ledger.run_id
-
-    @property
-    def is_attached(self) -> bool:
-        """Whether a journal saves it with each of its changes."""
-        return bool(self._engine.committer and self._engine.committer.is_attached)
-
-    @property
-    def request(self) -> str | None:
-        """A driver's digest of what was asked. It is saved, so that a repeat can be told."""
-        return self._engine.request
-
-    @request.setter
-    def request(self, digest: str | None) -> None:
-        self._engine.request = checks.optional(checks.text)(digest, "request")
-
-    @property
-    def task(self) -> Task:
-        """The task, with any steps that have been added."""
-        return self._engine.ledger.task
-
-    @property
-    def status(self) -> RunStatus:
-        return self._engine.status
-
-    @property
-    def pending(self) -> RouteDecision | None:
-        """The decision that is held for approval."""
-        return self._engine.pending
-
-    @property
-    def waiting_reason(self) -> str | None:
-        """What a person must give, while the status is "waiting"."""
-        return self._engine.waiting_reason
-
-    @property
-    def blocked_reason(self) -> str | None:
-        """Why there is no way forward, while the status is "blocked"."""
-        return self._engine.blocked_reason
-
-    @property
-    def blocked_code(self) -> Code | None:
-        """Why the run is blocked or waiting, as one of a few words that never change."""
-        return self._engine.code
-
-    @property
-    def wake_at_ms(self) -> float | None:
-        """When to call `advance` if nothing is reported before then."""
-        return self._engine.wake_at_ms
-
-    @property
-    def may_have_changed(self) -> bool:
-        """Whether to call `advance` before `wake_at_ms`, though nothing was reported."""
-        return self._engine.may_have_changed
-
-    @property
-    def open_attempts(self) -> tuple[Start, ...]:
-        """The `Start` of every attempt that an agent still has."""
-        ledger, unsent = self._engine.ledger, set(self._engine.outbox.unsent)
-        sent = [a for a in self._live() if a.is_open and a.attempt_id not in unsent]
-        return tuple(map(ledger.start_of, sent))
-
-    @property
-    def unsent_attempts(self) -> list[str]:
-        """The ids of the attempts whose `Start` the next `advance` would give out."""
-        return self._engine.outbox.unsent
-
-    @property
-    def waiting_attempts(self) -> dict[str, str]:
-        """What each attempt that waits for a person needs, by its id."""
-        return {a.attempt_id: a.reason or "" for a in self._live() if a.phase is Phase.WAITING}
-
-    @property
-    def answers(self) -> dict[str, Any]:
-        """The answers that a driver has yet to take, by attempt id."""
-        return {a.attempt_id: a.answer for a in self._live() if a.answer is not None}
-
-    @property
-    def checkpoints(self) -> dict[str, Any]:
-        """What `set_checkpoint` was last given, by attempt id. Change nothing in it."""
-        attempts = self._engine.ledger.attempts.values()
-        return {a.attempt_id: a.checkpoint for a in attempts if a.checkpoint is not None}
-
-    @property
-    def unjudged(self) -> list[tuple[Start, Any]]:
-        """The `Start` and a copy of the output of each delivery that awaits its verdict."""
-        delivered = [attempt for attempt in self._live() if attempt.phase is Phase.DELIVERED]
-        return [(self._engine.ledger.start_of(a), _output_of(a)) for a in delivered]
-
-    @property
-    def spent(self) -> Spend:
-        """What has been `billed`, what is `estimated` to have gone besides, and their `total`."""
-        return self._engine.ledger.spend
-
-    @property
-    def state(self) -> ExecutionState:
-        engine = self._engine
-        return state_of(engine.ledger, engine.plan, engine.planner.retries, engine.ledger.steps)
-
-    @property
-    def outputs(self) -> dict[str, Any]:
-        """A copy of each completed step's output."""
-        return {name: _output_of(a) for name, a in self._engine.ledger.completed.items()}
-
-    def _live(self) -> Iterable[Attempt]:
-        return self._engine.ledger.live.values()
-
-    @property
-    def _name(self) -> str:
-        return f"the run of {self.task.task_id!r}"
-
     # Saving it
 
     def to_dict(self, *, shared: bool = False) -> dict[str, Any]:
@@ -488,7 +368,3 @@ def is_saved_in(run: TaskRun, store: RunStore) -> bool:
     engine, committer = run._engine, run._engine.committer
     is_committed = committer and committer.store is store and committer.has_saved(engine.revision)
     return bool(is_committed and not engine.outbox.actions)
-
-
-def _output_of(attempt: Attempt) -> Any:
-    return checks.json_value(attempt.output, "output")

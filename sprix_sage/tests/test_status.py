@@ -78,7 +78,7 @@ class AnyStore(OnCall):
         run = self.worker().running("t", attach=False)
         attempt = {"step": "x", "agent_id": "main"}
         self.assertEqual(self.runs("saved", "attempts"), {"t": (False, [attempt])})
-        self.assert_refused("only a run that is attached", "cancel", "t")
+        self.assert_refused("only after journal.attach", "cancel", "t")
         run.report(Completed("t#1", 1), now())
         self.assertEqual(self.runs(), {})
 

@@ -49,6 +49,7 @@ class KindEffects(NamedTuple):
     latency: Effect = Effect()
     share: Fraction = 0.0  # of the skill's latest steps
     leaders: tuple[Id, ...] = ()  # the agents that do best on it
+    topic: Count | None = None
 
 
 _NEW_KIND = KindEffects()
@@ -64,6 +65,7 @@ class StepKind(NamedTuple):
     size: float | None
     effects: KindEffects
     overlaps: Sequence[float]  # its correlation with each of the step's kinds
+    topics: Mapping[int, float]  # for a topic, the shift in score of every topic
 
     @property
     def family(self) -> str:
@@ -76,6 +78,7 @@ class StepKind(NamedTuple):
 
 # What one agent's record brings to a fit: each kind, with its contrasts of score, cost and time.
 KindContrasts = Sequence[tuple[Kind, tuple[Contrast | None, ...]]]
+_Cell = tuple[str, Kind, tuple[Contrast | None, ...]]  # one of those, with its agent's id
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,9 +115,13 @@ class SkillEffects(Value):
                 *kind,
                 self.by_kind.get(key, _NEW_KIND if kind[1] is None else _NEW_TOPIC),
                 [_correlation(own, other, len(self.latest)) for other in steps],
+                {} if kind[1] is None else self._topic_shifts(),
             )
             for (key, kind), own in zip(keys.items(), steps)
         ]
+
+    def _topic_shifts(self) -> dict[int, float]:
+        return {e.topic: e.score.shift for e in self.by_kind.values() if e.topic is not None}
 
     def _keys(
         self, size: float | None, tags: Collection[str], topic: int | None
@@ -136,7 +143,7 @@ class SkillEffects(Value):
 
     def fitted(self, agents: Mapping[str, KindContrasts]) -> "SkillEffects":
         """With every effect estimated afresh from these records."""
-        cells: dict[str, list[tuple[str, Kind, tuple[Contrast | None, ...]]]] = defaultdict(list)
+        cells: dict[str, list[_Cell]] = defaultdict(list)
         for agent_id, kinds in agents.items():
             for kind, contrasts in kinds:
                 key = self._key(kind.tag, kind.topic, kind.size)
@@ -153,9 +160,12 @@ class SkillEffects(Value):
                 _fit([[c for *_, each in cells[key] if (c := each[figure])] for key in keys], guess)
                 for figure in range(3)
             ]
+            if family == "topic":
+                by_figure[0] = _fit(_without_mix([cells[key] for key in keys], by_figure[0]), guess)
             for key, (score, cost, latency) in zip(keys, zip(*by_figure)):
                 share = self._steps_of(key).bit_count() / max(len(self.latest), 1)
-                by_kind[key] = KindEffects(score, cost, latency, share, _leaders(cells[key]))
+                leaders, (_, kind, _) = _leaders(cells[key]), cells[key][0]
+                by_kind[key] = KindEffects(score, cost, latency, share, leaders, kind.topic)
         # One result for each of the agents' kinds keeps the work for each result constant.
         due_in = sum(map(len, cells.values()))
         return amended(self, by_kind=by_kind, due_in=due_in)
@@ -202,7 +212,33 @@ def _fit(kinds: Sequence[Sequence[Contrast]], guess: float) -> list[Effect]:
     ]
 
 
-def _leaders(cells: Iterable[tuple[str, Kind, object]]) -> tuple[str, ...]:
+def _without_mix(
+    topics: Sequence[Sequence[_Cell]], first: Sequence[Effect]
+) -> list[list[Contrast]]:
+    """Each agent's contrasts of score, as if its other results had been on the usual topics.
+
+    Routing gives each agent its own mix of topics. A `first` fit says how hard each of them is.
+    """
+    weights = [sum([kind.scores.weight for _, kind, _ in cells]) for cells in topics]
+    shifts = [e.shift * (1.0 - w / (sum(weights) or 1.0)) for e, w in zip(first, weights)]
+    results: dict[str, float] = defaultdict(float)
+    mixes: dict[str, float] = defaultdict(float)
+    for cells, shift in zip(topics, shifts):
+        for agent_id, kind, _ in cells:
+            results[agent_id] += kind.scores.weight
+            mixes[agent_id] += kind.scores.weight * shift
+    found = []
+    for cells, shift in zip(topics, shifts):
+        contrasts = []
+        for agent_id, kind, (score, *_) in cells:
+            weight = kind.scores.weight
+            mix = (mixes[agent_id] - weight * shift) / max(results[agent_id] - weight, 1.0)
+            contrasts += [Contrast(score.difference + mix, score.noise)] if score else []
+        found.append(contrasts)
+    return found
+
+
+def _leaders(cells: Iterable[_Cell]) -> tuple[str, ...]:
     """By their mean scores, each with one failure added so that a lucky try leads nobody."""
     means = {a: kind.scores.total / (kind.scores.weight + 1.0) for a, kind, _ in cells}
     return tuple(nlargest(_LEADERS, means, key=means.__getitem__))

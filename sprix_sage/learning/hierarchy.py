@@ -54,7 +54,8 @@ def belief_on(
         own = kinds.find(wanted.tag, wanted.topic, wanted.size)
         scores = own.scores.lightened(results) if own else NO_TALLY
         specialty = specialties.get(wanted.tag) if wanted.tag else None
-        found.append(_on_one_kind(wanted, belief, results, scores, claim, specialty))
+        mix = 0.0 if wanted.topic is None else kinds.mix(wanted.topics, wanted.topic)
+        found.append(_on_one_kind(wanted, belief, results, scores, mix, claim, specialty))
     if len(found) == 1:
         return found[0]
     level = probit(belief.mean)
@@ -69,6 +70,7 @@ def _on_one_kind(
     belief: Belief,
     results: float,
     scores: Tally,
+    mix: float,
     claim: float,
     specialty: float | None,
 ) -> KindBelief:
@@ -83,7 +85,10 @@ def _on_one_kind(
         rest = min(max(rest, min(1.0 - _SUREST_REST, mean)), max(_SUREST_REST, mean))
     level = probit(rest)
     doubt = dispersion * rest * (1.0 - rest) / (density(level) ** 2 * elsewhere)
-    if specialty is None:
+    if kind.topic is not None:
+        # It may have been given only the easy topics, or the hard ones, so that is taken out.
+        level, variance = level - mix / elsewhere + shift, variance + doubt
+    elif specialty is None:
         # Its prior for the skill already holds the usual share of such steps.
         level += shift * (1.0 - share * (everything - results) / elsewhere)
         variance += doubt

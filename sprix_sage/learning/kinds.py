@@ -2,17 +2,17 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
 
 from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
 from ..model.fields import Amount, Count, Id
-from ..model.value import Value, builder, quickly
+from ..model.value import Value, amended, builder, quickly
 from .actuals import NO_HISTORY, ActualHistory, Actuals
 from .beliefs import NO_TALLY, Tally, density, dispersion, probit
-from .scores import Scored
+from .scores import MEMORY, Scored
 from .update import StoredObservation
 
 # For each agent and skill. Past the one, the tag with fewest results goes, and the oldest of those.
@@ -20,8 +20,10 @@ from .update import StoredObservation
 MOST_TAGS, MOST_SIZES = 64, 24
 # Sizes within this factor of each other are one kind.
 _SAME_SIZE = 1.5
-# A kind's scores follow about this many results, so that they cannot lag far behind the agent's.
+# A tag's or a size's scores follow about this many results, so they never lag far behind.
 _MEMORY = 200.0
+# Topics forget this little at a time, which is smooth enough and seldom has to be done.
+_TOPICS_KEEP = 0.95
 # A kind that is free, or alone in having a price, is read as this many times off the usual.
 _FARTHEST_COST = 1e6
 
@@ -48,7 +50,8 @@ class Kind(Value):
         scores, size = self.scores, observation.size
         count = min(max(self.count + (not observation.is_revision), 1.0), _MEMORY)
         if scored:
-            scores = scores.plus(scored.counted).lightened(_MEMORY)
+            scores = scores.plus(scored.counted)
+            scores = scores.lightened(_MEMORY) if self.topic is None else scores
         return builder(Kind)(
             self.tag,
             self.size + (size - self.size) / count if self.is_size and size is not None else 0.0,
@@ -67,11 +70,17 @@ HISTORY_OF: tuple[Callable[[Kind], ActualHistory], ...] = attrgetter("cost"), at
 class OwnKinds:
     """An agent's kinds on one skill, indexed."""
 
-    __slots__ = "named", "sizes"
+    __slots__ = "named", "sizes", "topics"
 
     def __init__(self, kinds: Sequence[Kind]) -> None:
         self.named = {(kind.tag, kind.topic): kind for kind in kinds}
+        self.topics = {kind.topic: kind.scores.weight for kind in kinds}
         self.sizes = {k.size: k for k in kinds if k.is_size} if (None, None) in self.named else {}
+
+    def mix(self, shifts: Mapping[int, float], apart_from: int) -> float:
+        """The sum of these topics' shifts over its results on them, but for those on one topic."""
+        topics = self.topics
+        return sum([topics[n] * x for n, x in shifts.items() if n in topics and n != apart_from])
 
     def find(self, tag: str | None, topic: int | None, size: float | None) -> Kind | None:
         if size is None:
@@ -119,6 +128,10 @@ def learned(
     by_topic = {kind.topic: kind for kind in kinds if kind.topic in topics}
     if topic is not None:
         by_topic[topic] = (by_topic.get(topic) or Kind(None, topic=topic)).add(observation, scored)
+        # Topics divide the skill's results among them, so they forget together, as the skill does.
+        if sum([kind.scores.weight for kind in by_topic.values()]) > MEMORY:
+            for number, kind in by_topic.items():
+                by_topic[number] = amended(kind, scores=NO_TALLY.plus(kind.scores, _TOPICS_KEEP))
     return (*(sizes[size] for size in sorted(sizes)), *tags.values(), *used, *by_topic.values())
 
 

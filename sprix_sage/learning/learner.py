@@ -14,7 +14,7 @@ from .effects import NO_EFFECTS, SkillEffects, StepKind
 from .evidence import Evidence, by_name
 from .fleet import Fleet
 from .hardness import CORRELATIONS, as_a_first_try, with_actual, with_score
-from .hierarchy import odds_on
+from .hierarchy import belief_on, odds_on
 from .history import History, Place
 from .judge import NO_AUDITS
 from .kinds import OwnKinds
@@ -160,9 +160,10 @@ class Learner:
             observation.tries,
             ORDINARY_CLAIM,
         )
+        kinds = self._kinds_in(observation, topic, record)
         is_compared = observation.confidence is not None or observation.is_cut_short
         if digest or earlier.scores or observation.retry or is_compared:
-            usual = self._usual_score(observation, own, record)
+            usual = self._usual_score(observation, own, record, kinds)
         if digest:
             earlier = self._history.before(digest, agent_id)
             self._history.note(digest, observation, _with_try(earlier, observation, record, usual))
@@ -182,10 +183,7 @@ class Learner:
             weight, total, _ = scored.counted
             foretold, happened = observation.confidence - usual, total / weight - usual
             own.fidelity = own.fidelity.add(foretold, happened, weight, _FIDELITY_MEMORY)
-        life_tables, kinds = (
-            (record.by_cost, record.by_time),
-            self._kinds_in(observation, topic, record),
-        )
+        life_tables = record.by_cost, record.by_time
         if scored and kinds:
             odds = odds_on(kinds.of_step, kinds.own, record.scores.tally)
             scored = scored._replace(odds=scored.odds * odds)
@@ -216,22 +214,24 @@ class Learner:
         return Kinds(of_step, OwnKinds(record.kinds))
 
     def _usual_score(
-        self, observation: StoredObservation, own: Evidence, record: SkillRecord
+        self,
+        observation: StoredObservation,
+        own: Evidence,
+        record: SkillRecord,
+        kinds: Kinds | None,
     ) -> float:
-        """Trust as it stood before this update, moved by the update's earlier scores."""
-        skill, claim = (
-            observation.skill,
-            record.claim if observation.claim is None else observation.claim,
-        )
+        """Trust on such a step as it stood before this update, moved by its earlier scores."""
+        skill, tally = observation.skill, record.scores.current
+        claim = record.claim if observation.claim is None else observation.claim
         asked = [(skill, record.log_price)]
-        ((mean, strength, _, _),) = self.fleet.beliefs(
-            observation.agent_id, {skill: claim}, own.readings, asked
-        )
-        if own.read_from.get(skill, NO_RECORD) is record:
-            return mean
-        tally = record.scores.current
-        since = record.scores.seen - own.read_from.get(skill, NO_RECORD).scores.seen
-        return mean + (tally.mean - mean) * since / (since + strength)
+        (belief,) = self.fleet.beliefs(observation.agent_id, {skill: claim}, own.readings, asked)
+        if (read := own.read_from.get(skill, NO_RECORD)) is not record:
+            since = record.scores.seen - read.scores.seen
+            moved = (tally.mean - belief.mean) * since / (since + belief.strength)
+            belief = belief._replace(mean=belief.mean + moved)
+        if kinds is None:
+            return belief.mean
+        return belief_on(kinds.of_step, belief, tally.weight, kinds.own, claim, EMPTY).mean
 
     def _scored(
         self, observation: StoredObservation, earlier: Tries, usual: float, is_judged: bool

@@ -184,17 +184,19 @@ class Learner:
             foretold, happened = observation.confidence - usual, total / weight - usual
             own.fidelity = own.fidelity.add(foretold, happened, weight, _FIDELITY_MEMORY)
         life_tables = record.by_cost, record.by_time
-        if scored and kinds:
-            odds = odds_on(kinds.of_step, kinds.own, record.scores.tally)
-            scored = scored._replace(odds=scored.odds * odds)
         if observation.is_cut_short:
-            found = after_cut(record, observation, kinds, usual)
+            here = CORRELATIONS.hardness(earlier).quality(usual)
+            found = after_cut(record, observation, kinds, here)
             life_tables = found.by_cost, found.by_time
             observation = amended(observation, cost=found.cost, latency=found.latency)
             if scored is None and found.score is not None:
-                scored = Scored(found.score, 1.0, Tally(1.0, found.score, 0.0))
+                scored = as_a_first_try(found.score, 1.0, usual, earlier)
+                scored = scored._replace(counted=scored.counted._replace(middling=0.0))
         elif observation.is_whole:
             life_tables = after_whole(record, observation, kinds)
+        if scored and kinds:
+            odds = odds_on(kinds.of_step, kinds.own, record.scores.tally)
+            scored = scored._replace(odds=scored.odds * odds)
         if earlier.scores:
             observation = _with_usual_actuals(observation, record, earlier)
         clocks = self.clocks[skill], self.all_results

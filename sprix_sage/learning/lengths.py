@@ -53,23 +53,24 @@ def after_whole(
 
 
 def after_cut(
-    record: SkillRecord, observation: StoredObservation, kinds: Kinds | None, usual: float
+    record: SkillRecord, observation: StoredObservation, kinds: Kinds | None, quality: float
 ) -> Lengths:
+    """`quality` is what was expected of the attempt when it began."""
     tables, totals = [record.by_cost, record.by_time], [observation.cost, observation.latency]
     scores = []
     for at, actual in enumerate((observation.cost_when_cut, observation.latency_when_cut)):
         if not (actual and actual.amount):
             continue
         table, forecast = tables[at], _forecast(record, actual, bool(at), observation.size, kinds)
-        scale, curve = table.scale(forecast), table.curve
+        scale, curve = table.scale(forecast), table.curve.on_a_step_of(quality)
         total = used = actual.amount / scale
         if not MIN_AMOUNT <= used <= MAX_AMOUNT:
             continue
         if table.record_after(used)[1]:
-            total += table.left_after(used, usual, forecast / scale, 0.0)
+            total += table.left_after(used, quality, forecast / scale, 0.0)
             totals[at] = actual.over(used / total)
         if curve.is_telling:
-            scores.append(curve.quality_after(used, usual))
+            scores.append(curve.quality_after(used, quality))
         tables[at] = table.with_cut(used, max(total, table.mean))
     return Lengths(tables[0], tables[1], totals[0], totals[1], min(scores, default=None))
 

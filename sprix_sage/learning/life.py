@@ -34,6 +34,9 @@ _SCATTER = 0.6
 _FEWEST_CUTS, _MOST_CUTS, _REACH = 3, 20, 10.0
 # An attempt that got this many times as far as a cut-off, and had not ended, vouches for it too.
 _WELL_PAST = 2.0
+# A hard step shows in an attempt's length. So among attempts of one length, it lowers the log odds
+# of a pass by only this share of what it does over all lengths.
+_BEYOND_LENGTH = 0.5
 # A score under this bears a cut-off out.
 _POOR = 0.5
 
@@ -71,6 +74,22 @@ class Curve(NamedTuple):
     is_telling: bool  # whether an attempt's length has foretold its score
     metered: float  # the share of the other measure that grows with this one
     attempts: float
+    score: float  # the mean of all of them
+
+    def on_a_step_of(self, quality: float) -> "Curve":
+        """For a step that is harder than usual, on which passes are both fewer and later."""
+        usual = self.score
+        if not (self.is_telling and 0.0 < quality < usual < 1.0):
+            return self
+        odds = (quality / (1.0 - quality) * (1.0 - usual) / usual) ** _BEYOND_LENGTH
+        ends = []
+        for amount, passes, failures in self.points:
+            passing = odds * usual * passes
+            score = passing and passing / (passing + (1.0 - usual) * failures)
+            ends.append((amount, quality * passes + (1.0 - quality) * failures, score))
+        kept = quality / (sum([share * score for _, share, score in ends]) or 1.0)
+        ends = [(amount, share, min(kept * score, 1.0)) for amount, share, score in ends]
+        return self._replace(points=_points_of(ends), score=quality)
 
     def ahead(self, used: float) -> Sequence[Point]:
         return self.points[bisect_right(self.points, used * _ROUNDING, key=_longest) :]
@@ -195,13 +214,19 @@ def _curve_of(rows: tuple[LifeRow, ...], believed: float) -> Curve:
         passed_later, judged_later = max(passed_later - passed, 0.0), judged_later - judged
     if rows and rows[-1].cut and surviving > 0.0:  # nothing is known of how the longest would end
         ends.append((_WELL_PAST * rows[-1].longest, surviving, ends[-1][2] if ends else usual))
+    mean = sum([share * score for _, share, score in ends]) / (sum([e[1] for e in ends]) or 1.0)
+    metered = _metered(rows) if believed else 0.0
+    return Curve(_points_of(ends), believed > 0.0, metered, attempts, mean)
+
+
+def _points_of(ends: Sequence[tuple[float, float, float]]) -> list[Point]:
+    """From each row's amount, its share of all attempts, and their mean score."""
     passes = sum([share * score for _, share, score in ends]) or 1.0
     failures = sum([share * (1.0 - score) for _, share, score in ends]) or 1.0
-    points = [
+    return [
         quickly(Point, (amount, share * score / passes, share * (1.0 - score) / failures))
         for amount, share, score in ends
     ]
-    return Curve(points, believed > 0.0, _metered(rows) if believed else 0.0, attempts)
 
 
 def _association(rows: Sequence[LifeRow]) -> float:

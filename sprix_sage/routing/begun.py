@@ -192,7 +192,7 @@ def _use(
         return None
     multiple = min(max(used / price.expected, MIN_AMOUNT), MAX_AMOUNT)
     scale, spread = table.scale(price.expected), price.actuals.spread
-    clock = Clock(table.curve, scale, used / scale, in_time)
+    clock = Clock(table.curve.on_a_step_of(quality), scale, used / scale, in_time)
     if fraction:
         left = left_after(multiple, fraction, spread)
     else:

@@ -103,7 +103,8 @@ class Cutoffs:
         own_price, other_price = (time, money) if clock.in_time else (money, time)
         passing, failing = self._worth * quality, after_failure * offer.failure
         whole = _Cut(passing + failing - time - money)
-        rows = _shares(clock.curve.ahead(clock.used), clock.used, quality)
+        curve = clock.curve if clock.used else clock.curve.on_a_step_of(quality)
+        rows = _shares(curve.ahead(clock.used), clock.used, quality)
         best, to_beat = whole, whole.worth + _LEAST_GAIN * self._worth
         # In flight, what is left of a flat price has already been set aside.
         metered = 1.0 if clock.used else clock.curve.metered

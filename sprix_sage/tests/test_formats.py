@@ -17,6 +17,7 @@ from sprix_sage import (
     RouterWeights,
     RoutingTrace,
     SAGERouter,
+    StepProgress,
     Task,
     TaskRun,
     replay,
@@ -199,6 +200,52 @@ class VersionThree(StoredCase):
             self.assert_keeps(trace.to_dict(), then)
             self.assertEqual((trace.state.accept_score, trace.state.funds), (0.8, 30))
             self.assertIn("edit", trace.selected.fallbacks)
+            self.assert_replays(trace)
+
+
+def well_read():
+    """What the fourth snapshot was made from: topics, a tag, and a life table with a cut-off."""
+    router = SAGERouter(AGENTS, weights=RouterWeights.in_money(per_hour=3600))
+    for number in range(40):
+        text, is_slow = ("trim the memo", "translate a poem")[number % 2], number % 4 == 1
+        took = 9000 if is_slow else 900
+        router.observe(
+            Observation("ada", "edit", not is_slow, cost=0.1, latency_ms=took, text=text)
+        )
+    router.observe([Observation("bo", "edit", 1, cost=8, tags=["verse"])] * 5)
+    run = TaskRun(router, Task("t", [Requirement("edit")], 50), accept_score=0.5)
+    run.advance(0)
+    run.advance(run.wake_at_ms)
+    return router
+
+
+def late():
+    """What the fourth trace was made from: a text, and an attempt that is past its cut-off."""
+    task = Task("t", [Requirement("edit", text="translate a poem")], 50)
+    progress = {"edit": StepProgress(None, elapsed_ms=4000)}
+    state = ExecutionState(
+        active_assignments={"edit": "ada"}, inflight=progress, retries_left=2, max_attempts=3
+    )
+    return well_read().route_with_trace(task, state=state)
+
+
+class VersionFour(StoredCase):
+    def test_a_snapshot(self):
+        for snapshot in (stored("snapshot-4.json"), through_json(well_read().export_state())):
+            router = SAGERouter(AGENTS)
+            router.restore_state(snapshot)
+            self.assert_keeps(router.export_state(), snapshot)
+            easy, hard = (
+                router.evaluate(Task("t", [Requirement("edit", text=text)]), {"edit": "ada"})
+                for text in ("trim the memo", "translate a poem")
+            )
+            self.assertGreater(easy.success_probability, hard.success_probability + 0.15)
+
+    def test_a_trace(self):
+        for then in (stored("trace-4.json"), through_json(late().to_dict())):
+            trace = RoutingTrace.from_dict(then)
+            self.assert_keeps(trace.to_dict(), then)
+            self.assertIn("After 4 s, 0 of 10 attempts", trace.selected.explanation)
             self.assert_replays(trace)
 
 

@@ -36,6 +36,20 @@ class StudyTest(FolderTest):
     def played(self, path, *options):
         return tables(real_outcomes.main, path, "--seeds", 1, *options)
 
+    def test_a_text_that_tells_who_passes_gains_what_true_skills_do(self):
+        texts = "file the tax return", "unlock my account now"
+        lines = [
+            f"t{n},s{n % 2},{agent},{int(n % 2 == turn)},1,{texts[n % 2]}"
+            for n in range(100)
+            for turn, agent in enumerate("ab")
+        ]
+        path = self.folder / "results.csv"
+        path.write_text("\n".join(["task_id,skill,agent_id,score,cost,text", *lines]))
+        _, gains = self.played(path, "--text", "--scene", "warm", "--tries", 1, "--value", 10)
+        text, labels = (means(gains, name)["warm: all"] for name in ("Text", "True skills"))
+        self.assertGreater(text, 0.3)
+        self.assertAlmostEqual(text, labels, delta=0.05)
+
     @second_tier
     def test_only_a_history_tells_who_passes(self):
         net, leads, _ = self.played(self.write(30, bad=(0, 1), good=(1, 1)))

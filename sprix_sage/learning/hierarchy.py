@@ -25,7 +25,7 @@ _SPECIALTY_FOLLOWS = 0.5
 # that is added to the prior's variance, so one real specialist among equals is still found.
 _OUTLYING = 9.0
 # Fewer results than this may all have been on a hard kind, so they prevent no trial on another.
-_SHORT_RECORD = 10.0
+_SHORT_RECORD = 20.0
 # In watching for a change, a kind leans on its skill with the weight of this many results.
 _BURST_WEIGHT = 4.0
 # No kind makes a step cost more than e to this power times the usual, which keeps it finite.

@@ -59,7 +59,7 @@ class LifeRow(NamedTuple):
         return quickly(LifeRow, (longest, *sums))
 
 
-class Point(NamedTuple):
+class LifePoint(NamedTuple):
     """One row as a forecast. Its two shares are of all the passes, and of all the failures."""
 
     amount: float
@@ -70,7 +70,7 @@ class Point(NamedTuple):
 class Curve(NamedTuple):
     """When attempts end if none is cut short, by the Kaplan-Meier estimate."""
 
-    points: Sequence[Point]
+    points: Sequence[LifePoint]
     is_telling: bool  # whether an attempt's length has foretold its score
     metered: float  # the share of the other measure that grows with this one
     attempts: float
@@ -91,7 +91,7 @@ class Curve(NamedTuple):
         ends = [(amount, share, min(kept * score, 1.0)) for amount, share, score in ends]
         return self._replace(points=_points_of(ends), score=quality)
 
-    def ahead(self, used: float) -> Sequence[Point]:
+    def ahead(self, used: float) -> Sequence[LifePoint]:
         return self.points[bisect_right(self.points, used * _ROUNDING, key=_longest) :]
 
     def quality_after(self, used: float, quality: float) -> float:
@@ -219,12 +219,12 @@ def _curve_of(rows: tuple[LifeRow, ...], believed: float) -> Curve:
     return Curve(_points_of(ends), believed > 0.0, metered, attempts, mean)
 
 
-def _points_of(ends: Sequence[tuple[float, float, float]]) -> list[Point]:
+def _points_of(ends: Sequence[tuple[float, float, float]]) -> list[LifePoint]:
     """From each row's amount, its share of all attempts, and their mean score."""
     passes = sum([share * score for _, share, score in ends]) or 1.0
     failures = sum([share * (1.0 - score) for _, share, score in ends]) or 1.0
     return [
-        quickly(Point, (amount, share * score / passes, share * (1.0 - score) / failures))
+        quickly(LifePoint, (amount, share * score / passes, share * (1.0 - score) / failures))
         for amount, share, score in ends
     ]
 

@@ -27,6 +27,9 @@ _FIDELITY_PRIOR = 0.4
 # An untried agent is given one standard error once others have had about 75 scores on the skill,
 # and never more than three. So trials begin when there is enough work to repay them.
 _BOLDNESS, _MOST_BOLDNESS = 0.2, 3.0
+# An agent with fewer results than this is little known, and a topic is busy once it has had so many
+# results for each agent.
+_LITTLE_KNOWN, _BUSY = 40.0, 10.0
 # One cost may have been a runaway. It is set aside after this many results by others, so that the
 # agent gets to show another.
 _LONE_ACTUAL_KEPT = 200
@@ -221,7 +224,7 @@ class Predictor:
         if on_kinds:
             prior += on_kinds.mean - quality
             quality = at_best = on_kinds.mean
-            if on_kinds.kind.topic is None:  # on real results, a trial for each topic does not pay
+            if self._is_worth_trials(on_kinds.kind, skill, count):
                 _, strength, results, at_best, _ = on_kinds
                 count = min(count, results)
         if not scores:  # a trial would show nothing
@@ -234,6 +237,13 @@ class Predictor:
         if record and record.scores.fall.evidence:
             hope = max(hope, record.scores.hope(now))
         return quality, hope - quality if hope > quality else 0.0
+
+    def _is_worth_trials(self, kind: StepKind, skill: str, own_results: float) -> bool:
+        """Trials on every topic do not pay, but those of a little-known agent on a busy one do."""
+        if kind.topic is None:
+            return True
+        results = kind.effects.share * self._learner.scores_seen[skill]
+        return own_results < _LITTLE_KNOWN and results >= _BUSY * self._fleet.agents_tried(skill)
 
     def _has_sat_out(self, record: SkillRecord, skill: str, now: int) -> bool:
         agents, last = self._fleet.agents_tried(skill), record.last_poor

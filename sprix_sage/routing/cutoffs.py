@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..learning.hardness import CORRELATIONS, with_score
-from ..learning.life import Curve, Point
+from ..learning.life import Curve, LifePoint
 from ..model.work import NO_TRIES
 from .checkpoint import Step
 from .estimates import Offer
@@ -119,7 +119,7 @@ class Cutoffs:
 
 
 def _shares(
-    ahead: Sequence[Point], used: float, quality: float
+    ahead: Sequence[LifePoint], used: float, quality: float
 ) -> list[tuple[float, float, float, float]]:
     """For each row: its amount, and the shares of passes, failures and length that it covers."""
     all_passes = sum([point.passes for point in ahead]) or 1.0

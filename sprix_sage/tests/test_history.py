@@ -168,6 +168,16 @@ class Backtest(Results, unittest.TestCase):
         self.assertEqual(page.tags & {"svg", "a"}, {"svg"})
         self.assertRegex("".join(page.text), "(?s)Routing solves.*<a>dear.*against spend.*A replay")
 
+    def test_a_text_that_tells_who_passes_shows_a_gain(self):
+        texts = "file the tax return", "unlock my account now"
+        rows = [
+            (n, "x", agent, int(n % 2 == turn), 1, texts[n % 2])
+            for n in range(100)
+            for turn, agent in enumerate("ab")
+        ]
+        path = self.write(rows, "task_id,skill,agent_id,score,cost,text")
+        self.assertIn("Reading the text pays here", command("backtest", path)[1])
+
     def test_a_text_column_adds_a_router_that_does_not_read_it(self):
         rows = [(*row, "Sum the ledger.") for row in fleet(12)]
         path = self.write(rows, "task_id,skill,agent_id,score,cost,text")

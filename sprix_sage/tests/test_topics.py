@@ -21,6 +21,8 @@ from sprix_sage import (
 from sprix_sage.reports.report import report
 
 from .cases import through_json
+from .test_command_line import command
+from .tiers import second_tier
 
 WORDS = {
     "tax": ["vat", "invoice", "treaty", "levy", "refund", "duty", "customs", "excise"],
@@ -92,6 +94,15 @@ class Topics(unittest.TestCase):
             router.observe(history([hard, easy], hard, 200, random.Random(0)))
             self.assertEqual((experts(router, hard), experts(router, easy)), (20, 0))
 
+    @second_tier
+    def test_from_a_cold_start_an_agent_that_failed_one_topic_still_gets_the_other(self):
+        router, dice = router_of(), random.Random(1)
+        for _ in range(500):
+            decision = decide(router, text=text_on(topic := dice.choice(["tax", "login"]), dice))
+            is_hard = (topic, decision.agents) == ("tax", ("general",))
+            router.record_outcome(decision, dice.random() < (0.1 if is_hard else 0.95))
+        self.assertGreater(experts(router, "tax") - experts(router, "login"), 14)
+
     def test_a_new_kind_of_request_gets_a_topic_of_its_own(self):
         router, dice = router_of(), random.Random(0)
         router.observe(history(["tax", "login"], None, 500, dice))
@@ -118,6 +129,8 @@ class Topics(unittest.TestCase):
             one, *others = [worker.export_state() for worker in workers]
             self.assertEqual(others, [one, one])
             rows = {row["agent_id"]: row["kinds"] for row in report(journal)["agents"]}
+            page = command("report", f"{folder}/j.db")[1]
+        self.assertRegex(page, r"topic \d+ +general")
         trusts = [kind["trust"] for kind in rows["general"] if kind["kind"] == "topic"]
         self.assertTrue(min(trusts) < 0.3 and max(trusts) > 0.7, trusts)
 

@@ -27,9 +27,9 @@ _FIDELITY_PRIOR = 0.4
 # An untried agent is given one standard error once others have had about 75 scores on the skill,
 # and never more than three. So trials begin when there is enough work to repay them.
 _BOLDNESS, _MOST_BOLDNESS = 0.2, 3.0
-# An agent with fewer results than this is little known, and a topic is busy once it has had so many
-# results for each agent.
-_LITTLE_KNOWN, _BUSY = 40.0, 10.0
+# An agent with fewer results than this is little known. A topic is busy once its results are so
+# many times the square of the agents: with more agents there are more trials, and each gains less.
+_LITTLE_KNOWN, _BUSY = 40.0, 1.5
 # One cost may have been a runaway. It is set aside after this many results by others, so that the
 # agent gets to show another.
 _LONE_ACTUAL_KEPT = 200
@@ -243,7 +243,8 @@ class Predictor:
         if kind.topic is None:
             return True
         results = kind.effects.share * self._learner.scores_seen[skill]
-        return own_results < _LITTLE_KNOWN and results >= _BUSY * self._fleet.agents_tried(skill)
+        is_busy = results >= _BUSY * self._fleet.agents_tried(skill) ** 2
+        return is_busy and own_results < _LITTLE_KNOWN
 
     def _has_sat_out(self, record: SkillRecord, skill: str, now: int) -> bool:
         agents, last = self._fleet.agents_tried(skill), record.last_poor

@@ -163,7 +163,8 @@ class Drafts(Quick):
             await self.drive()
             return len(self.log), len(self.saves)
 
-        self.assertEqual(await counts(1), await counts(500))
+        self.assertEqual(await counts(100), await counts(5_000))
+        self.assertEqual(await counts(1), (4, 4))  # it ended before its task's id needed saving
 
     async def test_drafts_go_only_to_their_own_judge(self):
         drafts, results = [], []

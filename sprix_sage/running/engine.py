@@ -1,7 +1,7 @@
 """A run's state machine: how events lead to decisions, and decisions to actions."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Literal
 from weakref import ref
@@ -19,7 +19,7 @@ from . import triggers
 from .actions import Action
 from .admission import Admission
 from .approval import Approval, NeedsApproval, Stage
-from .attempt import Phase
+from .attempt import Attempt, Phase
 from .changes import Question, RunStore, store_appended_to, store_of
 from .commands import Command
 from .commits import Committer, Refresh, Write
@@ -187,6 +187,10 @@ class Engine:
         return True
 
     # Where it stands
+
+    @property
+    def live(self) -> Iterable[Attempt]:
+        return self.ledger.live.values()
 
     @property
     def status(self) -> RunStatus:

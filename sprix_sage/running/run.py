@@ -141,7 +141,7 @@ class TaskRun(RunView):
 
     def answer(self, step: str, answer: Any) -> None:
         """Answer a step's question with text or JSON data, for its driver to send."""
-        waiting = {a.requirement: a for a in self._live() if a.phase is Phase.WAITING}
+        waiting = {a.requirement: a for a in self._engine.live if a.phase is Phase.WAITING}
         if checks.identifier(step, "step") not in waiting:
             raise InputError(f"step {step!r} awaits no answer; those that do: {list(waiting)}")
         if answer is None:
@@ -248,7 +248,9 @@ class TaskRun(RunView):
     def stalled_by(self, now_ms: float) -> set[str]:
         """The ids of the attempts that `advance(now_ms)` would give up as stalled."""
         now_ms = self._engine.ledger.no_earlier(checks.signed(now_ms, "now_ms"))
-        return {a.attempt_id for a in self._live() if stalls_at(a, self._engine.options) <= now_ms}
+        return {
+            a.attempt_id for a in self._engine.live if stalls_at(a, self._engine.options) <= now_ms
+        }
 
     def set_checkpoint(self, attempt_id: str, checkpoint: Any) -> None:
         """Save this JSON data with an attempt: what you need to follow it after a restart."""
@@ -311,6 +313,10 @@ class TaskRun(RunView):
             self._wake, self._engine.planner.has_judge = None, False
             self._engine.handler.draft_of = self._engine.on_command = None
             self._engine.defer_slow_writes(False)
+
+    @property
+    def _name(self) -> str:
+        return f"the run of {self.task.task_id!r}"
 
     # Saving it
 

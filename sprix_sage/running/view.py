@@ -1,6 +1,5 @@
 """What a caller can read of a run. None of it does I/O, or moves the run on."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from ..limits.budget import Spend
@@ -82,7 +81,7 @@ class RunView:
     def open_attempts(self) -> tuple[Start, ...]:
         """The `Start` of every attempt that an agent still has."""
         ledger, unsent = self._engine.ledger, set(self._engine.outbox.unsent)
-        sent = [a for a in self._live() if a.is_open and a.attempt_id not in unsent]
+        sent = [a for a in self._engine.live if a.is_open and a.attempt_id not in unsent]
         return tuple(map(ledger.start_of, sent))
 
     @property
@@ -93,12 +92,12 @@ class RunView:
     @property
     def waiting_attempts(self) -> dict[str, str]:
         """What each attempt that waits for a person needs, by its id."""
-        return {a.attempt_id: a.reason or "" for a in self._live() if a.phase is Phase.WAITING}
+        return {a.attempt_id: a.reason or "" for a in self._engine.live if a.phase is Phase.WAITING}
 
     @property
     def answers(self) -> dict[str, Any]:
         """The answers that a driver has yet to take, by attempt id."""
-        return {a.attempt_id: a.answer for a in self._live() if a.answer is not None}
+        return {a.attempt_id: a.answer for a in self._engine.live if a.answer is not None}
 
     @property
     def checkpoints(self) -> dict[str, Any]:
@@ -109,7 +108,7 @@ class RunView:
     @property
     def unjudged(self) -> list[tuple[Start, Any]]:
         """The `Start` and a copy of the output of each delivery that awaits its verdict."""
-        delivered = [attempt for attempt in self._live() if attempt.phase is Phase.DELIVERED]
+        delivered = [attempt for attempt in self._engine.live if attempt.phase is Phase.DELIVERED]
         return [(self._engine.ledger.start_of(a), _output_of(a)) for a in delivered]
 
     @property
@@ -126,13 +125,6 @@ class RunView:
     def outputs(self) -> dict[str, Any]:
         """A copy of each completed step's output."""
         return {name: _output_of(a) for name, a in self._engine.ledger.completed.items()}
-
-    def _live(self) -> Iterable[Attempt]:
-        return self._engine.ledger.live.values()
-
-    @property
-    def _name(self) -> str:
-        return f"the run of {self.task.task_id!r}"
 
 
 def _output_of(attempt: Attempt) -> Any:

@@ -40,7 +40,7 @@ class StudyTest(FolderTest):
         texts = "file the tax return", "unlock my account now"
         lines = [
             f"t{n},s{n % 2},{agent},{int(n % 2 == turn)},1,{texts[n % 2]}"
-            for n in range(100)
+            for n in range(160)
             for turn, agent in enumerate("ab")
         ]
         path = self.folder / "results.csv"

@@ -26,6 +26,8 @@ _LEAST_VARIANCE = 0.005
 _FAMILY_WEIGHT = 3.0
 # Agents may have met the very same tasks, and then share about this much of their luck.
 _SAME_TASKS = 0.4
+# An agent gets a variance of its own if its topics scatter this many standard errors too widely.
+_UNEVEN_DEVIATIONS = 3.0
 # Each fit repeats its steps this often. More changes no estimate by much.
 _ROUNDS = 3
 # The kinds with the most results are fitted. The others are learned from each agent's own results.
@@ -66,6 +68,7 @@ class StepKind(NamedTuple):
     effects: KindEffects
     overlaps: Sequence[float]  # its correlation with each of the step's kinds
     topics: Mapping[int, float]  # for a topic, the shift in score of every topic
+    uneven: Mapping[str, float]  # and the variance of each agent that has its own
 
     @property
     def family(self) -> str:
@@ -89,6 +92,10 @@ class SkillEffects(Value):
     sizes: tuple[Amount, ...] = ()  # one for each class of sizes
     latest: tuple[tuple[Id, ...], ...] = ()  # the kinds of the latest steps, oldest first
     due_in: Count = 0  # results until the next fit
+    # The own variance of each agent whose scores differ by topic far more than the others' do.
+    uneven: Mapping[str, Amount] = field(default_factory=dict)
+
+    _optional = ("uneven",)
 
     def after(self, size: float | None, tags: Collection[str], topic: int | None) -> "SkillEffects":
         """With one more result. Many agents' results at one task count as one step."""
@@ -96,7 +103,8 @@ class SkillEffects(Value):
         keys, latest = tuple(known._keys(size, tags, topic)), self.latest
         if not latest or latest[-1] != keys:
             latest = (*latest[1 - _STEPS_KEPT :], keys)
-        return builder(SkillEffects)(self.by_kind, known.sizes, latest, max(self.due_in - 1, 0))
+        due_in = max(self.due_in - 1, 0)
+        return builder(SkillEffects)(self.by_kind, known.sizes, latest, due_in, self.uneven)
 
     def with_size(self, size: float | None) -> "SkillEffects":
         sizes = self.sizes
@@ -116,6 +124,7 @@ class SkillEffects(Value):
                 self.by_kind.get(key, _NEW_KIND if kind[1] is None else _NEW_TOPIC),
                 [_correlation(own, other, len(self.latest)) for other in steps],
                 {} if kind[1] is None else self._topic_shifts(),
+                self.uneven,
             )
             for (key, kind), own in zip(keys.items(), steps)
         ]
@@ -153,7 +162,7 @@ class SkillEffects(Value):
         for key in nlargest(_MOST_FITTED, sorted(cells), key=counts.__getitem__):
             families[key.partition(":")[0]].append(key)
 
-        by_kind = {}
+        by_kind, uneven = {}, {}
         for family, keys in families.items():
             guess = _OWN_ON_A_TOPIC if family == "topic" else _OWN
             by_figure = [
@@ -161,14 +170,16 @@ class SkillEffects(Value):
                 for figure in range(3)
             ]
             if family == "topic":
-                by_figure[0] = _fit(_without_mix([cells[key] for key in keys], by_figure[0]), guess)
+                by_agent = _without_mix([cells[key] for key in keys], by_figure[0])
+                by_figure[0] = _fit([[*each.values()] for each in by_agent], guess)
+                uneven = _uneven(by_agent, by_figure[0])
             for key, (score, cost, latency) in zip(keys, zip(*by_figure)):
                 share = self._steps_of(key).bit_count() / max(len(self.latest), 1)
                 leaders, (_, kind, _) = _leaders(cells[key]), cells[key][0]
                 by_kind[key] = KindEffects(score, cost, latency, share, leaders, kind.topic)
         # One result for each of the agents' kinds keeps the work for each result constant.
         due_in = sum(map(len, cells.values()))
-        return amended(self, by_kind=by_kind, due_in=due_in)
+        return amended(self, by_kind=by_kind, due_in=due_in, uneven=uneven)
 
 
 NO_EFFECTS = SkillEffects()
@@ -214,7 +225,7 @@ def _fit(kinds: Sequence[Sequence[Contrast]], guess: float) -> list[Effect]:
 
 def _without_mix(
     topics: Sequence[Sequence[_Cell]], first: Sequence[Effect]
-) -> list[list[Contrast]]:
+) -> list[dict[str, Contrast]]:
     """Each agent's contrasts of score, as if its other results had been on the usual topics.
 
     Routing gives each agent its own mix of topics. A `first` fit says how hard each of them is.
@@ -229,12 +240,29 @@ def _without_mix(
             mixes[agent_id] += kind.scores.weight * shift
     found = []
     for cells, shift in zip(topics, shifts):
-        contrasts = []
+        contrasts = {}
         for agent_id, kind, (score, *_) in cells:
             weight = kind.scores.weight
             mix = (mixes[agent_id] - weight * shift) / max(results[agent_id] - weight, 1.0)
-            contrasts += [Contrast(score.difference + mix, score.noise)] if score else []
+            if score:
+                contrasts[agent_id] = Contrast(score.difference + mix, score.noise)
         found.append(contrasts)
+    return found
+
+
+def _uneven(
+    topics: Sequence[Mapping[str, Contrast]], effects: Sequence[Effect]
+) -> dict[str, float]:
+    """By a chi-squared test. Agents that are alike on every topic must not hide a specialist."""
+    errors: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for contrasts, (shift, variance) in zip(topics, effects):
+        for agent_id, (difference, noise) in contrasts.items():
+            errors[agent_id].append(((difference - shift) ** 2, noise + variance))
+    found = {}
+    for agent_id, each in errors.items():
+        excess = sum([square / expected for square, expected in each]) - len(each)
+        if excess > _UNEVEN_DEVIATIONS * math.sqrt(2.0 * len(each)):
+            found[agent_id] = excess / sum([1.0 / expected for _, expected in each])
     return found
 
 

@@ -41,6 +41,7 @@ class KindBelief(NamedTuple):
 
 
 def belief_on(
+    agent_id: str,
     step: Sequence[StepKind],
     belief: Belief,
     results: float,
@@ -54,8 +55,10 @@ def belief_on(
         own = kinds.find(wanted.tag, wanted.topic, wanted.size)
         scores = own.scores.lightened(results) if own else NO_TALLY
         specialty = specialties.get(wanted.tag) if wanted.tag else None
-        mix = 0.0 if wanted.topic is None else kinds.mix(wanted.topics, wanted.topic)
-        found.append(_on_one_kind(wanted, belief, results, scores, mix, claim, specialty))
+        own_topics = 0.0, 0.0
+        if wanted.topic is not None:
+            own_topics = kinds.mix(wanted.topics, wanted.topic), wanted.uneven.get(agent_id, 0.0)
+        found.append(_on_one_kind(wanted, belief, results, scores, own_topics, claim, specialty))
     if len(found) == 1:
         return found[0]
     level = probit(belief.mean)
@@ -70,7 +73,7 @@ def _on_one_kind(
     belief: Belief,
     results: float,
     scores: Tally,
-    mix: float,
+    own_topics: tuple[float, float],
     claim: float,
     specialty: float | None,
 ) -> KindBelief:
@@ -87,7 +90,8 @@ def _on_one_kind(
     doubt = dispersion * rest * (1.0 - rest) / (density(level) ** 2 * elsewhere)
     if kind.topic is not None:
         # It may have been given only the easy topics, or the hard ones, so that is taken out.
-        level, variance = level - mix / elsewhere + shift, variance + doubt
+        mix, unevenness = own_topics
+        level, variance = level - mix / elsewhere + shift, variance + unevenness + doubt
     elif specialty is None:
         # Its prior for the skill already holds the usual share of such steps.
         level += shift * (1.0 - share * (everything - results) / elsewhere)

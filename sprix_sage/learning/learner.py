@@ -233,7 +233,8 @@ class Learner:
             belief = belief._replace(mean=belief.mean + moved)
         if kinds is None:
             return belief.mean
-        return belief_on(kinds.of_step, belief, tally.weight, kinds.own, claim, EMPTY).mean
+        own_record = belief, tally.weight, kinds.own
+        return belief_on(observation.agent_id, kinds.of_step, *own_record, claim, EMPTY).mean
 
     def _scored(
         self, observation: StoredObservation, earlier: Tries, usual: float, is_judged: bool

@@ -261,7 +261,8 @@ def _on_kinds(
         results, by_kind = reading.tally.weight, own.by_kind.get(skill, NO_KINDS)
         if (record := own.skills[skill]).scores.has_changed:
             by_kind = OwnKinds([kind for kind in record.kinds if kind.scores.weight <= results])
-    return belief_on(kinds, belief, results, by_kind, agent.skills[skill], agent.specialties)
+    claims = agent.skills[skill], agent.specialties
+    return belief_on(agent.agent_id, kinds, belief, results, by_kind, *claims)
 
 
 def _boldness(results: int, own_results: float) -> float:

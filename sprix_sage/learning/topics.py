@@ -27,6 +27,8 @@ _FIRST_TEXTS, _BLEND = 8, 2.0
 # A text starts a topic if it fits the nearest less well than this share of how its members do. Once
 # there is no room it must fit worse, come so many texts later, and merge the two most alike.
 _MISFIT_WITH_ROOM, _MISFIT, _TEXTS_BETWEEN = 0.95, 0.7, 32
+# Until there have been this many texts, a topic may be a mixture that is about to be split.
+_FORMING = 40
 # All sums are halved when they hold this many texts, so that topics follow the traffic.
 _MEMORY = 2_000
 # Enough to tell a text from the one before it, and too little to name it.
@@ -91,8 +93,8 @@ class Topics:
         return SavedTopics(tuple(topics), self._started, self._since_start, self._last_text)
 
     def topic_of(self, words: str) -> int | None:
-        """The topic at the least angle from the text. None until there are two to choose from."""
-        if len(self._topics) < 2:
+        """The topic at the least angle from the text. None while the first are still forming."""
+        if len(self._topics) < 2 or sum([topic.texts for topic in self._topics]) < _FORMING:
             return None
         if self._last_asked[0] != words:
             overlaps = zip(self._overlaps(buckets_of(words)), self._topics)

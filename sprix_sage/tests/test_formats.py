@@ -206,7 +206,7 @@ class VersionThree(StoredCase):
 def well_read():
     """What the fourth snapshot was made from: topics, a tag, and a life table with a cut-off."""
     router = SAGERouter(AGENTS, weights=RouterWeights.in_money(per_hour=3600))
-    for number in range(40):
+    for number in range(100):
         text, is_slow = ("trim the memo", "translate a poem")[number % 2], number % 4 == 1
         took = 9000 if is_slow else 900
         router.observe(
@@ -245,7 +245,7 @@ class VersionFour(StoredCase):
         for then in (stored("trace-4.json"), through_json(late().to_dict())):
             trace = RoutingTrace.from_dict(then)
             self.assert_keeps(trace.to_dict(), then)
-            self.assertIn("After 4 s, 0 of 10 attempts", trace.selected.explanation)
+            self.assertIn("After 4 s, 0 of 25 attempts", trace.selected.explanation)
             self.assert_replays(trace)
 
 

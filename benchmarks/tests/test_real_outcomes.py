@@ -36,11 +36,12 @@ class StudyTest(FolderTest):
     def played(self, path, *options):
         return tables(real_outcomes.main, path, "--seeds", 1, *options)
 
+    @second_tier
     def test_a_text_that_tells_who_passes_gains_what_true_skills_do(self):
         texts = "file the tax return", "unlock my account now"
         lines = [
             f"t{n},s{n % 2},{agent},{int(n % 2 == turn)},1,{texts[n % 2]}"
-            for n in range(160)
+            for n in range(340)
             for turn, agent in enumerate("ab")
         ]
         path = self.folder / "results.csv"

@@ -1,4 +1,4 @@
-"""What becomes of a run's seat and money when `Dispatcher.run` raises, and so returns no run."""
+"""What becomes of a run's slot and money when `Dispatcher.run` raises, and so returns no run."""
 
 import asyncio
 import gc
@@ -12,7 +12,7 @@ from sprix_sage.tests.stores import OnSQLite
 from .scripted import ASKED, DONE, DRAFT, FOREVER, SPARE, Agents, Case, profile
 from .support import snapshot, status, until
 
-ONE_SEAT = [replace(profile().agent, max_concurrent=1)]
+ONE_SLOT = [replace(profile().agent, max_concurrent=1)]
 
 
 class DroppedJobs(OnSQLite, Case):
@@ -38,14 +38,14 @@ class DroppedJobs(OnSQLite, Case):
         job.cancel()
         await asyncio.wait([job])
 
-    async def test_with_no_journal_its_seat_is_freed_and_its_reservation_charged_at_once(self):
-        router, pool = SAGERouter(ONE_SEAT), BudgetPool(1)
+    async def test_with_no_journal_its_slot_is_freed_and_its_reservation_charged_at_once(self):
+        router, pool = SAGERouter(ONE_SLOT), BudgetPool(1)
         await self.give_up(router, pool=pool)
         self.assertEqual((pool.spent, pool.reserved), (0.01, 0))
         await self.finish(router, "second")
 
     async def test_with_one_they_are_kept_for_a_lease_as_a_dead_workers_are(self):
-        router = JournaledRouter(ONE_SEAT, self.journal(lease_ms=1_000))
+        router = JournaledRouter(ONE_SLOT, self.journal(lease_ms=1_000))
         pool, began_s = router.journal.pool("acme", 1), time.monotonic()
         await self.give_up(router, pool=pool)
         gc.collect()
@@ -55,7 +55,7 @@ class DroppedJobs(OnSQLite, Case):
         self.assertEqual((pool.spent, pool.reserved), (0.01, 0))
 
     async def test_that_holds_though_its_event_loop_ends_and_its_error_is_kept(self):
-        router = JournaledRouter(ONE_SEAT, self.journal(lease_ms=300))
+        router = JournaledRouter(ONE_SLOT, self.journal(lease_ms=300))
         running = Dispatcher([profile()], self.agents).run(router, Task("first", [DRAFT]), "Go.")
 
         async def give_up():
@@ -66,12 +66,12 @@ class DroppedJobs(OnSQLite, Case):
             return job
 
         kept = await asyncio.to_thread(asyncio.run, give_up())
-        await self.finish(JournaledRouter(ONE_SEAT, self.journal()), "second")
+        await self.finish(JournaledRouter(ONE_SLOT, self.journal()), "second")
         self.assertTrue(kept.cancelled())
 
     async def test_a_run_that_waits_for_an_answer_keeps_them_with_nothing_referring_to_it(self):
         self.agents.scripts["send"] = [[ASKED]]
-        router = JournaledRouter(ONE_SEAT, self.journal(lease_ms=1_000))
+        router = JournaledRouter(ONE_SLOT, self.journal(lease_ms=1_000))
         self.assertEqual((await self.start(router, "first")).status, "waiting")
         await asyncio.sleep(0)
         gc.collect()
@@ -95,7 +95,7 @@ class DroppedJobs(OnSQLite, Case):
 
     async def test_a_retry_on_the_same_worker_keeps_them_beyond_that(self):
         self.agents.scripts["get"] = [[snapshot("WORKING")]]
-        router = JournaledRouter(ONE_SEAT, self.journal(lease_ms=1_000))
+        router = JournaledRouter(ONE_SLOT, self.journal(lease_ms=1_000))
         pool = router.journal.pool("acme", 1)
         await self.give_up(router, pool=pool)
         jobs = [self.start(router, "first", pool=pool)]
@@ -108,10 +108,10 @@ class DroppedJobs(OnSQLite, Case):
         await asyncio.wait(jobs, timeout=10)
         self.assertEqual((jobs[0].result().status, pool.spent), ("done", 0.01))
 
-    async def test_a_worker_whose_run_was_taken_counts_no_seat_for_it(self):
+    async def test_a_worker_whose_run_was_taken_counts_no_slot_for_it(self):
         woken, half = asyncio.Event(), status("WORKING", report={"fraction": 0.5})
         self.agents.scripts["send"] = [[status("WORKING"), woken, half, FOREVER], [DONE]]
-        old, new = (JournaledRouter(ONE_SEAT, self.journal()) for _ in range(2))
+        old, new = (JournaledRouter(ONE_SLOT, self.journal()) for _ in range(2))
         woken_job = self.start(old, "first")
         await until(lambda: self.agents.calls)
         await self.finish(new, "first")

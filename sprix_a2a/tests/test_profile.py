@@ -50,7 +50,7 @@ class ProfileTest(unittest.TestCase):
         self.assertEqual(profile.agent.skills, Agent("writer", ["write", "polish"]).skills)
         self.assertEqual((profile.agent.cost, profile.agent.latency_ms), (None, None))
 
-    def test_quotes_follow_their_skills_and_seats_are_the_callers(self):
+    def test_quotes_follow_their_skills_and_slots_are_the_callers(self):
         quotes = {"write": Quote(1, 10), "edit": Quote(2, 20)}
         options = {"quotes": quotes, "skill_names": {"write": "draft"}, "max_concurrent": 3}
         agent = profile_of(THREE_SKILLS, **options).agent

@@ -26,7 +26,7 @@ from sprix_sage.tests.tiers import second_tier
 from .support import EXAMPLES, exchanges_in, needs_sdk, process_of, text_of, until
 
 # As the workers have them.
-CAP, COST, SEATS, LEASE_S = 3.0, 0.1, 2, 10
+CAP, COST, SLOTS, LEASE_S = 3.0, 0.1, 2, 10
 SLOW, QUICK = "Write slowly.", "Write."
 # With the two slow tasks, these need 3.6.
 QUICK_TASKS = [f"quick-{n}" for n in range(16)]
@@ -66,7 +66,7 @@ class Workers:
         self.assertAlmostEqual(pool.reserved + pool.estimated, 0)
         # The cap holds, and what is left of it would not pay for a task.
         self.assertTrue(CAP - 2 * COST < round(billed, 6) <= CAP, billed)
-        self.assertEqual(max(books["most_at_once"].values()), SEATS)
+        self.assertEqual(max(books["most_at_once"].values()), SLOTS)
 
         once = Counter({job["attempt"]: 1 for job in jobs})
         self.assertEqual(Counter(job["attempt"] for job in jobs), once)

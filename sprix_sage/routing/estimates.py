@@ -61,7 +61,7 @@ class Candidate(Value):
     fee: Total
     synergy: Mapping[str, Annotated[float, checks.number(-1.0, 1.0, "a number from -1 to 1")]]
     version: Id | None = None
-    seats: AtLeastOne = 1  # the steps of this task that it can work on at once
+    seats: AtLeastOne = 1  # its slots: the steps of this task that it can work on at once
 
 
 @dataclass(frozen=True, slots=True)

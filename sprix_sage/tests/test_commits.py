@@ -30,7 +30,7 @@ from sprix_sage.journal.database import Database
 from sprix_sage.journal.store import StoreError
 
 from .stores import OnPostgres, OnSQLite, connect, results_in
-from .workers import ONE_SEAT, OPEN, SPARE, Workers, figures, finish, router_on, task
+from .workers import ONE_SLOT, OPEN, SPARE, Workers, figures, finish, router_on, task
 
 TRANSACTION, COMMIT = Database.transaction, JournalStore.commit
 
@@ -62,7 +62,7 @@ class AnyStore(Workers):
     # One commit
 
     def test_a_start_and_a_result_are_one_transaction_each_with_the_save(self):
-        worker = self.worker(ONE_SEAT, limit=5)
+        worker = self.worker(ONE_SLOT, limit=5)
         run = self.attached(worker)
         with mock.patch.object(Database, "transaction", autospec=True) as commits:
             commits.side_effect = TRANSACTION
@@ -76,7 +76,7 @@ class AnyStore(Workers):
         self.assertEqual((figures(worker.pool), results_in(worker.router)), ((0.5, 0, 0), 1))
 
     def test_a_commit_that_fails_at_its_last_statement_stores_nothing(self):
-        worker = self.worker(ONE_SEAT, limit=5)
+        worker = self.worker(ONE_SLOT, limit=5)
         run, broken = self.attached(worker), ("INSERT INTO no_such_table VALUES (1)",)
         with mock.patch("sprix_sage.journal.runs._SAVE", broken):
             self.assertRaises(JournalError, run.advance, 0)
@@ -88,14 +88,14 @@ class AnyStore(Workers):
             TRANSACTION(*arguments, **locks)
             raise StoreError("the connection broke")
 
-        worker = self.worker(ONE_SEAT, limit=5)
+        worker = self.worker(ONE_SLOT, limit=5)
         run = self.attached(worker)
         with mock.patch.object(Database, "transaction", cut_off):
             self.assertRaises(JournalError, run.advance, 0)
         self.assertEqual((len(run.advance(1)), kinds(worker.journal).count("start")), (1, 1))
 
     def test_a_start_that_loses_a_race_leaves_no_trace_in_the_run_or_the_journal(self):
-        for agent, limit in ((ONE_SEAT, 5), (OPEN, 1)):
+        for agent, limit in ((ONE_SLOT, 5), (OPEN, 1)):
             with self.subTest(limit):
                 self.setUp()
                 worker, rival, log = (
@@ -115,7 +115,7 @@ class AnyStore(Workers):
                 self.assertEqual(run.advance(run.wake_at_ms)[0].attempt_id, "t#1")
 
     def test_the_loser_of_a_race_goes_elsewhere_at_once_if_that_pays(self):
-        slow = replace(ONE_SEAT, latency_ms=86_400_000)
+        slow = replace(ONE_SLOT, latency_ms=86_400_000)
         run, rival = self.worker(slow, SPARE)(), self.worker(slow, SPARE)("rival")
         with self.beaten_to_it(rival):
             self.assertEqual(
@@ -298,7 +298,7 @@ class InSQLite(AnyStore, OnSQLite, unittest.TestCase):
 
 class InPostgres(AnyStore, OnPostgres, unittest.TestCase):
     def test_a_worker_that_waits_for_the_evidence_lock_keeps_its_lease_and_its_slot(self):
-        worker, other = self.worker(ONE_SEAT, lease_ms=600), self.worker(ONE_SEAT)
+        worker, other = self.worker(ONE_SLOT, lease_ms=600), self.worker(ONE_SLOT)
         (run := self.attached(worker)).advance(0)
         waiting = threading.Thread(target=worker.router.observe, args=([Observation("a", "x", 1)],))
         with connect(self.where) as importer:

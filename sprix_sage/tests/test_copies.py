@@ -9,7 +9,7 @@ from sprix_sage.journal.inbox import Inbox
 from sprix_sage.journal.store import StoreError
 
 from .stores import OnPostgres, OnSQLite
-from .workers import ONE_SEAT, OPEN, Workers, figures, finish
+from .workers import ONE_SLOT, OPEN, Workers, figures, finish
 
 
 class AnyStore(Workers):
@@ -19,7 +19,7 @@ class AnyStore(Workers):
         return run
 
     def test_an_old_copy_holds_no_slot_once_another_worker_has_ended_its_attempt(self):
-        first, second = self.worker(ONE_SEAT), self.worker(ONE_SEAT)
+        first, second = self.worker(ONE_SLOT), self.worker(ONE_SLOT)
         old_copy = self.started(first)
         self.assertEqual((run := first("next")).advance(1), ())
         finish(second.take(), 2)
@@ -27,7 +27,7 @@ class AnyStore(Workers):
         self.assertEqual(len(old_copy.open_attempts), 1)
 
     def test_a_stale_workers_bill_leaves_the_holder_its_slot_and_the_rest_of_its_money(self):
-        first, second, third = (self.worker(ONE_SEAT, limit=10) for _ in range(3))
+        first, second, third = (self.worker(ONE_SLOT, limit=10) for _ in range(3))
         stale = first(log=first.journal.append)
         stale.advance(0)
         first.journal.save_run(stale.to_dict())

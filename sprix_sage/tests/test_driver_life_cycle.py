@@ -138,7 +138,7 @@ class Steering(unittest.IsolatedAsyncioTestCase):
         await soon(drive(run, execute))
         self.assertEqual(run.status, "done")
 
-    async def test_many_drives_keep_to_the_seats(self):
+    async def test_many_drives_keep_to_the_slots(self):
         async def execute(start):
             at_work.append(start)
             peaks.append(len(at_work))

@@ -35,8 +35,8 @@ class Fleet:
 
     def __init__(self, test, seed):
         self.test, self.rng = test, (rng := random.Random(seed))
-        self.seats = {f"a{n}": rng.choice([None, 1, 1, 2]) for n in range(4)}
-        self.router = SAGERouter(map(self.new_agent, self.seats), "a0")
+        self.slots = {f"a{n}": rng.choice([None, 1, 1, 2]) for n in range(4)}
+        self.router = SAGERouter(map(self.new_agent, self.slots), "a0")
         self.pool = rng.choice([None, BudgetPool(rng.uniform(0.2, 1.5))])
         self.now, self.due, self.order, self.seen = 0.0, [], itertools.count(), Counter()
         self.runs, self.live, self.outputs, self.alarms, self.is_hard = {}, {}, {}, {}, {}
@@ -62,7 +62,7 @@ class Fleet:
             self.reserved[record["attempt_id"]] = record["reserved"]
 
     def new_agent(self, agent_id):
-        return replace(random_agent(self.rng, agent_id), max_concurrent=self.seats[agent_id])
+        return replace(random_agent(self.rng, agent_id), max_concurrent=self.slots[agent_id])
 
     def new_step(self, name, *needs):
         permissions = some_of(self.rng, PERMISSIONS, 0.1)
@@ -101,7 +101,7 @@ class Fleet:
             run.add_steps([self.new_step(f"added{len(names)}", *some_of(rng, names, 0.3))])
             self.seen["grown"] += 1
         elif roll < 0.08:
-            self.router.upsert_agent(self.new_agent(rng.choice(sorted(self.seats))))
+            self.router.upsert_agent(self.new_agent(rng.choice(sorted(self.slots))))
         elif roll < 0.3 and run.status == "blocked":
             run.retry()
             self.seen["retried"] += 1
@@ -133,7 +133,7 @@ class Fleet:
         test.assertCountEqual(run.open_attempts, own)
         test.assertTrue(all(map(self.is_permitted, own)))
         for agent_id, held in Counter(start.agent_id for start in self.live.values()).items():
-            test.assertLessEqual(held, self.seats[agent_id] or RUNS_EACH)
+            test.assertLessEqual(held, self.slots[agent_id] or RUNS_EACH)
         if own and self.is_hard[name]:
             test.assertLessEqual(run.spent.billed, run.task.budget + 1e-6)
             test.assertLess(run.state.elapsed_ms, run.task.deadline_ms)
@@ -183,20 +183,20 @@ class Fleet:
             self.test.assertAlmostEqual(
                 self.pool.spent, sum(r.spent.total for r in self.runs.values())
             )
-        for agent_id, seats in self.seats.items():  # no seat has leaked
+        for agent_id, slots in self.slots.items():  # no slot has leaked
             self.router.upsert_agent(
                 replace(
                     self.new_agent(agent_id), skills={agent_id: 1}, availability=1, input_modes={}
                 )
             )
-            task = Task("last", [step(f"s{n}", skill=agent_id) for n in range(seats or 1)])
+            task = Task("last", [step(f"s{n}", skill=agent_id) for n in range(slots or 1)])
             starts = TaskRun(self.router, task).advance(self.now + 1e6)
-            self.test.assertIn(len(starts), (1, seats))  # one alone probes an agent that was down
+            self.test.assertIn(len(starts), (1, slots))  # one alone probes an agent that was down
 
 
 class SeededFleets(unittest.TestCase):
     @second_tier
-    def test_no_seat_or_limit_is_passed_no_permission_relaxed_no_output_lost_and_all_runs_end(self):
+    def test_no_slot_or_limit_is_passed_no_permission_relaxed_no_output_lost_and_all_runs_end(self):
         seen = Counter()
         for seed in range(FLEETS):
             with self.subTest(seed=seed):

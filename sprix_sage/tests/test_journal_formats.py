@@ -165,10 +165,10 @@ class VersionTwoJournal(AnyOldJournal):
         )
         self.assertRaises(StaleRunError, other.save_run, letter | {"revision": 99})
 
-        seated = [replace(agent, max_concurrent=1) for agent in AGENTS]
-        run = TaskRun.from_dict(JournaledRouter(seated, one), letter)
+        limited = [replace(agent, max_concurrent=1) for agent in AGENTS]
+        run = TaskRun.from_dict(JournaledRouter(limited, one), letter)
         run.advance(100)
-        again = TaskRun(JournaledRouter(seated, other), replace(run.task, task_id="memo"))
+        again = TaskRun(JournaledRouter(limited, other), replace(run.task, task_id="memo"))
         self.assertEqual(again.advance(100), ())
         other.save_run(again)
         self.assertEqual(one.saved_run("memo")["run_id"], again.run_id)

@@ -20,7 +20,7 @@ from sprix_sage import (
 
 from .stores import OnPostgres, OnSQLite
 from .test_saved_runs import saved
-from .workers import ONE_SEAT, OPEN, SPARE, Workers, figures, finish
+from .workers import ONE_SLOT, OPEN, SPARE, Workers, figures, finish
 
 
 def renewing():
@@ -44,7 +44,7 @@ class AnyStore(Workers):
             time.sleep(0.02)
 
     def test_a_quiet_worker_renews_its_lease_for_as_long_as_it_holds_anything(self):
-        before, worker = renewing(), self.worker(ONE_SEAT, lease_ms=150)
+        before, worker = renewing(), self.worker(ONE_SLOT, lease_ms=150)
         self.assertEqual(renewing() - before, set())
         (run := worker()).advance(0)
         worker.journal.save_run(run.to_dict())
@@ -61,8 +61,8 @@ class AnyStore(Workers):
         del journal
         self.wait_until(lambda: gc.collect() is None or renewing() <= before)
 
-    def test_when_a_lease_runs_out_seats_are_freed_and_reservations_charged(self):
-        dead, other = self.worker(ONE_SEAT, limit=5), self.worker(ONE_SEAT, limit=5)
+    def test_when_a_lease_runs_out_slots_are_freed_and_reservations_charged(self):
+        dead, other = self.worker(ONE_SLOT, limit=5), self.worker(ONE_SLOT, limit=5)
         run, waiting = self.begun(dead), other("next")
         self.assertEqual(
             (waiting.advance(0), other.journal.unfinished_runs(abandoned=True)), ((), [])
@@ -79,7 +79,7 @@ class AnyStore(Workers):
         self.assertEqual(figures(other.pool), (1.25, 0, 0))
 
     def test_a_dead_workers_lease_lasts_all_of_lease_ms_whenever_it_dies(self):
-        self.begun(self.worker(ONE_SEAT, lease_ms=600))
+        self.begun(self.worker(ONE_SLOT, lease_ms=600))
         for _ in range(12):
             began_ms = time.time() * 1000
             ((expires_ms,),) = self.sql("SELECT expires_ms FROM sprix_workers")
@@ -87,7 +87,7 @@ class AnyStore(Workers):
             time.sleep(0.03)
 
     def test_after_a_close_the_slot_of_work_that_goes_on_lasts_for_the_lease(self):
-        one, other = self.worker(ONE_SEAT, limit=5), self.worker(ONE_SEAT, limit=5)
+        one, other = self.worker(ONE_SLOT, limit=5), self.worker(ONE_SLOT, limit=5)
         run, waiting = self.begun(one), other("next")
         one.journal.close()
         self.assertEqual((waiting.advance(0), figures(other.pool)), ((), (0, 0, 1)))
@@ -96,7 +96,7 @@ class AnyStore(Workers):
         self.assertEqual(run.status, "running")
 
     def test_closing_gives_up_its_runs_at_once(self):
-        one, other = self.worker(ONE_SEAT, limit=5), self.worker(ONE_SEAT, limit=5)
+        one, other = self.worker(ONE_SLOT, limit=5), self.worker(ONE_SLOT, limit=5)
         run = self.begun(one)
         one.journal.close()
         self.assertEqual(other.journal.unfinished_runs(abandoned=True), [run.to_dict()])
@@ -105,7 +105,7 @@ class AnyStore(Workers):
         self.assertEqual((figures(other.pool), other("next").advance(1)), ((0, 0, 1), ()))
 
     def test_a_workers_own_clock_has_no_say(self):
-        worker, other = self.worker(ONE_SEAT), self.worker(ONE_SEAT)
+        worker, other = self.worker(ONE_SLOT), self.worker(ONE_SLOT)
         with mock.patch("time.time", return_value=1e6):
             run = self.begun(worker)
         with mock.patch("time.time", return_value=1e10):
@@ -113,7 +113,7 @@ class AnyStore(Workers):
             self.assertEqual((other().advance(1e13), run.status), ((), "running"))
 
     def test_a_frozen_worker_whose_run_nobody_took_goes_on(self):
-        worker, other = self.worker(ONE_SEAT, limit=5), self.worker(ONE_SEAT, limit=5)
+        worker, other = self.worker(ONE_SLOT, limit=5), self.worker(ONE_SLOT, limit=5)
         run = self.begun(worker)
         self.let_leases_run_out()
         run.report(Progress("t#1", 0.5), 1)
@@ -121,7 +121,7 @@ class AnyStore(Workers):
         self.assertEqual((figures(other.pool), other().advance(0)), ((0, 0, 1), ()))
 
     def test_an_earlier_holder_can_save_start_free_log_and_teach_nothing(self):
-        one, other = (self.worker(ONE_SEAT, SPARE, limit=5) for _ in range(2))
+        one, other = (self.worker(ONE_SLOT, SPARE, limit=5) for _ in range(2))
         old = self.begun(one, log=one.journal.append)
         new, before = other.take(log=other.journal.append), other.journal.records()
         old.report(Failed("t#1", "stalled", cause="lost"), 900)
@@ -130,7 +130,7 @@ class AnyStore(Workers):
         self.assertRaisesRegex(StaleRunError, "taken", old.advance, 900)
         one.journal.close()
         self.assertEqual(figures(other.pool), (0, 0, 1))
-        self.assertEqual(self.worker(ONE_SEAT)("next").advance(0), ())
+        self.assertEqual(self.worker(ONE_SLOT)("next").advance(0), ())
 
         finish(new, 1000, cost=0.5)
         other.journal.save_run(new)
@@ -156,22 +156,22 @@ class AnyStore(Workers):
         self.assertEqual(other.journal.saved_run("t")["status"], "done")
 
     def test_a_run_that_is_saved_elsewhere_without_being_taken_moves_with_its_revision(self):
-        one, other = self.worker(ONE_SEAT), self.worker(ONE_SEAT)
+        one, other = self.worker(ONE_SLOT), self.worker(ONE_SLOT)
         run = self.begun(one)
         copy = TaskRun.from_dict(other.router, run.to_dict())
         copy.advance(1)
         other.journal.save_run(copy)
         one.journal.close()
         self.assertEqual(other.journal.unfinished_runs(abandoned=True), [])
-        self.assertEqual(self.worker(ONE_SEAT)("next").advance(0), ())
+        self.assertEqual(self.worker(ONE_SLOT)("next").advance(0), ())
 
     def test_what_nobody_will_settle_is_tidied_away_and_stays_charged(self):
-        gone, one = self.worker(SPARE, limit=5), self.worker(ONE_SEAT, limit=5)
+        gone, one = self.worker(SPARE, limit=5), self.worker(ONE_SLOT, limit=5)
         runs = [gone("gone")]
         runs[0].advance(0)
         runs.append(self.begun(one))
         self.let_leases_run_out(ago_ms=2 * 86_400_000)
-        other = self.worker(ONE_SEAT, limit=5, lease_ms=150)
+        other = self.worker(ONE_SLOT, limit=5, lease_ms=150)
         other.journal.take_run("t")  # and does nothing with it
         self.wait_until(lambda: not self.sql("SELECT 1 FROM sprix_attempts WHERE is_live = 1"))
         self.assertEqual(figures(other.pool), (2.5, 2.5, 0))
@@ -179,7 +179,7 @@ class AnyStore(Workers):
         self.assertEqual(figures(other.pool), (1.5, 1, 0))
 
     def test_an_attempt_under_drive_outlives_an_outage(self):
-        worker = self.worker(ONE_SEAT, limit=5, timeout_ms=30)
+        worker = self.worker(ONE_SLOT, limit=5, timeout_ms=30)
         run = worker(log=worker.journal.append)
 
         def save():

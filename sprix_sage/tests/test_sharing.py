@@ -1,4 +1,4 @@
-"""Seats and pools that hold across workers. Each `Journal` here stands for one worker."""
+"""Slots and pools that hold across workers. Each `Journal` here stands for one worker."""
 
 import asyncio
 import gc
@@ -29,7 +29,7 @@ from sprix_sage.journal.database import Database
 from sprix_sage.journal.store import StoreError
 
 from .stores import OnPostgres, OnSQLite
-from .workers import ONE_SEAT, OPEN, SPARE, Workers, figures, finish, router_on, task
+from .workers import ONE_SLOT, OPEN, SPARE, Workers, figures, finish, router_on, task
 
 TRANSACTION = Database.transaction
 DAY = 86_400_000
@@ -102,17 +102,17 @@ class AnyStore(Periods, Workers):
         self.pools = getattr(self, "pools", 0) + 1
         return self.journal().pool(f"pool {self.pools}", limit, period=period)
 
-    # Seats
+    # Slots
 
-    def test_a_run_waits_for_a_seat_that_another_worker_has(self):
-        first, second = self.worker(ONE_SEAT)(), self.worker(ONE_SEAT)()
+    def test_a_run_waits_for_a_slot_that_another_worker_has(self):
+        first, second = self.worker(ONE_SLOT)(), self.worker(ONE_SLOT)()
         self.assertEqual((len(first.advance(0)), second.advance(0)), (1, ()))
         self.assertEqual((second.status, second.advance(second.wake_at_ms)), ("running", ()))
         finish(first)
         self.assertEqual([start.attempt_id for start in second.advance(500)], ["t#1"])
 
     def test_it_goes_elsewhere_at_once_when_that_is_better_and_comes_back(self):
-        slow = replace(ONE_SEAT, latency_ms=DAY)
+        slow = replace(ONE_SLOT, latency_ms=DAY)
         one, other = self.worker(slow, SPARE), self.worker(slow, SPARE)
         runs = [one(), other(), other()]
         self.assertEqual([run.advance(0)[0].agent_id for run in runs], ["a", "spare", "spare"])
@@ -121,11 +121,11 @@ class AnyStore(Periods, Workers):
 
     def test_two_routers_of_one_worker_share_them_too(self):
         journal = self.journal()
-        runs = [TaskRun(router_on(journal, ONE_SEAT), task()) for _ in range(2)]
+        runs = [TaskRun(router_on(journal, ONE_SLOT), task()) for _ in range(2)]
         self.assertEqual([len(run.advance(0)) for run in runs], [1, 0])
 
     def test_a_wait_writes_only_its_few_decisions(self):
-        holder, waiter = self.worker(ONE_SEAT)(), self.worker(ONE_SEAT)
+        holder, waiter = self.worker(ONE_SLOT)(), self.worker(ONE_SLOT)
         holder.advance(0)
         run, now_ms, looks = waiter(), 0, 0
         run.advance(0)
@@ -139,8 +139,8 @@ class AnyStore(Periods, Workers):
         traces = [record for record in waiter.journal.records() if record["kind"] == "trace"]
         self.assertLess(commits.call_count, len(traces))
 
-    def test_a_busy_worker_cannot_keep_a_seat_from_one_that_has_waited(self):
-        busy, waiting = self.worker(ONE_SEAT), self.worker(ONE_SEAT)()
+    def test_a_busy_worker_cannot_keep_a_slot_from_one_that_has_waited(self):
+        busy, waiting = self.worker(ONE_SLOT), self.worker(ONE_SLOT)()
         first = busy()
         first.advance(0)
         with mock.patch("sprix_sage.journal.limits._QUEUE_AFTER_S", 0):
@@ -152,7 +152,7 @@ class AnyStore(Periods, Workers):
         self.assertEqual(len(second.advance(300)), 1)
 
     def test_a_worker_that_has_stopped_waiting_loses_its_place(self):
-        busy, waiting = self.worker(ONE_SEAT), self.worker(ONE_SEAT)()
+        busy, waiting = self.worker(ONE_SLOT), self.worker(ONE_SLOT)()
         first = busy()
         first.advance(0)
         with mock.patch("sprix_sage.journal.limits._QUEUE_AFTER_S", 0):
@@ -163,7 +163,7 @@ class AnyStore(Periods, Workers):
 
     def test_any_id_is_a_name(self):
         for name in ("'; --", "nul\x00\ud800", ":me ? {} %s", "x" * 9000):
-            agent = replace(ONE_SEAT, agent_id=name)
+            agent = replace(ONE_SLOT, agent_id=name)
             workers = [self.worker(agent) for _ in range(2)]
             pools = [each.journal.pool(name[:200], 9) for each in workers]
             runs = [TaskRun(w.router, task(name), pool=pool) for w, pool in zip(workers, pools)]
@@ -196,13 +196,13 @@ class AnyStore(Periods, Workers):
             self.assertEqual(figures(reader), expected)
 
     def test_a_start_that_lacks_either_takes_neither(self):
-        holder = self.worker(ONE_SEAT)()
+        holder = self.worker(ONE_SLOT)()
         holder.advance(0)
-        paying = self.worker(ONE_SEAT, limit=5)
+        paying = self.worker(ONE_SLOT, limit=5)
         run = paying()
         self.assertEqual((run.advance(0), figures(paying.pool)), ((), (0, 0, 0)))
         finish(holder)
-        self.assertEqual(self.worker(ONE_SEAT, limit=0.5)().advance(0), ())
+        self.assertEqual(self.worker(ONE_SLOT, limit=0.5)().advance(0), ())
         self.assertEqual(len(run.advance(100)), 1)
 
     def test_work_of_unknown_cost_goes_one_attempt_at_a_time(self):
@@ -215,10 +215,10 @@ class AnyStore(Periods, Workers):
         runs = [TaskRun(SAGERouter([OPEN]), task(), pool=pools[n]) for n in (1, 0, 0, 1, 1)]
         self.assertEqual([len(run.advance(NEW_YEAR)) for run in runs], [1, 1, 0, 1, 0])
 
-    def test_a_pool_of_one_process_goes_with_shared_seats(self):
-        holder, pool = self.worker(ONE_SEAT)(), BudgetPool(5)
+    def test_a_pool_of_one_process_goes_with_shared_slots(self):
+        holder, pool = self.worker(ONE_SLOT)(), BudgetPool(5)
         holder.advance(0)
-        run = TaskRun(self.worker(ONE_SEAT).router, task(), pool=pool)
+        run = TaskRun(self.worker(ONE_SLOT).router, task(), pool=pool)
         self.assertEqual((run.advance(0), pool.reserved), ((), 0))
         finish(holder)
         self.assertEqual((len(run.advance(100)), pool.reserved), (1, 1))
@@ -242,8 +242,8 @@ class AnyStore(Periods, Workers):
 
     # Runs that are dropped or copied
 
-    def test_a_forgotten_run_frees_its_seat_and_is_charged_until_it_is_restored(self):
-        worker = self.worker(ONE_SEAT, limit=5)
+    def test_a_forgotten_run_frees_its_slot_and_is_charged_until_it_is_restored(self):
+        worker = self.worker(ONE_SLOT, limit=5)
         run = worker()
         run.advance(0)
         saved = run.to_dict()
@@ -253,17 +253,17 @@ class AnyStore(Periods, Workers):
         run = TaskRun.from_dict(worker.router, saved, pool=worker.pool)
         run.advance(1)
         self.assertEqual(figures(worker.pool), (0, 0, 1))
-        self.assertEqual(self.worker(ONE_SEAT)().advance(0), ())
+        self.assertEqual(self.worker(ONE_SLOT)().advance(0), ())
         finish(run, cost=0.5)
         self.assertEqual(figures(worker.pool), (0.5, 0, 0))
 
     def test_a_copy_that_is_only_read_takes_nothing(self):
-        run, reader = self.worker(ONE_SEAT, limit=5)(), self.worker(ONE_SEAT, limit=5)
+        run, reader = self.worker(ONE_SLOT, limit=5)(), self.worker(ONE_SLOT, limit=5)
         run.advance(0)
         TaskRun.from_dict(reader.router, run.to_dict(), pool=reader.pool)
         gc.collect()
         reader.journal.close()
-        other = self.worker(ONE_SEAT, limit=5)
+        other = self.worker(ONE_SLOT, limit=5)
         self.assertEqual((figures(other.pool), other().advance(0)), ((0, 0, 1), ()))
 
     def test_a_copy_that_is_behind_undoes_no_bill_and_no_end(self):
@@ -281,7 +281,7 @@ class AnyStore(Periods, Workers):
         self.assertEqual(figures(one.pool), (0.7, 0, 0))
 
     def test_a_start_that_the_save_missed_is_charged_besides_the_next(self):
-        one, other = self.worker(ONE_SEAT, limit=5), self.worker(ONE_SEAT, limit=5)
+        one, other = self.worker(ONE_SLOT, limit=5), self.worker(ONE_SLOT, limit=5)
         run = one()
         one.journal.save_run(run.to_dict())
         run.advance(0)
@@ -305,7 +305,7 @@ class AnyStore(Periods, Workers):
         self.assertEqual((worker.pool.spent, worker.pool.reserved > 0), (2, True))
 
     def test_a_write_that_committed_and_then_raised_counts_once(self):
-        worker, transaction = self.worker(ONE_SEAT, limit=5), Database.transaction
+        worker, transaction = self.worker(ONE_SLOT, limit=5), Database.transaction
 
         def cut_off(*arguments, **options):
             transaction(*arguments, **options)
@@ -320,7 +320,7 @@ class AnyStore(Periods, Workers):
         self.assertEqual((run.advance(3), figures(worker.pool)), ((), (2, 0, 0)))
 
     def test_news_between_a_grant_and_its_start_is_heeded(self):
-        cheap = replace(ONE_SEAT, permissions=["pii"])
+        cheap = replace(ONE_SLOT, permissions=["pii"])
         for news in ("revoked", "canceled"):
             with self.subTest(news):
                 worker = self.worker(cheap, limit=5)
@@ -329,10 +329,10 @@ class AnyStore(Periods, Workers):
                     while not worker.pool.reserved:
                         self.assertEqual(run.advance(0), ())
                         next_write()()
-                    run.cancel() if news == "canceled" else worker.router.upsert_agent(ONE_SEAT)
+                    run.cancel() if news == "canceled" else worker.router.upsert_agent(ONE_SLOT)
                 self.assertEqual((run.advance(1), figures(worker.pool)), ((), (0, 0, 0)))
 
-    def test_runs_on_event_loops_keep_to_the_seats_and_decide_once_when_unopposed(self):
+    def test_runs_on_event_loops_keep_to_the_slots_and_decide_once_when_unopposed(self):
         agent, at_work, most = replace(OPEN, latency_ms=20, max_concurrent=2), set(), 0
         workers = [self.worker(agent, limit=10) for _ in range(3)]
 
@@ -379,10 +379,10 @@ class Draining(unittest.TestCase):
         self.assertEqual([(type(a), a.agent_id) for a in run.advance(500)], [(Start, "new")])
 
     def test_a_step_that_waits_for_it_or_failed_at_it_goes_elsewhere_or_blocks(self):
-        router = SAGERouter([ONE_SEAT])
+        router = SAGERouter([ONE_SLOT])
         first, second = TaskRun(router, task("first")), TaskRun(router, task("second"))
         first.advance(0), second.advance(0)
-        router.upsert_agent(replace(ONE_SEAT, max_concurrent=0))
+        router.upsert_agent(replace(ONE_SLOT, max_concurrent=0))
         first.report(Failed("first#1", "crashed", cause="lost"), 1)
         for run in (first, second):
             self.assertEqual(run.advance(2), ())

@@ -1,4 +1,4 @@
-"""Caps and seats under random histories, and among real processes. This file is also theirs."""
+"""Caps and slots under random histories, and among real processes. This file is also theirs."""
 
 import asyncio
 import random
@@ -33,8 +33,8 @@ from .stores import OnPostgres, OnSQLite, connect
 from .tiers import second_tier, sized
 from .workers import Workers, router_on, task
 
-SEATS = {"a": 1, "b": 2}
-FLEET = [Agent(name, {"x": 0.9}, 1, 20, max_concurrent=seats) for name, seats in SEATS.items()]
+SLOTS = {"a": 1, "b": 2}
+FLEET = [Agent(name, {"x": 0.9}, 1, 20, max_concurrent=slots) for name, slots in SLOTS.items()]
 PROCESSES, TASKS_EACH, CAP = 4, sized(6, 16), sized(15, 40)
 
 
@@ -97,7 +97,7 @@ class History:
             still_open = {s.attempt_id for job in self.jobs for s in job.run.open_attempts}
             self.at_work[action.attempt_id] = action.agent_id
             held = Counter(agent for key, agent in self.at_work.items() if key in still_open)
-            self.test.assertLessEqual(held[action.agent_id], SEATS[action.agent_id])
+            self.test.assertLessEqual(held[action.agent_id], SLOTS[action.agent_id])
             with mock.patch.object(Database, "transaction", TRANSACTION):
                 pool = self.workers[0].pool
                 self.test.assertLessEqual(pool.spent + pool.reserved, self.limit + 1e-6)
@@ -169,13 +169,13 @@ def work(where, name):
 
 
 class AnyStore(Workers):
-    def test_seats_and_caps_hold_and_the_pool_agrees_with_the_runs(self):
+    def test_slots_and_caps_hold_and_the_pool_agrees_with_the_runs(self):
         for seed in range(sized(2, 6)):
             with self.subTest(seed), mock.patch("sprix_sage.journal.limits._QUEUE_AFTER_S", 1e9):
                 History(self, seed).play()
 
     @second_tier
-    def test_processes_that_race_keep_to_the_seats_and_spend_the_cap_exactly(self):
+    def test_processes_that_race_keep_to_the_slots_and_spend_the_cap_exactly(self):
         pipes, processes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE), []
         for name in range(PROCESSES):
             command = [sys.executable, "-m", __name__, self.where, str(name)]
@@ -192,7 +192,7 @@ class AnyStore(Workers):
         self.assertEqual((len(stints), self.journal().pool("acme", CAP).spent), (CAP, CAP))
         for agent_id, at, _ in stints:
             there = [1 for a, x, y in stints if a == agent_id and float(x) <= float(at) < float(y)]
-            self.assertLessEqual(len(there), SEATS[agent_id])
+            self.assertLessEqual(len(there), SLOTS[agent_id])
 
 
 class InSQLite(AnyStore, OnSQLite, unittest.TestCase):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from sprix_sage import Agent, Completed, JournaledRouter, Requirement, RouterWeights, Task, TaskRun
 
 OPEN = Agent("a", {"x": 0.9}, 1, 1000)
-ONE_SEAT = replace(OPEN, max_concurrent=1)
+ONE_SLOT = replace(OPEN, max_concurrent=1)
 SPARE = Agent("spare", {"x": 0.9}, 1.5, 1000)
 
 

@@ -1,4 +1,4 @@
-"""Many runs on one router: its agents' seats, their queues, and changes to its roster."""
+"""Many runs on one router: its agents' slots, their queues, and changes to its roster."""
 
 import random
 import sys
@@ -25,14 +25,14 @@ from .runs import Clock, agents_started, chain, fan, lone, many, pair, restored,
 from .tiers import second_tier
 
 
-class Seats(unittest.TestCase):
-    def test_a_burst_fills_every_seat_and_no_more(self):
+class Slots(unittest.TestCase):
+    def test_a_burst_fills_every_slot_and_no_more(self):
         runs = many(pair(second=0.93, max_concurrent=2), 24)
         clock = Clock().play(*runs)
         self.assertEqual(({run.status for run in runs}, clock.peak), ({"done"}, {"a": 2, "b": 2}))
-        self.assertLess(clock.now_ms, 9000)  # 6 s if no seat is ever idle
+        self.assertLess(clock.now_ms, 9000)  # 6 s if no slot is ever idle
 
-    def test_seats_that_were_not_declared_are_found_from_refusals(self):
+    def test_slots_that_were_not_declared_are_found_from_refusals(self):
         def agents(start, now_ms):
             if len(clock.live) >= 3:
                 return [(0, Failed(start.attempt_id, "429", cause="busy"))]
@@ -60,20 +60,20 @@ class Seats(unittest.TestCase):
         shares = Counter(run.advance(0)[0].agent_id for run in runs)
         self.assertEqual(set(shares.values()), {10})
 
-    def test_an_agent_with_few_seats_left_is_spared_if_another_is_nearly_as_good(self):
-        for seats, last in ((4, "b"), (400, "a")):
-            runs = many(SAGERouter([coder("a", 0.83, max_concurrent=seats), coder("b", 0.8)]), 4)
+    def test_an_agent_with_few_slots_left_is_spared_if_another_is_nearly_as_good(self):
+        for slots, last in ((4, "b"), (400, "a")):
+            runs = many(SAGERouter([coder("a", 0.83, max_concurrent=slots), coder("b", 0.8)]), 4)
             self.assertEqual([run.advance(0)[0].agent_id for run in runs][::3], ["a", last])
 
-    def test_one_run_takes_one_seat_of_an_agent_unless_it_declares_more(self):
-        for seats, at_once in ((None, 1), (1, 1), (3, 3)):
+    def test_one_run_takes_one_slot_of_an_agent_unless_it_declares_more(self):
+        for slots, at_once in ((None, 1), (1, 1), (3, 3)):
             self.assertEqual(
-                Clock().play(TaskRun(lone(max_concurrent=seats), fan(7))).peak["a"], at_once
+                Clock().play(TaskRun(lone(max_concurrent=slots), fan(7))).peak["a"], at_once
             )
 
-    def test_an_attempt_that_waits_for_a_person_keeps_its_seat(self):
-        for seats in (None, 1):
-            run, attempt = started(lone(max_concurrent=seats), fan(2))
+    def test_an_attempt_that_waits_for_a_person_keeps_its_slot(self):
+        for slots in (None, 1):
+            run, attempt = started(lone(max_concurrent=slots), fan(2))
             run.report(Waiting(attempt, "which?"), 1)
             self.assertEqual((run.advance(1), run.status), ((), "waiting"))
             run.report(Completed(attempt), 2)
@@ -120,7 +120,7 @@ class NoLeaks(unittest.TestCase):
     def is_free(self, router, now_ms=0):
         return bool(TaskRun(router, one_step(task_id="probe")).advance(now_ms))
 
-    def test_every_ending_frees_the_seat(self):
+    def test_every_ending_frees_the_slot(self):
         endings = [
             lambda run, attempt: run.report(Completed(attempt), 1),
             lambda run, attempt: run.await_verdict(Completed(attempt), 1),
@@ -141,14 +141,14 @@ class NoLeaks(unittest.TestCase):
             ending(run, attempt)
             self.assertTrue(self.is_free(router, 1000))
 
-    def test_a_forgotten_run_frees_its_seat_and_its_place_at_once(self):
+    def test_a_forgotten_run_frees_its_slot_and_its_place_at_once(self):
         router = lone(max_concurrent=1)
         runs = many(router, 2)
         self.assertEqual([len(run.advance(0)) for run in runs], [1, 0])
         runs.clear()
         self.assertTrue(self.is_free(router))
 
-    def test_a_restored_run_holds_its_seat_once(self):
+    def test_a_restored_run_holds_its_slot_once(self):
         router = lone(max_concurrent=2)
         first, attempt = started(router)
         copy = restored(router, first)
@@ -179,7 +179,7 @@ class NoStarvation(unittest.TestCase):
         served = [start.task_id for _, start in clock.play().starts]
         self.assertEqual(served, [run.task.task_id for run in runs])
 
-    def test_a_run_with_many_steps_does_not_keep_the_seat(self):
+    def test_a_run_with_many_steps_does_not_keep_the_slot(self):
         router = lone(max_concurrent=1)
         clock = Clock().play(TaskRun(router, chain(5)), TaskRun(router, one_step(task_id="u")))
         self.assertEqual([start.task_id for _, start in clock.starts].index("u"), 1)
@@ -203,7 +203,7 @@ class NoStarvation(unittest.TestCase):
 
 
 class Threads(unittest.TestCase):
-    def test_seats_and_a_pool_hold_across_threads(self):
+    def test_slots_and_a_pool_hold_across_threads(self):
         self.addCleanup(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(1e-5)
         router, pool = pair(second=0.93, latency_ms=5, max_concurrent=2), BudgetPool(60.5)

@@ -243,13 +243,14 @@ class Fleet:
         share, expected = self._shares.get(agent_id, _NO_SHARE), {}
         overall, own, votes = self._overall, share.overall, share.rounded
         fleet = (overall.surprise - own.surprise) / (overall.weight - own.weight + _FLEET_VOTES)
-        for skill, (_, claim, log_price, _, _) in readings.items():
-            claim = claims.get(skill, claim)
+        measured = 0.0
+        for skill, (_, claim, log_price, _, noise) in readings.items():
+            claim, measured = claims.get(skill, claim), measured + 1.0 / noise
             expected[skill] = self._expected(skill, claim, log_price, fleet, votes.get(skill))
         pair = _specialisation(readings, expected) if len(readings) > 1 else _PAIR
         difference = 1.0
-        if self._difference < 1.0 and readings:  # only results show that an agent is one of those
-            measured = (_AGENT + _PAIR) * sum([1.0 / each.noise for each in readings.values()])
+        if self._difference < 1.0:  # only its own results show that an agent is one of those
+            measured *= _AGENT + _PAIR
             difference -= (1.0 - self._difference) * (measured / (measured + 1.0)) ** 2
         pair, precision, pull = pair * difference, 1.0 / (_AGENT * difference), 0.0
         for skill, (_, _, _, level, noise) in readings.items():

@@ -5,6 +5,7 @@ plus its own luck passes a threshold: a probit model. Hard steps also cost more.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..model.fields import Fraction
@@ -35,6 +36,13 @@ def _bounded(chance: float) -> float:
     )
 
 
+@lru_cache(256)  # a chain asks again for each first agent
+def _slope_at(usual: float) -> tuple[float, float, float]:
+    usual = _bounded(usual)
+    height = density(probit(usual))
+    return usual, height, height / (usual * (1.0 - usual))
+
+
 def threshold_of(usual: float) -> tuple[float, float]:
     """An agent's threshold, and the part of its usual score that no hardness moves."""
     bounded = _bounded(usual)
@@ -44,9 +52,7 @@ def threshold_of(usual: float) -> tuple[float, float]:
 def with_score(tries: Tries, score: float, usual: float) -> Tries:
     """One more score, by an agent that usually scores `usual`."""
     scores, surprise, information, bills, excess = tries
-    usual = _bounded(usual)
-    height = density(probit(usual))
-    slope = height / (usual * (1.0 - usual))
+    usual, height, slope = _slope_at(usual)
     surprise, information = surprise + slope * (score - usual), information + slope * height
     return quickly(Tries, (scores + 1, surprise, information, bills, excess))
 
@@ -100,11 +106,10 @@ class Correlations(NamedTuple):
     def hardness(self, tries: Tries) -> Hardness:
         """The best linear estimate, which for one pass or fail has the exact posterior mean."""
         scores, surprise, information, bills, summed_excess = tries
-        loading = math.sqrt(min(self.scores, _MOST_CORRELATION))
-        bill_loading = -min(self.bill_with_failure / loading, self.bills) if loading else 0.0
+        loading, bill_loading = _loadings(self)
         precision, pull = 1.0, 0.0
         if scores:
-            luck = 1.0 - loading**2 * min(information / scores, 1.0)
+            luck = 1.0 - loading**2 * (information / scores if information < scores else 1.0)
             precision += loading**2 * information / luck
             pull += loading * surprise / luck
         # Beside its hardness, a step has a bulk that makes it dear for everyone.
@@ -117,11 +122,19 @@ class Correlations(NamedTuple):
         ease = pull / precision
         excess = bill_loading * ease + bulk / noise * (mean_excess - bill_loading * ease)
         narrowing = math.sqrt(1.0 - loading**2 * (1.0 - 1.0 / precision))
-        excess = min(max(excess, -LARGEST_EXCESS), LARGEST_EXCESS)
+        if not -LARGEST_EXCESS < excess < LARGEST_EXCESS:
+            excess = math.copysign(LARGEST_EXCESS, excess)
         return quickly(Hardness, (loading * ease, narrowing, excess))
 
 
 CORRELATIONS = Correlations()
+
+
+@lru_cache(8)  # all but a replayed trace have the same correlations
+def _loadings(of: Correlations) -> tuple[float, float]:
+    """How far a step's ease moves a score, and a cost."""
+    loading = math.sqrt(min(of.scores, _MOST_CORRELATION))
+    return loading, -min(of.bill_with_failure / loading, of.bills) if loading else 0.0
 
 
 def as_a_first_try(score: float, weight: float, usual: float, earlier: Tries) -> Scored:

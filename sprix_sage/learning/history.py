@@ -114,8 +114,9 @@ class History:
 
     def forget_the_oldest(self) -> None:
         for kept in (self.open_work, self.last_tasks):
-            for key in list(islice(kept, max(len(kept) - _TASKS_KEPT, 0))):
-                del kept[key]
+            if len(kept) > _TASKS_KEPT:
+                for key in list(islice(kept, len(kept) - _TASKS_KEPT)):
+                    del kept[key]
 
     def _keep(self, work: OpenWork) -> None:
         self.open_work.pop(work.digest, None)

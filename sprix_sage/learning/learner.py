@@ -117,10 +117,11 @@ class Learner:
 
     def _topics_of(self, observations: Sequence[StoredObservation]) -> dict[str, int | None]:
         """Each text's topic, once all of them have been read, so that a history is sorted alike."""
+        if not (texts := {each.words for each in observations if each.words}):
+            return {}
         for observation in observations:
             if observation.words and not (observation.is_revision or observation.retry):
                 self.topics.learn(observation.words)
-        texts = {observation.words for observation in observations if observation.words}
         return {words: self.topics.topic_of(words) for words in texts}
 
     def _fit_those_due(self, skills: Iterable[str]) -> None:

@@ -94,7 +94,7 @@ class Predictor:
         beliefs = self._beliefs(agent, own, [work.skill for work in works])
         costs, times = self._price_lists(agent, own)
         forecasts, clocks = [], self._learner.clocks
-        kinds = [self.kinds_of(work) for work in works]
+        kinds = [self.kinds_of(w) if w.tags or w.words or w.size is not None else () for w in works]
         for work, its_kinds, belief, price, time in zip(
             works,
             kinds,
@@ -201,7 +201,7 @@ class Predictor:
 
     def _price_lists(self, agent: Agent, own: Evidence) -> tuple[PriceList, PriceList]:
         oldest = self._learner.all_results - _LONE_ACTUAL_KEPT
-        stale = [skill for skill, at in own.doubtful.items() if at <= oldest]
+        stale = [s for s, at in own.doubtful.items() if at <= oldest] if own.doubtful else []
         if own.prices and own.prices[0] is agent and own.prices[1] == stale:
             return own.prices[2], own.prices[3]
         lists = PriceList(agent, own, False, stale), PriceList(agent, own, True, stale)

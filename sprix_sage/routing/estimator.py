@@ -165,7 +165,9 @@ class Estimator:
             quality, optimism, remaining = outlook.quality, outlook.optimism, outlook.remaining
             cost, latency = cost * outlook.cost, latency * outlook.latency
         hope = quality + optimism if quality + optimism < 1.0 else 1.0
-        failure, skewed = 0.0, skew(self._mark, forecast.grades, forecast.dispersion)
+        failure = skewed = 0.0
+        if forecast.grades:
+            skewed = skew(self._mark, forecast.grades, forecast.dispersion)
         if self._mark or step.retries_left:
             quality, failure = against(self._mark, quality, forecast.dispersion, skewed)
         if self._mark and forecast.dispersion < 1.0:

@@ -49,15 +49,14 @@ def describe(
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
         _fallbacks(plan, table) if fallbacks else "",
         _comparison(items, staying_put, table),
-        _lateness(table),
-        _cutoffs(plan, table),
+        _lateness(table) if table.estimates.lateness else "",
+        _cutoffs(plan, table) if table.checkpoint.state.max_attempts else "",
         _kinds(plan),
         _trials(plan),
         f"It breaks {some(broken)}." if broken else "",
     ]
     diagnostics = {"discarded_work": plan.loss, **diagnostics}
-    is_overdue = any(late.is_overdue for late in table.estimates.lateness.values())
-    if is_overdue:
+    if is_overdue := table.is_overdue:
         diagnostics["overdue"] = 1.0
     if _is_a_loss(utility, table, is_overdue):
         diagnostics["stop"] = 1.0

@@ -190,7 +190,7 @@ class Prefilter:
         yield from (queue[0] for queue in (solo, *places, *queues) if queue)
         for need, queue in served:
             yield from islice((x for x in queue if need.step.skill in x.proven), 1)
-        yield from _in_turn([self._specialists(need, merit) for need, _ in served])
+        yield from _in_turn([self._specialists(need, merit) for need, _ in served if need.works])
         yield from _in_turn([self._worth_trying(need, queue, merit) for need, queue in served])
         first_tries = [merit.ranked_for(n, q, _FIRST_TRY) for n, q in served if n.step.retries_left]
         if first_tries:

@@ -39,7 +39,7 @@ class Learning(unittest.TestCase):
     @second_tier
     def test_from_a_cold_start_each_kind_finds_its_agent_and_its_price(self):
         kinds = ({"size": 1}, {"size": 200}), ({}, {"tags": ["scan"]})
-        for seed, (easy, hard) in enumerate(kinds, 1):
+        for seed, (easy, hard) in enumerate(kinds):
             rng, late = random.Random(seed), {False: [], True: []}
             agents = [Agent(name, ["code"]) for name in ("small", "large")]
             router = SAGERouter(agents, weights=RouterWeights.in_money())

@@ -147,6 +147,6 @@ class EveryStudyTest(unittest.TestCase):
     def test_one_command_runs_every_study_and_draws_every_chart(self):
         options = ["--seeds", 1, "--shrink", 20_000, "--charts", self.folder]
         text = printed(everything.main, *options, "--history", self.path)
-        self.assertEqual(text.count("== benchmarks."), 11)
+        self.assertEqual(text.count("== benchmarks."), 12)
         charts = [ElementTree.parse(path).getroot() for path in self.folder.glob("*.svg")]
         self.assertEqual([chart.get("role") for chart in charts], ["img"] * 8)

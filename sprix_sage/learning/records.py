@@ -62,7 +62,7 @@ class SkillRecord(Value):
             scores = scores.revised(scored.counted)
         elif scored:
             scores = scores.add(scored, now)
-            if scores.tally.weight < self.scores.tally.weight - 1.0:  # a lasting change
+            if scores.began_afresh(self.scores, scored):
                 by_kind, grades = kinds.without_scores(by_kind), ()
                 life_tables = NO_LIFE_TABLE, NO_LIFE_TABLE
         if scored and observation.score is not None:

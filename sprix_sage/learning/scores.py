@@ -94,6 +94,12 @@ class Scores(NamedTuple):
                 return Scores(drift.scores, seen=seen + weight)
         return quickly(Scores, (tally.plus(counted).lightened(MEMORY), fall, rise, seen + weight))
 
+    def began_afresh(self, before: "Scores", added: Scored) -> bool:
+        """Whether a lasting change has just replaced the tally. A lapse that ends only thins it."""
+        if self.tally.weight >= before.tally.weight - 1.0:
+            return False
+        return self.tally in (d.scores.plus(added.counted) for d in (before.fall, before.rise))
+
     def revised(self, change: Tally) -> "Scores":
         """With a score put in place of an earlier one, which leaves their weight as it was."""
         tally, fall, rise, seen = self

@@ -168,20 +168,21 @@ class Stopping(unittest.TestCase):
 
 
 class Judge(unittest.TestCase):
-    def trust_after(self, is_audited):
+    def trust_after(self, has_verdict, audit=False):
         """An agent passes 60% of its work, and the judge passes 30% of the rest as well."""
         rng, router = random.Random(2), SAGERouter([coder("a", 0.7)])
         for _ in range(800):
             run, is_good = TaskRun(router, one_step(), accept_score=0), rng.random() < 0.6
             tried(run, {"a": is_good or rng.random() < 0.3}.get)
-            if is_audited(rng, is_good):
-                run.record_verdict("code", is_good)
+            if has_verdict(rng, is_good):
+                run.record_verdict("code", is_good, audit=audit)
         return router.trust("a").mean
 
     @second_tier
     def test_a_sample_of_later_verdicts_corrects_what_it_passes(self):
         self.assertAlmostEqual(self.trust_after(lambda *_: False), 0.72, delta=0.04)
-        self.assertAlmostEqual(self.trust_after(lambda rng, _: rng.random() < 0.2), 0.6, delta=0.05)
+        audited = self.trust_after(lambda rng, _: rng.random() < 0.2, audit=True)
+        self.assertAlmostEqual(audited, 0.6, delta=0.05)
 
     def test_a_heap_of_complaints_is_no_sudden_fall(self):
         router = SAGERouter([coder("a", 0.9)])

@@ -6,7 +6,7 @@ import runpy
 import tempfile
 import time
 import unittest
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -43,7 +43,9 @@ class Live(unittest.IsolatedAsyncioTestCase):
     async def asyncSetUp(self):
         asyncio.get_running_loop().set_debug(False)  # its tracebacks would double the time
         asyncio.get_running_loop().slow_callback_duration = 60
-        self.http = httpx.AsyncClient(trust_env=False, timeout=60)
+        # The server drops a connection that is idle for 5 s, and httpx reuses one for just as long.
+        limits = httpx.Limits(keepalive_expiry=0.5)
+        self.http = httpx.AsyncClient(trust_env=False, timeout=60, limits=limits)
         self.addAsyncCleanup(self.http.aclose)
 
     async def control(self, verb, text):
@@ -132,8 +134,10 @@ class WithHttpx(Live):
         with process_of(HERE / "live_server.py", "mortal") as mortal:
             urls = [f"{at}/1.0-stream" for at in (mortal.stdout.readline().strip(), self.address)]
             dispatcher, run, log = await self.prepare("die now", *urls, reconnect_ms=200)
-            await asyncio.wait_for(dispatcher.drive(run), 60)
-        self.assertEqual((run.status, text_of(run.outputs["draft"])), ("done", "die now"))
+            with suppress(asyncio.TimeoutError):  # the log will say where it got to
+                await asyncio.wait_for(dispatcher.drive(run), 60)
+        self.assertEqual(run.status, "done", log)
+        self.assertEqual(text_of(run.outputs["draft"]), "die now")
         self.assertEqual(endings(log)[0], "lost")
         self.assertLessEqual(set(endings(log)), {"lost", "unreachable", "completed"})
 

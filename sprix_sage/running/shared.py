@@ -62,6 +62,9 @@ class JournalLimits:
         self._local.settle(_for_this_process(before), _for_this_process(after))
         if after.has_ended:  # if it was never committed, it no longer needs the room
             self.reserved.pop(after.key, None)
+        if before.has_slot and after.is_trial and not after.has_slot:
+            # The last look at the journal may have come while it was live.
+            self.seen = self.seen._replace(trials={**self.seen.trials, after.agent_id: False})
         if after.has_ended or after != before:
             self.stage(before, after)
 

@@ -119,6 +119,16 @@ def _on_one_kind(
     return quickly(KindBelief, (mean, strength, worth + weight, at_best, kind))
 
 
+def without_its_worst_tag(belief: Belief, kinds: Sequence[Kind]) -> float:
+    """What the mean may be on a step with no tag, if a few failures were all due to one."""
+    everything, at_best = belief.strength * belief.dispersion, belief.mean
+    for kind in kinds:
+        if kind.tag and 0.0 < (weight := kind.scores.weight) < min(_SHORT_RECORD, everything):
+            rest = (belief.mean * everything - kind.scores.mean * weight) / (everything - weight)
+            at_best = max(at_best, min(rest, belief.prior))
+    return at_best
+
+
 def odds_on(step: Sequence[StepKind], kinds: OwnKinds, everything: Tally) -> float:
     """The odds of success on such a step over the agent's usual, by its own results alone.
 

@@ -13,7 +13,7 @@ from .beliefs import BetaBelief, beta_deviation, chance_of, density, is_probe_du
 from .effects import StepKind
 from .evidence import Evidence
 from .fleet import Belief, discounted, own_scores
-from .hierarchy import KindBelief, belief_on
+from .hierarchy import KindBelief, belief_on, without_its_worst_tag
 from .kinds import NO_KINDS, OwnKinds
 from .learner import Learner
 from .life import LifeTable
@@ -27,9 +27,6 @@ _FIDELITY_PRIOR = 0.4
 # An untried agent is given one standard error once others have had about 75 scores on the skill,
 # and never more than three. So trials begin when there is enough work to repay them.
 _BOLDNESS, _MOST_BOLDNESS = 0.2, 3.0
-# An agent with fewer results than this is little known. A topic is busy once its results are so
-# many times the square of the agents: with more agents there are more trials, and each gains less.
-_LITTLE_KNOWN, _BUSY = 40.0, 1.5
 # One cost may have been a runaway. It is set aside after this many results by others, so that the
 # agent gets to show another.
 _LONE_ACTUAL_KEPT = 200
@@ -220,31 +217,26 @@ class Predictor:
         """The quality, and the optimism: standard errors in probits, so never past certainty."""
         quality, strength, _, prior = belief
         count, scores = record.scores.seen if record else 0.0, self._learner.scores_seen.get(skill)
-        at_best = quality
+        at_best = centre = quality
         if on_kinds:
             prior += on_kinds.mean - quality
-            quality = at_best = on_kinds.mean
-            if self._is_worth_trials(on_kinds.kind, skill, count):
-                _, strength, results, at_best, _ = on_kinds
-                count = min(count, results)
+            quality = centre = on_kinds.mean
+            at_best = on_kinds.at_best
+            if on_kinds.kind.topic is None:  # topics are many, and bold trials on each do not pay
+                centre, strength, count = at_best, on_kinds.strength, min(count, on_kinds.results)
+        elif record and record.kinds:
+            centre = without_its_worst_tag(belief, record.kinds)
         if not scores:  # a trial would show nothing
             return quality, 0.0
-        level = probit(at_best)
-        error = math.sqrt(max(at_best * (1.0 - at_best), 0.0) / strength) / density(level)
+        level = probit(centre)
+        error = math.sqrt(max(centre * (1.0 - centre), 0.0) / strength) / density(level)
         hope = chance_of(level + _boldness(scores, count) * error)
+        hope = hope if hope > at_best else at_best
         if record and prior > hope and self._has_sat_out(record, skill, now):
             hope = max(hope, min(prior, discounted(record.claim)))
         if record and record.scores.fall.evidence:
             hope = max(hope, record.scores.hope(now))
         return quality, hope - quality if hope > quality else 0.0
-
-    def _is_worth_trials(self, kind: StepKind, skill: str, own_results: float) -> bool:
-        """Trials on every topic do not pay, but those of a little-known agent on a busy one do."""
-        if kind.topic is None:
-            return True
-        results = kind.effects.share * self._learner.scores_seen[skill]
-        is_busy = results >= _BUSY * self._fleet.agents_tried(skill) ** 2
-        return is_busy and own_results < _LITTLE_KNOWN
 
     def _has_sat_out(self, record: SkillRecord, skill: str, now: int) -> bool:
         agents, last = self._fleet.agents_tried(skill), record.last_poor

@@ -13,7 +13,7 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from ..model.fields import Amount, Count, Fraction, Id, Signed
-from ..model.value import Value, amended, builder
+from ..model.value import Value, amended, builder, quickly
 from .kinds import MOST_SIZES, Contrast, Kind, is_same_size, key_of, nearest
 
 # Variances until results show otherwise, in probits or in log amounts: of the part that agents
@@ -55,8 +55,8 @@ class KindEffects(NamedTuple):
 
 
 _NEW_KIND = KindEffects()
-_ON_A_NEW_TOPIC = Effect(0.0, _SHARED + _OWN_ON_A_TOPIC)
-_NEW_TOPIC = KindEffects(_ON_A_NEW_TOPIC, _ON_A_NEW_TOPIC, _ON_A_NEW_TOPIC)
+_ALONE = ((1.0,),)  # the overlaps of a step's only kind
+_NEW_TOPIC = KindEffects(Effect(0.0, _SHARED + _OWN_ON_A_TOPIC))
 
 
 class StepKind(NamedTuple):
@@ -67,8 +67,7 @@ class StepKind(NamedTuple):
     size: float | None
     effects: KindEffects
     overlaps: Sequence[float]  # its correlation with each of the step's kinds
-    topics: Mapping[int, float]  # for a topic, the shift in score of every topic
-    uneven: Mapping[str, float]  # and the variance of each agent that has its own
+    of_skill: "SkillEffects"
 
     @property
     def family(self) -> str:
@@ -77,6 +76,11 @@ class StepKind(NamedTuple):
     @property
     def name(self) -> str:
         return self.tag or (f"{self.size:.3g}" if self.topic is None else str(self.topic))
+
+
+def priced(kinds: Sequence[StepKind]) -> Sequence[StepKind]:
+    """Those of a step's kinds that have costs and times of their own. A topic comes last."""
+    return kinds[:-1] if kinds and kinds[-1].topic is not None else kinds
 
 
 # What one agent's record brings to a fit: each kind, with its contrasts of score, cost and time.
@@ -117,29 +121,28 @@ class SkillEffects(Value):
     ) -> list[StepKind]:
         """The kinds of such a step, with its size first."""
         keys = self._keys(size, tags, topic)
-        steps = [self._steps_of(key) for key in keys] if len(keys) > 1 else [0]
-        return [
-            StepKind(
-                *kind,
-                self.by_kind.get(key, _NEW_KIND if kind[1] is None else _NEW_TOPIC),
-                [_correlation(own, other, len(self.latest)) for other in steps],
-                {} if kind[1] is None else self._topic_shifts(),
-                self.uneven,
-            )
-            for (key, kind), own in zip(keys.items(), steps)
-        ]
+        overlaps = self._overlaps(keys) if len(keys) > 1 else _ALONE
+        found = []
+        for (key, kind), own in zip(keys.items(), overlaps):
+            effects = self.by_kind.get(key, _NEW_KIND if kind[1] is None else _NEW_TOPIC)
+            found.append(quickly(StepKind, (*kind, effects, own, self)))
+        return found
 
-    def _topic_shifts(self) -> dict[int, float]:
-        return {e.topic: e.score.shift for e in self.by_kind.values() if e.topic is not None}
+    def _overlaps(self, keys: Iterable[str]) -> Sequence[Sequence[float]]:
+        steps = [*map(self._steps_of, keys)]
+        return [[_correlation(own, other, len(self.latest)) for other in steps] for own in steps]
 
     def _keys(
         self, size: float | None, tags: Collection[str], topic: int | None
     ) -> dict[str, tuple[str | None, int | None, float | None]]:
-        kinds: list[tuple[str | None, int | None, float | None]] = []
-        kinds += [] if size is None else [(None, None, size)]
-        kinds += [(tag, None, None) for tag in sorted(tags)]
-        kinds += [] if topic is None else [(None, topic, None)]
-        return {self._key(*kind): kind for kind in kinds}
+        kinds: dict[str, tuple[str | None, int | None, float | None]] = {}
+        if size is not None:
+            kinds[self._key(None, None, size)] = None, None, size
+        for tag in sorted(tags):
+            kinds[key_of(tag, None)] = tag, None, None
+        if topic is not None:
+            kinds[key_of(None, topic)] = None, topic, None
+        return kinds
 
     def _key(self, tag: str | None, topic: int | None, size: float | None) -> str:
         if tag is None and topic is None and self.sizes:

@@ -51,11 +51,7 @@ class Evidence:
                 readings[skill] = self.readings[skill]
             elif (tally := record.scores.current).weight:
                 readings[skill] = Reading.of(tally, record.claim, record.log_price)
-        self.by_kind = {
-            s: self.by_kind[s] if self.read_from.get(s) is r else OwnKinds(r.kinds)
-            for s, r in skills.items()
-            if r.kinds
-        }
+        self.by_kind = {s: self.kinds_in(s, r) for s, r in skills.items() if r.kinds}
         self.skills, self.read_from, self.readings, self.prices = skills, {**skills}, readings, None
         self.costs = {s: r.cost for s, r in skills.items() if r.cost.weight}
         self.latencies = {s: r.latency for s, r in skills.items() if r.latency.weight}
@@ -65,6 +61,10 @@ class Evidence:
             if r.cost.is_doubtful or r.latency.is_doubtful
         }
         return self
+
+    def kinds_in(self, skill: str, record: SkillRecord) -> OwnKinds:
+        is_indexed = record.kinds and self.read_from.get(skill) is record
+        return self.by_kind[skill] if is_indexed else OwnKinds(record.kinds)
 
     def of_version(self, version: str | None) -> "Evidence":
         """The same agent with that version's records in front. A first version is no change."""

@@ -103,6 +103,7 @@ class Correlations(NamedTuple):
     bills: Fraction = _BILLS
     bill_with_failure: Fraction = _BILL_WITH_FAILURE
 
+    @lru_cache(256)  # noqa: B019 (a chain asks again for each order of its tries)
     def hardness(self, tries: Tries) -> Hardness:
         """The best linear estimate, which for one pass or fail has the exact posterior mean."""
         scores, surprise, information, bills, summed_excess = tries

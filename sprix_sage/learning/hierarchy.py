@@ -10,7 +10,7 @@ from ..model.work import Rate
 from .actuals import ActualHistory, Actuals
 from .beliefs import NO_TALLY, Tally, chance_of, density, probit
 from .beliefs import dispersion as dispersion_of
-from .effects import StepKind, combined, largest_first
+from .effects import KindEffects, StepKind, combined, largest_first
 from .fleet import Belief, claimed_level
 from .kinds import Kind, OwnKinds, cost_contrast, interpolated, nearest
 
@@ -26,6 +26,8 @@ _SPECIALTY_FOLLOWS = 0.5
 _OUTLYING = 9.0
 # Fewer results than this may all have been on a hard kind, so they prevent no trial on another.
 _SHORT_RECORD = 20.0
+# An agent that passes less often than this, with one pass added, is no likely specialist.
+_LEAST_PASSING = 1 / 3
 # In watching for a change, a kind leans on its skill with the weight of this many results.
 _BURST_WEIGHT = 4.0
 # No kind makes a step cost more than e to this power times the usual, which keeps it finite.
@@ -38,6 +40,14 @@ class KindBelief(NamedTuple):
     results: float  # its own and those that it leans on, for how far it has been left behind
     at_best: float  # the mean, if a short record on other kinds were left aside
     kind: StepKind  # the one that moved it most
+
+
+class _OwnTopics(NamedTuple):
+    """What an agent's record shows of all topics together."""
+
+    mix: float  # the sum of the other topics' shifts, over its results on them
+    unevenness: float  # the variance that it has beyond the other agents'
+    results: float
 
 
 def belief_on(
@@ -55,9 +65,13 @@ def belief_on(
         own = kinds.find(wanted.tag, wanted.topic, wanted.size)
         scores = own.scores.lightened(results) if own else NO_TALLY
         specialty = specialties.get(wanted.tag) if wanted.tag else None
-        own_topics = 0.0, 0.0
+        own_topics = None
         if wanted.topic is not None:
-            own_topics = kinds.mix(wanted.topics, wanted.topic), wanted.uneven.get(agent_id, 0.0)
+            mix = _mix(kinds, wanted.of_skill.by_kind)
+            if own:
+                mix -= own.scores.weight * wanted.effects.score.shift
+            unevenness = wanted.of_skill.uneven.get(agent_id, 0.0)
+            own_topics = quickly(_OwnTopics, (mix, unevenness, kinds.on_topics))
         found.append(_on_one_kind(wanted, belief, results, scores, own_topics, claim, specialty))
     if len(found) == 1:
         return found[0]
@@ -68,12 +82,23 @@ def belief_on(
     return most._replace(mean=mean, at_best=mean + most.at_best - most.mean)
 
 
+def _mix(kinds: OwnKinds, fit: Mapping[str, KindEffects]) -> float:
+    """The sum of the topics' shifts, over the agent's results on them."""
+    if kinds.mix[0] is not fit:
+        named, total = kinds.named, 0.0
+        for effects in fit.values():
+            if effects.topic is not None and (own := named.get((None, effects.topic))):
+                total += own.scores.weight * effects.score.shift
+        kinds.mix = fit, total
+    return kinds.mix[1]
+
+
 def _on_one_kind(
     kind: StepKind,
     belief: Belief,
     results: float,
     scores: Tally,
-    own_topics: tuple[float, float],
+    own_topics: _OwnTopics | None,
     claim: float,
     specialty: float | None,
 ) -> KindBelief:
@@ -88,9 +113,9 @@ def _on_one_kind(
         rest = min(max(rest, min(1.0 - _SUREST_REST, mean)), max(_SUREST_REST, mean))
     level = probit(rest)
     doubt = dispersion * rest * (1.0 - rest) / (density(level) ** 2 * elsewhere)
-    if kind.topic is not None:
+    if own_topics:
         # It may have been given only the easy topics, or the hard ones, so that is taken out.
-        mix, unevenness = own_topics
+        mix, unevenness, _ = own_topics
         level, variance = level - mix / elsewhere + shift, variance + unevenness + doubt
     elif specialty is None:
         # Its prior for the skill already holds the usual share of such steps.
@@ -113,7 +138,11 @@ def _on_one_kind(
     worth = max(dispersion * coin / spread, min(elsewhere, 1.0))
     mean = prior + (scored - prior) * weight / (worth + weight)
     at_best = mean
-    if results - weight < _SHORT_RECORD:
+    is_little_known = results - weight < _SHORT_RECORD
+    if own_topics:  # results that had no topic cannot show that it is alike on all of them
+        is_little_known = own_topics.results - weight < _SHORT_RECORD
+        is_little_known &= belief.mean * results + 1.0 >= _LEAST_PASSING * (results + 1.0)
+    if is_little_known:
         at_best = max(untried + (scored - untried) * weight / (worth + weight), mean)
     strength = (worth + weight) / dispersion
     return quickly(KindBelief, (mean, strength, worth + weight, at_best, kind))
@@ -168,7 +197,7 @@ def price_on(
                 points = [(size, amount) for size, (amount, _) in forecasts.items()]
                 base = interpolated(points, wanted.size)
                 shift = math.log(base / expected) if min(base, expected) >= MIN_AMOUNT else 0.0
-        elif own := kinds.named.get((wanted.tag, wanted.topic)):
+        elif own := kinds.named.get((wanted.tag, None)):
             amount, own_actuals = history_of(own).forecast(*quote)
             if contrast := cost_contrast(amount, expected, own_actuals):
                 difference, noise = contrast

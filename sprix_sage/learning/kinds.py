@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -30,7 +30,10 @@ _FARTHEST_COST = 1e6
 
 @dataclass(frozen=True, slots=True)
 class Kind(Value):
-    """Steps with this `tag`, or on this `topic`, or else of about this `size`."""
+    """Steps with this `tag`, or on this `topic`, or else of about this `size`.
+
+    A topic has scores alone. On four public sets, costs and times by topic gained nothing.
+    """
 
     tag: Id | None
     size: Amount = 0.0
@@ -51,15 +54,15 @@ class Kind(Value):
         count = min(max(self.count + (not observation.is_revision), 1.0), _MEMORY)
         if scored:
             scores = scores.plus(scored.counted)
-            scores = scores.lightened(_MEMORY) if self.topic is None else scores
+        if self.topic is not None:
+            return builder(Kind)(None, 0.0, scores, NO_HISTORY, NO_HISTORY, count, self.topic)
         return builder(Kind)(
             self.tag,
             self.size + (size - self.size) / count if self.is_size and size is not None else 0.0,
-            scores,
+            scores.lightened(_MEMORY),
             self.cost.after(observation.cost, size, observation.former_cost),
             self.latency.after(observation.latency, size),
             count,
-            self.topic,
         )
 
 
@@ -70,17 +73,13 @@ HISTORY_OF: tuple[Callable[[Kind], ActualHistory], ...] = attrgetter("cost"), at
 class OwnKinds:
     """An agent's kinds on one skill, indexed."""
 
-    __slots__ = "named", "sizes", "topics"
+    __slots__ = "mix", "named", "on_topics", "sizes"
 
     def __init__(self, kinds: Sequence[Kind]) -> None:
         self.named = {(kind.tag, kind.topic): kind for kind in kinds}
-        self.topics = {kind.topic: kind.scores.weight for kind in kinds}
         self.sizes = {k.size: k for k in kinds if k.is_size} if (None, None) in self.named else {}
-
-    def mix(self, shifts: Mapping[int, float], apart_from: int) -> float:
-        """The sum of these topics' shifts over its results on them, but for those on one topic."""
-        topics = self.topics
-        return sum([topics[n] * x for n, x in shifts.items() if n in topics and n != apart_from])
+        self.on_topics = sum([kind.scores.weight for kind in kinds if kind.topic is not None])
+        self.mix: tuple[object, float] = None, 0.0  # the hierarchy's, with the fit that it is for
 
     def find(self, tag: str | None, topic: int | None, size: float | None) -> Kind | None:
         if size is None:
@@ -108,7 +107,18 @@ def learned(
 
     Only the `topics` that still exist are kept.
     """
-    sizes = {kind.size: kind for kind in kinds if kind.is_size}
+    sizes: dict[float, Kind] = {}
+    tags: dict[str, Kind] = {}
+    by_topic: dict[int, Kind] = {}
+    for kind in kinds:
+        if kind.topic is not None:
+            if kind.topic in topics:
+                by_topic[kind.topic] = kind
+        elif kind.tag is not None:
+            tags[kind.tag] = kind
+        else:
+            sizes[kind.size] = kind
+
     if observation.size is not None:
         near = nearest(sizes, observation.size) if sizes else observation.size
         is_known = len(sizes) == MOST_SIZES or is_same_size(near, observation.size)
@@ -117,7 +127,6 @@ def learned(
         )
         sizes[kind.size] = kind
 
-    tags = {kind.tag: kind for kind in kinds if kind.tag is not None}
     used = [
         (tags.pop(tag, None) or Kind(tag)).add(observation, scored)
         for tag in sorted(observation.tags)
@@ -125,14 +134,13 @@ def learned(
     while len(tags) + len(used) > MOST_TAGS:
         del tags[min(tags, key=lambda tag: tags[tag].count)]
 
-    by_topic = {kind.topic: kind for kind in kinds if kind.topic in topics}
     if topic is not None:
         by_topic[topic] = (by_topic.get(topic) or Kind(None, topic=topic)).add(observation, scored)
         # Topics divide the skill's results among them, so they forget together, as the skill does.
         if sum([kind.scores.weight for kind in by_topic.values()]) > MEMORY:
             for number, kind in by_topic.items():
                 by_topic[number] = amended(kind, scores=NO_TALLY.plus(kind.scores, _TOPICS_KEEP))
-    return (*(sizes[size] for size in sorted(sizes)), *tags.values(), *used, *by_topic.values())
+    return (*map(sizes.__getitem__, sorted(sizes)), *tags.values(), *used, *by_topic.values())
 
 
 class Contrast(NamedTuple):

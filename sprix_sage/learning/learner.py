@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ..model.agent import ORDINARY_CLAIM, Agent
 from ..model.frozen import EMPTY, FrozenMap
-from ..model.value import amended
+from ..model.value import amended, quickly
 from ..model.work import Tries
 from .actuals import Actual, ActualHistory
 from .beliefs import NO_TALLY, Tally, mean_synergy, synergy
@@ -17,7 +17,6 @@ from .hardness import CORRELATIONS, as_a_first_try, with_actual, with_score
 from .hierarchy import belief_on, odds_on
 from .history import History, Place
 from .judge import NO_AUDITS
-from .kinds import OwnKinds
 from .lengths import Kinds, after_cut, after_whole
 from .records import NO_RECORD, SkillRecord
 from .scores import Scored
@@ -30,6 +29,9 @@ from .update import Example, StoredObservation, Update
 _DEPARTED_KEPT = 10_000
 # Fidelity follows about the last hundred bids, so an agent cannot live on old honesty.
 _FIDELITY_MEMORY = 0.99
+# Topics move no forecast until a skill has this many scores for each agent tried. Any sooner, they
+# would send each agent's first trials to the hardest topics, where even the best is likely to fail.
+_BEFORE_TOPICS = 20
 # The kinds of this many different steps are remembered from one update to the next.
 _STEPS_REMEMBERED = 256
 
@@ -77,7 +79,8 @@ class Learner:
         if step not in self._step_kinds:
             if len(self._step_kinds) >= _STEPS_REMEMBERED:
                 self._step_kinds.clear()
-            topic = self.topics.topic_of(words) if words else None
+            is_explored = self.scores_seen[skill] >= _BEFORE_TOPICS * self.fleet.agents_tried(skill)
+            topic = self.topics.topic_of(words) if words and is_explored else None
             effects = self._effects.get(skill, NO_EFFECTS)
             self._step_kinds[step] = effects.kinds_of(size, tags, topic)
         return self._step_kinds[step]
@@ -161,7 +164,7 @@ class Learner:
             observation.tries,
             ORDINARY_CLAIM,
         )
-        kinds = self._kinds_in(observation, topic, record)
+        kinds = self._kinds_in(observation, topic, own, record)
         is_compared = observation.confidence is not None or observation.is_cut_short
         if digest or earlier.scores or observation.retry or is_compared:
             usual = self._usual_score(observation, own, record, kinds)
@@ -208,13 +211,13 @@ class Learner:
             self._effects[skill] = effects.after(observation.size, observation.tags, topic)
 
     def _kinds_in(
-        self, observation: StoredObservation, topic: int | None, record: SkillRecord
+        self, observation: StoredObservation, topic: int | None, own: Evidence, record: SkillRecord
     ) -> Kinds | None:
         size, tags = observation.size, observation.tags
         if size is None and not tags and topic is None:
             return None
         of_step = self.effects_on(observation.skill).kinds_of(size, tags, topic)
-        return Kinds(of_step, OwnKinds(record.kinds))
+        return quickly(Kinds, (of_step, own.kinds_in(observation.skill, record)))
 
     def _usual_score(
         self,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
 from .actuals import Actual
-from .effects import StepKind
+from .effects import StepKind, priced
 from .hierarchy import price_on
 from .kinds import HISTORY_OF, OwnKinds
 from .life import LifeTable
@@ -84,6 +84,6 @@ def _forecast(
         return max(amount, MIN_AMOUNT)
     quote = amount / actual.ratio if actual.ratio else None, actual.rate, size
     found = history.forecast(*quote)
-    if kinds:
-        found = price_on(kinds.of_step, kinds.own, HISTORY_OF[in_time], in_time, quote, found)
+    if kinds and (step := priced(kinds.of_step)):
+        found = price_on(step, kinds.own, HISTORY_OF[in_time], in_time, quote, found)
     return max(found[0], MIN_AMOUNT)

@@ -10,7 +10,7 @@ from ..model.agent import Agent, Bid
 from ..model.frozen import EMPTY
 from ..model.work import rates_of
 from .beliefs import BetaBelief, beta_deviation, chance_of, density, is_probe_due, probit
-from .effects import StepKind
+from .effects import StepKind, priced
 from .evidence import Evidence
 from .fleet import Belief, discounted, own_scores
 from .hierarchy import KindBelief, belief_on, without_its_worst_tag
@@ -27,6 +27,11 @@ _FIDELITY_PRIOR = 0.4
 # An untried agent is given one standard error once others have had about 75 scores on the skill,
 # and never more than three. So trials begin when there is enough work to repay them.
 _BOLDNESS, _MOST_BOLDNESS = 0.2, 3.0
+# A topic is busy once its results are so many times the square of the agents. Only then is it worth
+# trials: with more agents there are more of them, and each gains less.
+_BUSY = 1.5
+# Topics are many and mostly alike, so the optimism on one is this share of the usual.
+_BOLDNESS_ON_A_TOPIC = 0.5
 # One cost may have been a runaway. It is set aside after this many results by others, so that the
 # agent gets to show another.
 _LONE_ACTUAL_KEPT = 200
@@ -92,12 +97,13 @@ class Predictor:
         costs, times = self._price_lists(agent, own)
         forecasts, clocks = [], self._learner.clocks
         kinds = [self.kinds_of(w) if w.tags or w.words or w.size is not None else () for w in works]
+        by_price = [*map(priced, kinds)] if any(kinds) else kinds
         for work, its_kinds, belief, price, time in zip(
             works,
             kinds,
             beliefs,
-            costs.prices(works, kinds, bids),
-            times.prices(works, kinds, bids),
+            costs.prices(works, by_price, bids),
+            times.prices(works, by_price, bids),
         ):
             now, record = clocks.get(work.skill, 0), own.skills.get(work.skill)
             on_kinds = _on_kinds(agent, work.skill, its_kinds, belief, own) if its_kinds else None
@@ -217,26 +223,32 @@ class Predictor:
         """The quality, and the optimism: standard errors in probits, so never past certainty."""
         quality, strength, _, prior = belief
         count, scores = record.scores.seen if record else 0.0, self._learner.scores_seen.get(skill)
-        at_best = centre = quality
+        at_best, boldness = quality, 1.0
         if on_kinds:
             prior += on_kinds.mean - quality
-            quality = centre = on_kinds.mean
-            at_best = on_kinds.at_best
-            if on_kinds.kind.topic is None:  # topics are many, and bold trials on each do not pay
-                centre, strength, count = at_best, on_kinds.strength, min(count, on_kinds.results)
+            quality = at_best = on_kinds.mean
+            # Trials on every topic do not pay, but those of a little-known agent on a busy one do.
+            kind, is_little_known = on_kinds.kind, on_kinds.at_best > quality
+            if kind.topic is None or (is_little_known and self._is_busy(kind, skill)):
+                _, strength, results, at_best, _ = on_kinds
+                count = min(count, results)
+                boldness = 1.0 if kind.topic is None else _BOLDNESS_ON_A_TOPIC
         elif record and record.kinds:
-            centre = without_its_worst_tag(belief, record.kinds)
+            at_best = without_its_worst_tag(belief, record.kinds)
         if not scores:  # a trial would show nothing
             return quality, 0.0
-        level = probit(centre)
-        error = math.sqrt(max(centre * (1.0 - centre), 0.0) / strength) / density(level)
-        hope = chance_of(level + _boldness(scores, count) * error)
-        hope = hope if hope > at_best else at_best
+        level = probit(at_best)
+        error = math.sqrt(max(at_best * (1.0 - at_best), 0.0) / strength) / density(level)
+        hope = chance_of(level + boldness * _boldness(scores, count) * error)
         if record and prior > hope and self._has_sat_out(record, skill, now):
             hope = max(hope, min(prior, discounted(record.claim)))
         if record and record.scores.fall.evidence:
             hope = max(hope, record.scores.hope(now))
         return quality, hope - quality if hope > quality else 0.0
+
+    def _is_busy(self, topic: StepKind, skill: str) -> bool:
+        results = topic.effects.share * self._learner.scores_seen[skill]
+        return results >= _BUSY * self._fleet.agents_tried(skill) ** 2
 
     def _has_sat_out(self, record: SkillRecord, skill: str, now: int) -> bool:
         agents, last = self._fleet.agents_tried(skill), record.last_poor

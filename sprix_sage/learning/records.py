@@ -13,8 +13,9 @@ from . import kinds
 from .actuals import NO_HISTORY, ActualHistory
 from .beliefs import NO_SLOPE, Slope, Tally, dispersion
 from .delivery import NO_DELIVERY, Delivery
+from .effects import KindContrasts
 from .fleet import discounted
-from .kinds import Contrast, Kind
+from .kinds import Kind
 from .life import NO_LIFE_TABLE, LifeTable
 from .passing import Grades, graded
 from .scores import NO_SCORES, Scored, Scores
@@ -86,19 +87,16 @@ class SkillRecord(Value):
             *life_tables,
         )
 
-    def contrasts(self) -> list[tuple[Kind, tuple[Contrast | None, ...]]]:
+    def contrasts(self) -> KindContrasts:
         """How its scores, costs and times on each kind differ from those on the skill."""
-        return [
-            (
-                kind,
-                (
-                    kinds.score_contrast(kind.scores, self.scores.tally),
-                    kinds.actuals_contrast(kind.cost, self.cost),
-                    kinds.actuals_contrast(kind.latency, self.latency),
-                ),
-            )
-            for kind in self.kinds
-        ]
+        found = []
+        for kind in self.kinds:
+            score, cost, time = kinds.score_contrast(kind.scores, self.scores.tally), None, None
+            if kind.topic is None:
+                cost = kinds.actuals_contrast(kind.cost, self.cost)
+                time = kinds.actuals_contrast(kind.latency, self.latency)
+            found.append((kind, (score, cost, time)))
+        return found
 
     @property
     def log_price(self) -> float | None:

@@ -147,10 +147,11 @@ class Scores(NamedTuple):
 
     def hope(self, now: int) -> float:
         """That former score, whenever it is time to see whether the agent is back."""
-        former = self.former
+        if not (former := self.former):
+            return 0.0
         evidence, _, first, last, _ = self.fall
         lasted = (last - first) * _belief(evidence) ** 2  # so a hopeful probe is soon repeated
-        return former and former * is_probe_due(lasted, now - last, *_WAIT_AFTER_A_FALL)
+        return former * is_probe_due(lasted, now - last, *_WAIT_AFTER_A_FALL)
 
     def _rate(self, drift: Drift, odds: float) -> float:
         """The chance on such a step if there has been no change."""

@@ -5,11 +5,12 @@ the evidence alone, so every worker of a journal finds the same topics.
 """
 
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from operator import add, itemgetter, mul
-from typing import Annotated, Any
+from itertools import combinations, starmap
+from operator import add, mul
+from typing import Annotated, Any, NamedTuple
 from zlib import crc32
 
 from ..model import checks
@@ -33,12 +34,15 @@ _FORMING = 40
 _MEMORY = 2_000
 # Enough to tell a text from the one before it, and too little to name it.
 _CHECKSUMS = 4096
+# One whole number holds every topic's sum for a bucket, each in so many bits. No real sum is near
+# the limit after it, under which a text's buckets can be added up with no carry between topics.
+_LANE_BITS, _LARGEST_SUM = 32, 2**20
 
 
 def _check_sums(sums: Any, field: str) -> tuple[int, ...]:
     checked = checks.each(checks.count, BUCKETS)(sums, field)
-    if len(checked) < BUCKETS:
-        checks.refuse(field, f"{BUCKETS:,} whole numbers", sums)
+    if len(checked) < BUCKETS or max(checked) > _LARGEST_SUM:
+        checks.refuse(field, f"{BUCKETS:,} whole numbers up to {_LARGEST_SUM:,}", sums)
     return checked
 
 
@@ -58,7 +62,15 @@ class SavedTopics(Value):
 
 
 NO_TOPICS = SavedTopics()
-_NOT_ASKED = "", 0
+
+
+class _Text(NamedTuple):
+    words: str
+    buckets: Sequence[int]
+    overlaps: list[int]  # with each topic
+
+
+_NO_TEXT = _Text("", (), [])
 
 
 class _Topic:
@@ -68,13 +80,6 @@ class _Topic:
         self.number, self.texts, self.sums = number, texts, list(sums)
         self.squares: int = sum(map(mul, sums, sums))
 
-    def add(self, buckets: Sequence[int], each: int) -> None:
-        sums = self.sums
-        self.squares += each * (2 * sum([sums[bucket] for bucket in buckets]) + each * len(buckets))
-        self.texts += 1.0
-        for bucket in buckets:
-            sums[bucket] += each
-
     def scaled(self, number: int, factor: float) -> "_Topic":
         return _Topic(number, self.texts * factor, [int(each * factor) for each in self.sums])
 
@@ -83,10 +88,21 @@ class Topics:
     """A topic is known by a number, which is never used again once the topic is gone."""
 
     def __init__(self, saved: SavedTopics = NO_TOPICS) -> None:
-        self._topics = [_Topic(each.number, each.texts, each.sums) for each in saved.topics]
+        self._adopt([_Topic(each.number, each.texts, each.sums) for each in saved.topics])
         self._started, self._since_start = saved.started, saved.since_start
-        self._last_text, self._last_asked = saved.last_text, _NOT_ASKED
-        self.numbers = {topic.number for topic in self._topics}
+        self._last_text = saved.last_text
+
+    def _adopt(self, topics: list[_Topic]) -> None:
+        self._topics, self.numbers = topics, {topic.number for topic in topics}
+        self._texts = sum([topic.texts for topic in topics])
+        # Adding these for a text's buckets gives its overlap with all topics at once.
+        self._lanes = struct.Struct(f"<{len(topics)}I")
+        columns = starmap(self._lanes.pack, zip(*[topic.sums for topic in topics]))
+        self._by_bucket = [int.from_bytes(column, "little") for column in columns]
+        self._last_read = _NO_TEXT
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Topics, (self.saved(),)
 
     def saved(self) -> SavedTopics:
         topics = [builder(SavedTopic)(t.number, t.texts, tuple(t.sums)) for t in self._topics]
@@ -94,17 +110,20 @@ class Topics:
 
     def topic_of(self, words: str) -> int | None:
         """The topic at the least angle from the text. None while the first are still forming."""
-        if len(self._topics) < 2 or sum([topic.texts for topic in self._topics]) < _FORMING:
+        if len(self._topics) < 2 or self._texts < _FORMING:
             return None
-        if self._last_asked[0] != words:
-            overlaps = zip(self._overlaps(buckets_of(words)), self._topics)
-            fits = [overlap * overlap / (topic.squares or 1) for overlap, topic in overlaps]
-            self._last_asked = words, self._topics[fits.index(max(fits))].number
-        return self._last_asked[1]
+        overlaps = zip(self._read(words).overlaps, self._topics)
+        fits = [overlap * overlap / (topic.squares or 1) for overlap, topic in overlaps]
+        return self._topics[fits.index(max(fits))].number
 
-    def _overlaps(self, buckets: Sequence[int]) -> list[int]:
-        read = itemgetter(*buckets, buckets[0])  # of one index alone it would give no tuple
-        return [sum(read(topic.sums)) - topic.sums[buckets[0]] for topic in self._topics]
+    def _read(self, words: str) -> _Text:
+        """The last text is kept, since it is often routed, learned and sorted in turn."""
+        if self._last_read.words != words:
+            buckets = buckets_of(words)
+            total = sum(map(self._by_bucket.__getitem__, buckets)) if self._topics else 0
+            overlaps = self._lanes.unpack(total.to_bytes(self._lanes.size, "little"))
+            self._last_read = _Text(words, buckets, [*overlaps])
+        return self._last_read
 
     def learn(self, words: str) -> None:
         """Count a text once, however many agents or steps in a row report it."""
@@ -112,28 +131,38 @@ class Topics:
         if checksum == self._last_text:
             return
         self._last_text, self._since_start = checksum, self._since_start + 1
-        buckets, self._last_asked = buckets_of(words), _NOT_ASKED
+        _, buckets, overlaps = self._read(words)
         each = round(_LENGTH / math.sqrt(len(buckets)))
         if not self._topics:
-            self._start(_Topic(self._started + 1, 0.0, [0] * BUCKETS), buckets, each)
+            self._start(_Topic(self._started + 1, 0.0, [0] * BUCKETS), words, each)
             return
         # How much longer the text would make each sum, which is what k-means maximises.
         gains = [
             math.sqrt(t.squares + each * (2 * overlap + each * len(buckets))) - math.sqrt(t.squares)
-            for overlap, t in zip(self._overlaps(buckets), self._topics)
+            for overlap, t in zip(overlaps, self._topics)
         ]
-        nearest = self._topics[gains.index(max(gains))]
+        nearest = self._topics[place := gains.index(max(gains))]
         if self._starts_a_topic(nearest, max(gains)):
             blend = nearest.scaled(self._started + 1, _BLEND / nearest.texts)
             if len(self._topics) >= MOST_TOPICS:
                 self._merge_the_most_alike()
-            self._start(blend, buckets, each)
+            self._start(blend, words, each)
         else:
-            nearest.add(buckets, each)
-        if sum([topic.texts for topic in self._topics]) >= _MEMORY:
+            self._add(place, words, each)
+        if self._texts >= _MEMORY:
             halved = [topic.scaled(topic.number, 0.5) for topic in self._topics]
-            self._topics = [topic for topic in halved if topic.texts >= 1.0]
-            self.numbers = {topic.number for topic in self._topics}
+            self._adopt([topic for topic in halved if topic.texts >= 1.0])
+
+    def _add(self, place: int, words: str, each: int) -> None:
+        topic, by_bucket, in_lane = self._topics[place], self._by_bucket, each << _LANE_BITS * place
+        (_, buckets, overlaps), sums = self._read(words), topic.sums
+        for bucket in buckets:
+            sums[bucket] += each
+            by_bucket[bucket] += in_lane
+        topic.squares += each * (2 * overlaps[place] + each * len(buckets))
+        overlaps[place] += each * len(buckets)
+        topic.texts += 1.0
+        self._texts = sum([topic.texts for topic in self._topics])
 
     def _starts_a_topic(self, nearest: _Topic, gain: float) -> bool:
         usual_gain = math.sqrt(nearest.squares) / nearest.texts
@@ -142,11 +171,10 @@ class Topics:
             return has_enough and gain < _MISFIT_WITH_ROOM * usual_gain
         return self._since_start >= _TEXTS_BETWEEN and gain < _MISFIT * usual_gain
 
-    def _start(self, topic: _Topic, buckets: Sequence[int], each: int) -> None:
-        topic.add(buckets, each)
-        self._topics.append(topic)
+    def _start(self, topic: _Topic, words: str, each: int) -> None:
+        self._adopt([*self._topics, topic])
+        self._add(len(self._topics) - 1, words, each)
         self._started, self._since_start = topic.number, 0
-        self.numbers = {each.number for each in self._topics}
 
     def _merge_the_most_alike(self) -> None:
         """The larger of the two keeps its number, and so its agents' results."""

@@ -28,6 +28,7 @@ _DEEPEST_JSON = 100
 # Python refuses to write out a whole number of over 4,300 digits, which is a little more than this.
 _MOST_BITS = 14_000
 
+_NOTHING = ()
 _NO_NAMES: frozenset[str] = frozenset()
 
 
@@ -149,6 +150,8 @@ def each(check: Check[T], most: int | None = None) -> Check[tuple[T, ...]]:
     """Any collection, as a tuple. A set is sorted, so that the hash seed never matters."""
 
     def check_all(values: Any, field: str) -> tuple[T, ...]:
+        if values is _NOTHING:  # as most defaults are
+            return ()
         if type(values) not in (tuple, list) and (
             isinstance(values, (str, bytes, bytearray, Mapping)) or not isinstance(values, Iterable)
         ):

@@ -8,7 +8,7 @@ from . import checks
 from .errors import InputError
 from .fields import Amount, Id, Score, Tags
 from .value import Value
-from .words import Words, words_given
+from .words import Words, take_text
 
 _scores_by_pair = checks.mapping(checks.score, key=checks.pair)
 _rows = checks.each(checks.each(lambda value, _: value))
@@ -79,5 +79,6 @@ class Observation(Value):
     _optional = ("words",)
 
     def __post_init__(self, text: str | None) -> None:
-        object.__setattr__(self, "words", words_given(text, self.words, "Observation"))
         Value.__post_init__(self)
+        if text is not None:
+            take_text(self, text)

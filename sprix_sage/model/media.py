@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from .checks import identifiers, name_set, refuse
+from .checks import each, identifier, name_set, refuse
 
 # Bare words that Agent Cards use in place of a media type. Any other is a family: `image/*`.
 _BARE_WORDS = {"text": "text/plain", "json": "application/json", "data": "application/json"}
@@ -12,15 +12,18 @@ _BARE_WORDS |= {"file": "*/*", "*": "*/*"}
 
 def media_types(values: Any, field: str) -> frozenset[str]:
     """A check that gives each type in lower case, as `family/subtype`, without parameters."""
-    return name_set([_plain(value, field) for value in identifiers(values, field)], field)
+    return name_set(_plain_types(values, field), field)
 
 
-def _plain(value: str, field: str) -> str:
-    name = value.partition(";")[0].strip().lower()
+def _plain(value: Any, field: str) -> str:
+    name = identifier(value, field).partition(";")[0].strip().lower()
     if "/" not in name:
         name = _BARE_WORDS.get(name, f"{name}/*")
     family, _, subtype = name.partition("/")
     return name if family and subtype else refuse(field, "a media type such as text/plain", value)
+
+
+_plain_types = each(_plain)
 
 
 def accepts_all(listed: Collection[str], sent: Collection[str]) -> bool:

@@ -9,7 +9,7 @@ from . import checks
 from .fields import Amount, Fraction, Id, Limit, MediaTypes, Names, OrderedNames, Positive, Tags
 from .graph import dependency_order
 from .value import Value, amended, nested
-from .words import Words, hashed_words, words_given
+from .words import Words, hashed_words, take_text
 
 # Far past any real plan, and still routed in seconds.
 MAX_STEPS = 10_000
@@ -44,8 +44,9 @@ class Requirement(Value):
     _optional = ("words",)
 
     def __post_init__(self, text: str | None) -> None:
-        object.__setattr__(self, "words", words_given(text, self.words, "Requirement"))
         Value.__post_init__(self)
+        if text is not None:
+            take_text(self, text)
 
     def _reconcile(self) -> None:
         object.__setattr__(self, "skill", skill_of(self))

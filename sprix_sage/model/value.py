@@ -97,12 +97,6 @@ def unchecked(kind: type[V], **values: object) -> V:
     return builder(kind)(**values)
 
 
-def builder(kind: type[V]) -> Callable[..., V]:
-    """For hot code, `builder(kind)(...)` is `unchecked` without passing every field twice."""
-    build: Callable[..., V] = _thawed(kind)  # type: ignore[arg-type]
-    return build
-
-
 @cache
 def _thawed(kind: type[Value]) -> Any:
     """Frozen fields are slow to set, so this subclass turns into its base only once it is built."""
@@ -115,6 +109,10 @@ def _thawed(kind: type[Value]) -> Any:
     plain.__init__.__defaults__ = _last_defaults(kind)
     methods |= {"__setattr__": object.__setattr__, "__delattr__": object.__delattr__}
     return type(kind.__name__, (kind,), {"__slots__": (), "__init__": plain.__init__, **methods})
+
+
+# For hot code, `builder(kind)(...)` is `unchecked` without passing every field twice.
+builder: Callable[[type[V]], Callable[..., V]] = _thawed  # type: ignore[assignment]
 
 
 def _last_defaults(kind: type[Value]) -> tuple[Any, ...]:

@@ -13,7 +13,8 @@ BUCKETS = 2048
 # Enough to tell a topic by. A longer text keeps its lowest hashes, which is a fair sample.
 MOST_WORDS = 96
 # So many characters are read from each end of a long text, where the request usually stands.
-_READ_AT_EACH_END = 2_000
+# Together they hold about as many different words as are kept.
+_READ_AT_EACH_END = 500
 
 # Some scripts put no space between words. A Chinese or Japanese character counts as a word, and so
 # do two letters of Thai, Lao, Burmese or Khmer. So does each sign, since signs tell code and
@@ -52,10 +53,9 @@ def _check_words(words: Any, field: str) -> str:
 Words = Annotated[str, _check_words]
 
 
-def words_given(text: object, words: Any, owner: str) -> Any:
-    """What a value's `words` are to be, if it was built with this `text`."""
-    if text is None:
-        return words
+def take_text(value: object, text: object) -> None:
+    """Set the `words` of a value that is being built with this `text`."""
     if not isinstance(text, str):
+        owner = type(value).__name__
         raise InputError(f"{owner}: text must be a string, got {type(text).__name__}")
-    return hashed_words(text)
+    object.__setattr__(value, "words", hashed_words(text))

@@ -10,6 +10,7 @@ from ..learning.predictor import Forecast
 from ..learning.prices import Price
 from ..model.agent import ORDINARY_CLAIM
 from ..model.checks import MAX_AMOUNT, MIN_AMOUNT
+from ..model.value import quickly
 from ..model.work import NO_TRIES, Tries
 from .checkpoint import Checkpoint, Step
 from .cutoffs import Clock
@@ -129,15 +130,14 @@ class BegunStep:
             cost, latency = (use.left if use else 1.0 - reused for use in uses)
         else:
             reused = self._reusable * step.transferability
-            is_urgent = any(use.threatens_limit for use in uses if use)
-            cost, latency = (
-                self._needed(price, 1.0 - reused, None if is_urgent else use)
-                for use, price in zip(uses, (forecast.cost, forecast.latency))
-            )
+            if any(uses) and any(use.threatens_limit for use in uses if use):
+                uses = None, None
+            cost = self._needed(forecast.cost, 1.0 - reused, uses[0])
+            latency = self._needed(forecast.latency, 1.0 - reused, uses[1])
             if self._holder:  # trying an agent out is no reason to break off another's work
                 optimism = min(optimism, self._holder.optimism)
         quality += reused * ((self._so_far or 0.0) - quality)
-        return Outlook(quality, optimism, 1.0 - reused, cost, latency)
+        return quickly(Outlook, (quality, optimism, 1.0 - reused, cost, latency))
 
     def _needed(self, price: Price, part: float, use: _Use | None) -> float:
         if price.actuals.weight:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..learning.hardness import Hardness, threshold_of, with_score
 from ..model.value import quickly
-from ..model.work import NO_TRIES, Tries
+from ..model.work import NO_TRIES
 from .checkpoint import Checkpoint, Step
 from .estimates import Estimates, Offer
 from .schedule import paths_around
@@ -49,9 +49,9 @@ class Chain:
     """The tries that would follow a first one, and what they add to its quality and its price."""
 
     tries: Sequence[Try]
-    rescue: float = 0.0
-    cost: float = 0.0
-    price: float = 0.0
+    rescue: float
+    cost: float
+    price: float
 
     @property
     def next_agent(self) -> str:
@@ -125,7 +125,7 @@ class _Planner:
         if thrifty == tries:
             return greedy
         other = self._summed(self._in_order(own, [each.spare for each in thrifty]))
-        return max(greedy, other, key=self._gain)
+        return other if self._gain(other) > self._gain(greedy) else greedy
 
     def _best(
         self, taken: set[str], hardness: Hardness, need: float, money: float, time_ms: float
@@ -151,7 +151,7 @@ class _Planner:
         return best
 
     def _in_order(self, own: Offer, spares: Iterable[_Spare]) -> list[Try]:
-        tries, need, failed, last = [], own.failure, Tries(), own
+        tries, need, failed, last = [], own.failure, NO_TRIES, own
         for spare in spares:
             failed, last = with_score(failed, 0.0, last.quality), spare.offer
             hardness = self._hardness(failed)
@@ -160,12 +160,12 @@ class _Planner:
         return tries
 
     def _summed(self, tries: Sequence[Try]) -> Chain:
-        chain, prices = Chain(tries), self._prices
+        prices, rescue, spend, price = self._prices, 0.0, 0.0, 0.0
         for _, need, quality, cost, latency_ms in tries:
-            chain.rescue += need * quality
-            chain.cost += need * cost
-            chain.price += need * (prices.cost * cost + prices.latency * latency_ms)
-        return chain
+            rescue += need * quality
+            spend += need * cost
+            price += need * (prices.cost * cost + prices.latency * latency_ms)
+        return Chain(tries, rescue, spend, price)
 
     def _gain(self, chain: Chain) -> float:
         return self._grid + (self._worth * chain.rescue - chain.price)

@@ -8,7 +8,7 @@ from ..limits.budget import Spend
 from ..model import checks
 from ..model.decision import StepEstimate
 from ..model.fields import Amount, Count, Fraction, Id, JsonData, Signed, Total
-from ..model.value import Value, amended
+from ..model.value import Value, amended, quickly
 from .end_reasons import RULES, EndReason, EndRule, Worked
 from .events import Completed, Event, Failed, Progress, Waiting
 
@@ -128,7 +128,8 @@ class Attempt(Value):
         return min(self.worked_ms(now_ms) / max(self.estimate.latency_ms, checks.MIN_AMOUNT), 1.0)
 
     def spend(self, now_ms: float, judge_cost: float = 0.0) -> Spend:
-        return Spend((self.cost or 0.0) + self.verdicts * judge_cost, self._unreported(now_ms))
+        billed = (self.cost or 0.0) + self.verdicts * judge_cost
+        return quickly(Spend, (billed, self._unreported(now_ms)))
 
     @property
     def repeated(self) -> float:

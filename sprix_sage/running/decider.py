@@ -90,7 +90,7 @@ class Decider:
         if last is None:
             return None
         self._give_up(last)
-        used = self._ledger.used[last.requirement]
+        used = self._ledger.used.get(last.requirement, 0)
         return Obstacle(
             "attempts",
             f"step {last.requirement!r} has reached max_attempts ({used} used), "

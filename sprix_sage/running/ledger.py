@@ -5,20 +5,20 @@ that no question about them reads them all.
 """
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import MISSING, fields, replace
-from fractions import Fraction
 
 from ..limits.budget import ROUNDING, Spend
 from ..model import checks
 from ..model.decision import RouteDecision
 from ..model.errors import InputError
 from ..model.task import Requirement, Task
-from ..model.value import amended, unchecked
+from ..model.value import amended, builder, quickly
 from .actions import Previous, Start
 from .attempt import Attempt
 from .end_reasons import EndReason
+from .exact import exact, nearest_float
 from .frontier import Frontier
 
 # An entry that has had no event yet.
@@ -52,12 +52,14 @@ class Ledger:
         self.workers: dict[str, None] = {}
         self.not_before_ms: dict[str, float] = {}  # by agent
         self.failure_count = 0
-        self.used: Counter[str] = Counter()  # by open step, the attempts used since `retry`
+        self.used: dict[str, int] = defaultdict(
+            int
+        )  # by open step, the attempts used since `retry`
         self.unaccepted: set[str] = set()  # steps whose last attempt was turned away
         self._unscored = set(self.steps)
         self._at_step: dict[str, list[str]] = {}
         # Exact sums over the ended attempts, which are the same in whatever order they ended.
-        self._billed = self._estimated = self._weighted_scores = Fraction(0)
+        self._billed = self._estimated = self._weighted_scores = 0
         for attempt in attempts:
             self._check(attempt)
             self.store(attempt)
@@ -80,8 +82,7 @@ class Ledger:
         self.began_ms = self.clock_ms if self.began_ms is None else self.began_ms
 
     def begin(self, name: str, decision: RouteDecision, is_trial: bool) -> Attempt:
-        attempt = unchecked(
-            Attempt,
+        attempt = builder(Attempt)(
             **_UNTOLD,
             attempt_id=self.next_id,
             requirement=name,
@@ -141,12 +142,12 @@ class Ledger:
             if attempt.requirement not in self.completed:
                 self.used[attempt.requirement] += sign * self.is_since_retry(attempt)
         if billed:
-            self._billed += Fraction(sign * billed)
+            self._billed += exact(sign * billed)
         if estimated:
-            self._estimated += Fraction(sign * estimated)
+            self._estimated += exact(sign * estimated)
         if attempt.ending is EndReason.COMPLETED and attempt.score:
             weight = self.steps[attempt.requirement].weight
-            self._weighted_scores += Fraction(sign * weight * attempt.score)
+            self._weighted_scores += exact(sign * weight * attempt.score)
 
     def add_steps(self, steps: Sequence[Requirement]) -> None:
         self.task = replace(self.task, requirements=(*self.task.requirements, *steps))
@@ -156,7 +157,8 @@ class Ledger:
         self.frontier.add(steps)
 
     def retry(self) -> None:
-        self.retried_at, self.used = len(self.attempts), Counter()
+        self.retried_at = len(self.attempts)
+        self.used.clear()
 
     def restart_clock(self, attempt: Attempt, delay_ms: float | None) -> None:
         """Count its silence from now, and leave out `delay_ms` of its time or, if None, all."""
@@ -188,11 +190,11 @@ class Ledger:
 
     @property
     def spend(self) -> Spend:
-        live = [self.spend_of(attempt) for attempt in self.live.values()]
-        return Spend(
-            float(self._billed) + sum(spend.billed for spend in live),
-            float(self._estimated) + sum(spend.estimated for spend in live),
-        )
+        billed, estimated = nearest_float(self._billed), nearest_float(self._estimated)
+        if live := [*map(self.spend_of, self.live.values())]:
+            billed += sum([spend.billed for spend in live])
+            estimated += sum([spend.estimated for spend in live])
+        return quickly(Spend, (billed, estimated))
 
     @property
     def is_budget_spent(self) -> bool:
@@ -204,7 +206,8 @@ class Ledger:
         live = (
             self.spend_of(a).billed + a.repeated + self.reserved_for(a) for a in self.live.values()
         )
-        return float(self._billed + self._estimated) + sum(live) > self.task.budget * ROUNDING
+        ended = nearest_float(self._billed + self._estimated)
+        return ended + sum(live) > self.task.budget * ROUNDING
 
     def reserved_for(self, attempt: Attempt) -> float:
         """What it has yet to report of its forecast."""
@@ -213,7 +216,7 @@ class Ledger:
 
     def spend_of(self, attempt: Attempt) -> Spend:
         billed, estimated = attempt.spend(self.now_ms, self._judge_cost)
-        return Spend(billed, estimated + attempt.repeated)
+        return quickly(Spend, (billed, estimated + attempt.repeated))
 
     def find(self, attempt_id: str) -> Attempt:
         if checks.identifier(attempt_id, "attempt_id") not in self.attempts:
@@ -223,7 +226,7 @@ class Ledger:
         return self.attempts[attempt_id]
 
     def ended_at(self, name: str) -> list[Attempt]:
-        attempts = (self.attempts[attempt_id] for attempt_id in self._at_step.get(name, ()))
+        attempts = map(self.attempts.__getitem__, self._at_step.get(name, ()))
         return [attempt for attempt in attempts if attempt.ending]
 
     def refusals_at(self, name: str) -> list[Attempt]:
@@ -241,7 +244,7 @@ class Ledger:
         """The weighted mean of the steps' scores, if every one has a score."""
         if self._unscored:
             return None
-        return min(float(self._weighted_scores) / self.total_weight, 1.0)
+        return min(nearest_float(self._weighted_scores) / self.total_weight, 1.0)
 
     def start_of(self, attempt: Attempt) -> Start:
         """The action behind an attempt that has not ended."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import NamedTuple
 
 from ..learning.credit import example_of
@@ -12,6 +11,7 @@ from ..model.fields import Id, Score, Total
 from ..model.frozen import EMPTY
 from ..model.state import Mode
 from ..model.value import Value, amended, builder
+from .exact import exact, nearest_float
 from .ledger import Ledger
 
 # A long task is planned whole again once this share of its steps is new: linear time in all.
@@ -50,7 +50,7 @@ class CurrentPlan:
         self.owner_id, self.mode, self.current = saved.owner_id, saved.mode, saved.current
         self.assignments, self._forecast = dict(saved.assignments), saved.forecast
         self._learned = saved.taught
-        self._reserved: list[Fraction] = []
+        self._reserved: list[int] = []
         self._reserve(saved.reserves)
 
     def saved(self) -> SavedPlan:
@@ -79,7 +79,7 @@ class CurrentPlan:
     def complete(self, name: str) -> None:
         self.assignments.pop(name, None)
         if reserve := self._reserves.pop(name, None):
-            self._reserved = [total - Fraction(x) for total, x in zip(self._reserved, reserve)]
+            self._reserved = [total - exact(x) for total, x in zip(self._reserved, reserve)]
 
     def outcome(self, score: float, former: float | None) -> Update | None:
         """The update for the task's score. There is one, and a verdict may revise its `former`."""
@@ -93,18 +93,14 @@ class CurrentPlan:
     def reserve_beyond(self, names: Iterable[str]) -> Reserve:
         within = [self._reserves[name] for name in names if name in self._reserves]
         cost, latency_ms = (
-            max(float(total) - sum(reserve[side] for reserve in within), 0.0)
+            max(nearest_float(total) - sum(reserve[side] for reserve in within), 0.0)
             for side, total in enumerate(self._reserved)
         )
         return Reserve(cost, latency_ms)
 
     def _reserve(self, reserves: Mapping[str, Reserve]) -> None:
         self._reserves = dict(reserves)
-        # Exact sums, so that a restored run has the very same.
-        self._reserved = [
-            sum((Fraction(each[side]) for each in reserves.values()), Fraction(0))
-            for side in (0, 1)
-        ]
+        self._reserved = [sum(map(exact, side)) for side in zip(*reserves.values())] or [0, 0]
 
 
 def _reserves_of(decision: RouteDecision) -> dict[str, Reserve]:

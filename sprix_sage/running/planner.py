@@ -1,7 +1,7 @@
 """Asking the router for a run's next plan. All that the run knows goes into the question."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -106,7 +106,7 @@ class Planner:
 
     def is_last_try(self, attempt: Attempt) -> bool:
         """Whether moving this live attempt would take its step past `max_attempts`."""
-        return self._ledger.used[attempt.requirement] + 1 >= self._options.max_attempts
+        return self._ledger.used.get(attempt.requirement, 0) + 1 >= self._options.max_attempts
 
     def not_worth_retrying(self, decision: RouteDecision) -> list[str]:
         """The failed steps that it would start again, if the router would rather stop."""
@@ -145,7 +145,10 @@ class Planner:
         ledger, agents = self._ledger, self._core.roster.agents
         displaced = {attempt.requirement for attempt in self.displaced_by(decision)}
         staying = {name: a for name, a in ledger.live.items() if name not in displaced}
-        held, starts = Counter(a.agent_id for a in staying.values() if a.is_open), []
+        starts: list[str] = []
+        held: dict[str, int] = defaultdict(int)
+        for attempt in staying.values():
+            held[attempt.agent_id] += attempt.is_open
         ready = filter(ledger.frontier.is_ready, decision.assignments)
         for name in ledger.frontier.in_order(ready):
             agent = agents.get(decision.assignments[name])
@@ -207,7 +210,7 @@ class Planner:
 
     def _route(self, question: _Question) -> RouteDecision:
         """Route, using an agent that left a step only if nobody else can take it."""
-        lifted: Counter[str] = Counter()
+        lifted: dict[str, int] = defaultdict(int)
         while True:
             barred = self._with_exclusions(question, lifted)
             try:
@@ -220,7 +223,8 @@ class Planner:
                 stuck = error.blocked_steps or tuple(exclusions)
                 if not stuck or not exclusions.issuperset(stuck):
                     raise self._explained(error) from None
-                lifted.update(stuck)
+                for name in stuck:
+                    lifted[name] += 1
 
     def _explained(self, error: NoRouteError) -> NoRouteError:
         """The error or, if the run itself has excluded a step's agents, one that says why."""

@@ -1,6 +1,6 @@
 """One task from its first decision to its last step, with no I/O and no clock."""
 
-import uuid
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -38,6 +38,9 @@ _UNBEGUN = SavedRun(
     SavedOutbox(),
 )
 
+# As random as a UUID, and quicker to make.
+_ID_BYTES = 16
+
 
 class TaskRun(RunView):
     """Tell it what happens with `report`, and ask it what to do with `advance`.
@@ -66,7 +69,9 @@ class TaskRun(RunView):
         options = Options(*attempts, stop_at_limits, judge_cost)
         task = nested(Task)(task, "task")
         plan = _UNBEGUN.plan if owner_id is None else SavedPlan(owner_id)
-        saved = amended(_UNBEGUN, task=task, options=options, plan=plan, run_id=uuid.uuid4().hex)
+        saved = amended(
+            _UNBEGUN, task=task, options=options, plan=plan, run_id=os.urandom(_ID_BYTES).hex()
+        )
         self._set_up(router, saved, needs_approval, log, pool)
         self._engine.handler.is_restored = False
 

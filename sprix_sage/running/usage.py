@@ -1,7 +1,7 @@
 """What a run's attempts take of its limits. Each is worked out from the attempt's ledger entry."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 
 from ..core import Core
@@ -34,7 +34,7 @@ class RunUsage:
             budget = charges.budget if charges and is_shared else None
             self.shared = JournalLimits(self._local, budget, core.recorder is not None)
         self.limits: Limits = self.shared or self._local
-        self._begun: Counter[str] = Counter()  # attempts, by step
+        self._begun: dict[str, int] = defaultdict(int)  # attempts, by step
         self._places: dict[str, tuple[str, int]] = {}  # by attempt: its key, and its day
         for attempt in ledger.attempts.values():
             name = attempt.requirement

@@ -103,6 +103,39 @@ class Topics(unittest.TestCase):
             router.record_outcome(decision, dice.random() < (0.1 if is_hard else 0.95))
         self.assertGreater(experts(router, "tax") - experts(router, "login"), 14)
 
+    @second_tier
+    def test_a_history_with_no_texts_does_not_hide_what_an_agent_is_good_at(self):
+        router, dice = router_of(), random.Random(0)
+        router.observe(Observation("general", "x", n % 2) for n in range(100))
+        router.observe(Observation("expert", "x", n % 20 > 0) for n in range(100))
+        for _ in range(500):
+            decision = decide(router, text=text_on(topic := dice.choice(["tax", "login"]), dice))
+            is_hard = (topic, decision.agents) == ("tax", ("general",))
+            router.record_outcome(decision, dice.random() < (0.1 if is_hard else 0.95))
+        self.assertGreater(experts(router, "tax") - experts(router, "login"), 10)
+
+    def test_the_text_does_not_steer_the_first_trials(self):
+        agents = [Agent(f"a{n}", ["x"], 0.1) for n in range(12)]
+        router, dice = router_of(agents), random.Random(0)
+        router.observe(Observation(agent.agent_id, "x", 0) for agent in agents[1:])
+        for topic in ["tax", "login"] * 40:
+            router.observe(Observation("a0", "x", topic == "login", text=text_on(topic, dice)))
+        trusts = {decide(router, text=text_on(topic, dice)).utility for topic in ("tax", "login")}
+        self.assertEqual(trusts, {decide(router).utility})
+
+    @second_tier
+    def test_topics_do_not_keep_sending_work_to_agents_that_fail_at_all_of_them(self):
+        agents = [Agent("good", ["x"], 0.1), *(Agent(name, ["x"], 0.05) for name in "abc")]
+        wasted = 0
+        for dice in map(random.Random, range(3)):
+            router = router_of(agents)
+            for _ in range(500):
+                decision = decide(router, text=text_on(dice.choice([*WORDS][:3]), dice))
+                is_good = decision.agents == ("good",)
+                router.record_outcome(decision, dice.random() < (0.6 if is_good else 0.15))
+                wasted += not is_good
+        self.assertLess(wasted, 60)
+
     def test_a_new_kind_of_request_gets_a_topic_of_its_own(self):
         router, dice = router_of(), random.Random(0)
         router.observe(history(["tax", "login"], None, 500, dice))
@@ -160,6 +193,14 @@ class Hierarchy(unittest.TestCase):
             )
         squares = [(router.trust("general", "x", tags=[tag]).mean - 0.7) ** 2 for tag in tags]
         self.assertLess(sum(squares) / len(tags), 0.21 / 10 / 4)  # a quarter of a plain mean's
+
+    def test_a_few_failures_on_one_tag_do_not_keep_an_agent_from_steps_with_none(self):
+        router = router_of()
+        router.observe([Observation("expert", "x", n % 12 > 0) for n in range(100)])
+        router.observe([Observation("general", "x", 0, tags=["scan"])] * 3)
+        self.assertEqual(decide(router).agents, ("general",))
+        router.observe([Observation("general", "x", 0)] * 3)
+        self.assertEqual(decide(router).agents, ("expert",))
 
     def test_tags_that_always_come_together_count_once(self):
         error = self.error(

@@ -1,8 +1,10 @@
 """Quality, cost and time for an agent on a step. Routing reads all that is learned from here."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from operator import attrgetter
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -38,6 +40,8 @@ _LONE_ACTUAL_KEPT = 200
 # An agent that does worse than was expected of it may have been mended. It is probed after at least
 # and at most this many results for each agent on the skill, which bounds what all probes cost.
 _SOONEST_PROBE, _LATEST_PROBE = 40, 200
+
+_skill_of = attrgetter("skill")
 
 
 @dataclass(slots=True)
@@ -93,7 +97,7 @@ class Predictor:
         self, agent: Agent, works: Sequence[Work], bids: Mapping[str | None, Bid] = EMPTY
     ) -> list[Forecast]:
         own = self._learner.evidence(agent)
-        beliefs = self._beliefs(agent, own, [work.skill for work in works])
+        beliefs = self._beliefs(agent, own, map(_skill_of, works))
         costs, times = self._price_lists(agent, own)
         forecasts, clocks = [], self._learner.clocks
         kinds = [self.kinds_of(w) if w.tags or w.words or w.size is not None else () for w in works]
@@ -194,12 +198,12 @@ class Predictor:
         costs, times = self._price_lists(agent, self._learner.evidence(agent))
         return costs.tariff(), times.tariff()
 
-    def _beliefs(self, agent: Agent, own: Evidence, skills: Sequence[str]) -> list[Belief]:
+    def _beliefs(self, agent: Agent, own: Evidence, skills: Iterable[str]) -> list[Belief]:
+        asked: Iterable[tuple[str, float | None]]
         if agent.quotes:
             asked = [(skill, log_price(fixed_part(rates_of(agent, skill)[0]))) for skill in skills]
         else:
-            price = log_price(agent.cost)
-            asked = [(skill, price) for skill in skills]
+            asked = zip(skills, repeat(log_price(agent.cost)))
         return self._fleet.beliefs(agent.agent_id, agent.skills, own.readings, asked)
 
     def _price_lists(self, agent: Agent, own: Evidence) -> tuple[PriceList, PriceList]:

@@ -106,11 +106,12 @@ def reasons(agent: Agent, checkpoint: Checkpoint, steps: Iterable[Step]) -> tupl
 def allowed_steps(agents: Iterable[Agent], checkpoint: Checkpoint) -> dict[str, list[Step]]:
     """The open steps that each agent may take. One that may take none is left out."""
     allows = {step.name: filter_for(step.demands) for step in checkpoint.steps}
-    return {
-        agent.agent_id: steps
-        for agent in agents
-        if (steps := [s for s in listed_steps(agent, checkpoint) if allows[s.name](agent)])
-    }
+    allowed: dict[str, list[Step]] = {}
+    for agent in agents:
+        for step in listed_steps(agent, checkpoint):
+            if allows[step.name](agent):
+                allowed.setdefault(agent.agent_id, []).append(step)
+    return allowed
 
 
 def listed_steps(agent: Agent, checkpoint: Checkpoint) -> list[Step]:

@@ -189,12 +189,14 @@ class Planner:
         if self.is_long and self._plan.has_reserves_for(ledger):
             names = ledger.frontier.next_up(ledger.live, max(_FRONTIER, len(ledger.live)))
             task, omitted = part_of(ledger, self._plan, names)
-        state = state_of(ledger, self._plan, self.retries, names)
         conditions = self._admission.conditions({skill_of(step) for step in task.requirements})
         agents, within = self._core.roster.agents, {None, *names}
         bids = [bid for bid in self.bids if bid.agent_id in agents and bid.requirement in within]
-        state = amended(
-            state,
+        state = state_of(
+            ledger,
+            self._plan,
+            self.retries,
+            names,
             omitted=omitted,
             conditions=FrozenMap(conditions),
             accept_score=self._options.accept_score,

@@ -17,9 +17,9 @@ _MOST_OMITTED = 1.0 - 1e-9
 
 
 def state_of(
-    ledger: Ledger, plan: CurrentPlan, retries: int, names: Collection[str]
+    ledger: Ledger, plan: CurrentPlan, retries: int, names: Collection[str], **more: object
 ) -> ExecutionState:
-    """The state of these steps, with the money and time of the whole task."""
+    """The state of these steps, with the money and time of the whole task, and `more` fields."""
     done = {name: ledger.completed[name] for name in names if name in ledger.completed}
     live = {name: ledger.live[name] for name in names if name in ledger.live}
     scores: dict[str, dict[str, float | None]] = {}
@@ -51,6 +51,7 @@ def state_of(
         elapsed_ms=ledger.elapsed_ms,
         retries_left=retries,
         retries_by_step=FrozenMap({name: max(retries - count, 0) for name, count in used.items()}),
+        **more,
     )
 
 

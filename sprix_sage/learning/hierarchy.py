@@ -26,6 +26,8 @@ _SPECIALTY_FOLLOWS = 0.5
 _OUTLYING = 9.0
 # Fewer results than this may all have been on a hard kind, so they prevent no trial on another.
 _SHORT_RECORD = 20.0
+# One kind of request may be spread over many topics, so there it takes two results for each.
+_SHORT_ON_TOPICS = 32.0
 # An agent that passes less often than this, with one pass added, is no likely specialist.
 _LEAST_PASSING = 1 / 3
 # In watching for a change, a kind leans on its skill with the weight of this many results.
@@ -140,7 +142,7 @@ def _on_one_kind(
     at_best = mean
     is_little_known = results - weight < _SHORT_RECORD
     if own_topics:  # results that had no topic cannot show that it is alike on all of them
-        is_little_known = own_topics.results - weight < _SHORT_RECORD
+        is_little_known = own_topics.results - weight < _SHORT_ON_TOPICS
         is_little_known &= belief.mean * results + 1.0 >= _LEAST_PASSING * (results + 1.0)
     if is_little_known:
         at_best = max(untried + (scored - untried) * weight / (worth + weight), mean)

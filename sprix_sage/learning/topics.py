@@ -21,13 +21,16 @@ from ..model.words import BUCKETS, buckets_of
 # On four public sets, anything from 12 to 20 topics foretold results about equally well.
 MOST_TOPICS = 16
 # Each text adds a vector of this length, which is long enough to be rounded to whole numbers.
-_LENGTH = 100
+# Distances under the second figure may be nothing but that rounding.
+_LENGTH, _NO_DISTANCE = 1_000, 10
 # The first topic takes this many texts, and each later one starts from a blend of an earlier one,
 # with the weight of so many. So no topic is ever the words of one request.
 _FIRST_TEXTS, _BLEND = 8, 2.0
-# A text starts a topic if it fits the nearest less well than this share of how its members do. Once
-# there is no room it must fit worse, come so many texts later, and merge the two most alike.
-_MISFIT_WITH_ROOM, _MISFIT, _TEXTS_BETWEEN = 0.95, 0.7, 32
+# A text starts a topic if it fits the nearest less well than this share of how its members do. A
+# template makes every text fit, so it may instead lie so many times as far off as they do.
+_MISFIT_WITH_ROOM, _FAR_WITH_ROOM = 0.95, 1.2
+# Once there is no room it must fit worse, come so many texts later, and merge the two most alike.
+_MISFIT, _FAR, _TEXTS_BETWEEN = 0.7, 2.0, 32
 # Until there have been this many texts, a topic may be a mixture that is about to be split.
 _FORMING = 40
 # All sums are halved when they hold this many texts, so that topics follow the traffic.
@@ -36,7 +39,7 @@ _MEMORY = 2_000
 _CHECKSUMS = 4096
 # One whole number holds every topic's sum for a bucket, each in so many bits. No real sum is near
 # the limit after it, under which a text's buckets can be added up with no carry between topics.
-_LANE_BITS, _LARGEST_SUM = 32, 2**20
+_LANE_BITS, _LARGEST_SUM = 32, 2**21
 
 
 def _check_sums(sums: Any, field: str) -> tuple[int, ...]:
@@ -167,9 +170,12 @@ class Topics:
     def _starts_a_topic(self, nearest: _Topic, gain: float) -> bool:
         usual_gain = math.sqrt(nearest.squares) / nearest.texts
         if len(self._topics) < MOST_TOPICS:
-            has_enough = len(self._topics) > 1 or nearest.texts >= _FIRST_TEXTS
-            return has_enough and gain < _MISFIT_WITH_ROOM * usual_gain
-        return self._since_start >= _TEXTS_BETWEEN and gain < _MISFIT * usual_gain
+            may_start = len(self._topics) > 1 or nearest.texts >= _FIRST_TEXTS
+            misfit, far = _MISFIT_WITH_ROOM, _FAR_WITH_ROOM
+        else:
+            may_start, misfit, far = self._since_start >= _TEXTS_BETWEEN, _MISFIT, _FAR
+        is_far = _LENGTH - gain > far * max(_LENGTH - usual_gain, _NO_DISTANCE)
+        return may_start and (gain < misfit * usual_gain or is_far)
 
     def _start(self, topic: _Topic, words: str, each: int) -> None:
         self._adopt([*self._topics, topic])

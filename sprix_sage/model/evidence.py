@@ -8,7 +8,7 @@ from . import checks
 from .errors import InputError
 from .fields import Amount, Id, Score, Tags
 from .value import Value
-from .words import Words, take_text
+from .words import Words, words_of
 
 _scores_by_pair = checks.mapping(checks.score, key=checks.pair)
 _rows = checks.each(checks.each(lambda value, _: value))
@@ -81,4 +81,4 @@ class Observation(Value):
     def __post_init__(self, text: str | None) -> None:
         Value.__post_init__(self)
         if text is not None:
-            take_text(self, text)
+            object.__setattr__(self, "words", words_of(text, self))

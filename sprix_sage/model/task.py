@@ -9,7 +9,7 @@ from . import checks
 from .fields import Amount, Fraction, Id, Limit, MediaTypes, Names, OrderedNames, Positive, Tags
 from .graph import dependency_order
 from .value import Value, amended, nested
-from .words import Words, hashed_words, take_text
+from .words import Words, words_of
 
 # Far past any real plan, and still routed in seconds.
 MAX_STEPS = 10_000
@@ -46,7 +46,7 @@ class Requirement(Value):
     def __post_init__(self, text: str | None) -> None:
         Value.__post_init__(self)
         if text is not None:
-            take_text(self, text)
+            object.__setattr__(self, "words", words_of(text, self))
 
     def _reconcile(self) -> None:
         object.__setattr__(self, "skill", skill_of(self))
@@ -93,7 +93,7 @@ class Task(Value):
 
     def with_text(self, text: str) -> "Task":
         """This task, with the text on each step that has none of its own."""
-        if all(step.words for step in self.requirements) or not (words := hashed_words(text)):
+        if all(step.words for step in self.requirements) or not (words := words_of(text, self)):
             return self
         steps = [step if step.words else amended(step, words=words) for step in self.requirements]
         return amended(self, requirements=tuple(steps))

@@ -75,7 +75,7 @@ class Value:
         if not isinstance(data, (dict, Mapping)):  # a dict is told apart much sooner
             refuse(cls.__name__, "a mapping", data)
         for name in data:
-            if name not in cls._checks:
+            if name not in cls.__dataclass_fields__:
                 raise InputError(f"{cls.__name__} has no field {name!r}")
         for name in _required(cls):  # type: ignore[arg-type]
             if name not in data:

@@ -1,6 +1,7 @@
 """A request's text, reduced at once to a bounded set of hashed words. No word itself is kept."""
 
 import re
+import string
 import struct
 from base64 import b64decode, b64encode
 from typing import Annotated, Any
@@ -13,14 +14,20 @@ BUCKETS = 2048
 # Enough to tell a topic by. A longer text keeps its lowest hashes, which is a fair sample.
 MOST_WORDS = 96
 # So many characters are read from each end of a long text, where the request usually stands.
-# Together they hold about as many different words as are kept.
-_READ_AT_EACH_END = 500
+_READ_AT_EACH_END = 2_000
 
 # Some scripts put no space between words. A Chinese or Japanese character counts as a word, and so
-# do two letters of Thai, Lao, Burmese or Khmer. So does each sign, since signs tell code and
-# sums from prose. Digits are left out: they are mostly ids.
-_IDEOGRAPHS, _UNSPACED = "\u3040-\u30ff\u3400-\u9fff", "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-_WORD = re.compile(rf"[^\W\d_{_IDEOGRAPHS}{_UNSPACED}]+|[{_UNSPACED}]{{1,2}}|[^\s\d\ud800-\udfff]")
+# do two letters of Thai, Lao, Burmese or Khmer. So do spaces and signs beyond ASCII, and emoji.
+_ALONE = (
+    "\x80-\xb4\xb6-\xbf\u2000-\u2bff\u3000-\u30ff\u3400-\u9fff\uff00-\uff20\U0001f000-\U0001faff"
+)
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+_SET_APART = re.compile(f"([{_ALONE}]|[{_UNSPACED}]{{1,2}})")
+# The rest is done on bytes, which is several times quicker. Each sign is a word, since signs tell
+# code and sums from prose. Digits are left out: they are mostly ids.
+_BETWEEN_WORDS = bytes(code for code in range(128) if not chr(code).isalpha())
+_TO_SPACES = bytes.maketrans(_BETWEEN_WORDS, b" " * len(_BETWEEN_WORDS))
+_SIGNS = [sign.encode() for sign in string.punctuation]
 # Three buckets of two bytes take eight characters, and one or two more take four or eight.
 _STORED = re.compile(r"(?:[A-Za-z0-9+/]{8})*(?:[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{6}==)?")
 _LONGEST_STORED = MOST_WORDS * 8 // 3
@@ -30,7 +37,11 @@ def hashed_words(text: str) -> str | None:
     """The stored form of a text's words, or None if it has none."""
     if len(text) > 2 * _READ_AT_EACH_END:
         text = f"{text[:_READ_AT_EACH_END]} {text[-_READ_AT_EACH_END:]}"
-    hashes = sorted(map(crc32, map(str.encode, set(_WORD.findall(text.casefold())))))
+    if not text.isascii():
+        text = " ".join(_SET_APART.split(text))
+    data = text.casefold().encode(errors="ignore")  # a lone surrogate is no word
+    words = {*data.translate(_TO_SPACES).split(), *filter(data.__contains__, _SIGNS)}
+    hashes = sorted(map(crc32, words))
     buckets = sorted({each % BUCKETS for each in hashes[:MOST_WORDS]})
     return b64encode(struct.pack(f">{len(buckets)}H", *buckets)).decode() or None
 
@@ -53,9 +64,9 @@ def _check_words(words: Any, field: str) -> str:
 Words = Annotated[str, _check_words]
 
 
-def take_text(value: object, text: object) -> None:
-    """Set the `words` of a value that is being built with this `text`."""
+def words_of(text: object, owner: object) -> str | None:
+    """The hashed words of a text that a caller gave to this value."""
     if not isinstance(text, str):
-        owner = type(value).__name__
-        raise InputError(f"{owner}: text must be a string, got {type(text).__name__}")
-    object.__setattr__(value, "words", hashed_words(text))
+        got = type(text).__name__
+        raise InputError(f"{type(owner).__name__}: text must be a string, got {got}")
+    return hashed_words(text)

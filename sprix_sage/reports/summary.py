@@ -262,6 +262,10 @@ def _trust(found: Json) -> ReportSection:
     return ReportSection(title, header, rows, notes=notes if rows else [], names=2)
 
 
+def _in_order(kind: Json) -> tuple[str, int, str]:
+    return kind["kind"], int(kind["name"]) if kind["kind"] == "topic" else 0, kind["name"]
+
+
 def specialties(found: Json) -> Iterator[ReportSection]:
     """The tags and topics on which an agent differs most from its own usual score, if any."""
     pairs = [
@@ -273,7 +277,7 @@ def specialties(found: Json) -> Iterator[ReportSection]:
     pairs.sort(key=lambda pair: -abs(pair[1]["trust"] - pair[0]["trust"]))
     shown = sorted(
         pairs[:_MOST_SPECIALTIES],
-        key=lambda pair: (pair[0]["skill"], pair[1]["kind"], pair[1]["name"], -pair[1]["trust"]),
+        key=lambda pair: (pair[0]["skill"], *_in_order(pair[1]), -pair[1]["trust"]),
     )
     rows = [
         [
@@ -285,7 +289,10 @@ def specialties(found: Json) -> Iterator[ReportSection]:
         + [f"{figure:.2f}" for figure in (kind["trust"], kind["uncertainty"], row["trust"])]
         for row, kind in shown
     ]
-    notes = ["Usual is the agent's trust on the whole skill."]
+    notes = [
+        "Usual is the agent's trust on the whole skill. What an agent claims in its specialties is "
+        "not stored, and so is left out here."
+    ]
     if any(kind["kind"] == "topic" for _, kind in shown):
         notes.append(
             "A topic is a group of similar texts. It has only a number: no word is stored."

@@ -57,23 +57,30 @@ class Cutoffs:
         followers, changed = self._followers(offers) if self._attempts > 1 else [], {}
         for agent, clock in self._clocks.items():
             offer, is_holder = offers[agent], agent == self._holder
-            further = self._attempts - 1 - (self._holder is not None and not is_holder)
-            leaving = next((worth for worth, a in followers if a != agent and further > 0), None)
-            has_follower = leaving is not None and (leaving > 0.0 or not self._may_stop)
-            if not (has_follower or self._may_stop):
+            next_try = self._next_try(agent, followers)
+            if next_try is None and not self._may_stop:
                 continue
-            leaving = leaving if leaving and has_follower else 0.0
+            leaving = next_try or 0.0
             # With no judge a failure brings no second try, and no chain prices a cut-off's.
-            is_chained = has_follower and self._step.retries_left > 0
+            is_chained = next_try is not None and self._step.retries_left > 0
             cut = self._best(offer, clock, leaving, leaving if is_chained else 0.0)
-            if is_holder:
-                self.is_overdue = cut.worth < leaving
+            is_overdue = is_holder and cut.worth < leaving
+            self.is_overdue |= is_overdue
             if cut.amount < math.inf and (is_holder or cut.worth > 0.0 or not self._may_stop):
-                if is_chained or not has_follower:
+                # Staying past one cut-off gets no credit for the next, which would go the same way.
+                if (is_chained or next_try is None) and not is_overdue:
                     offer = _cut_short(offer, cut, clock.in_time)
                 cutoff_ms = cut.amount * clock.scale if clock.in_time else None
                 changed[agent] = offer._replace(cutoff_ms=cutoff_ms)
         return changed
+
+    def _next_try(self, agent: str, followers: Sequence[tuple[float, str]]) -> float | None:
+        """What the try after this agent's would be worth, or None if there would be none."""
+        used = 1 if self._holder in (None, agent) else 2  # a move uses up the attempt in flight
+        worth = next((worth for worth, other in followers if other != agent), None)
+        if worth is None or used >= self._attempts or (worth <= 0.0 and self._may_stop):
+            return None
+        return worth
 
     def _followers(self, offers: Mapping[str, Offer]) -> list[tuple[float, str]]:
         """What each agent's try would be worth as the next one, best first."""

@@ -102,7 +102,8 @@ class Estimator:
             attempts = (step.attempts_left or step.retries_left + 1) - step.is_in_flight
             if losses and attempts > 1:
                 fresh = {a: changed.get(a, o) for a, o in offers.items() if not step.is_held_by(a)}
-                changed |= with_retries(fresh, losses, attempts, prices.value * step.share, prices)
+                fees, worth = {a: candidates[a].fee for a in fresh}, prices.value * step.share
+                changed |= with_retries(fresh, losses, fees, attempts, worth, prices)
             for agent_id, offer in changed.items():
                 revised.setdefault(agent_id, {})[name] = offer
         for agent_id, offers in revised.items():

@@ -15,6 +15,7 @@ class LossChance(NamedTuple):
 def with_retries(
     offers: Mapping[str, Offer],
     losses: Mapping[str, LossChance],
+    fees: Mapping[str, float],
     attempts: int,
     worth: float,
     prices: Prices,
@@ -24,13 +25,15 @@ def with_retries(
     # of two, and a ninth if it is one of three. So an agent that always crashes is never first.
     recovered = 1.0 - 1.0 / attempts**2
 
-    def net(offer: Offer) -> float:
-        price = prices.cost * offer.cost + prices.latency * (offer.latency_ms + offer.wait_ms)
-        return prices.grid + (worth * offer.quality - price)
+    def net(agent: str) -> float:
+        offer = offers[agent]
+        cost, time = offer.cost + fees[agent], offer.latency_ms + offer.wait_ms
+        return prices.grid + (worth * offer.quality - (prices.cost * cost + prices.latency * time))
 
-    retry, changed = max(offers.values(), key=net), {}
-    if prices.is_money and net(retry) <= prices.grid:  # the run would stop
+    best = max(offers, key=net)
+    if prices.is_money and net(best) <= prices.grid:  # the run would stop
         return {}
+    retry, changed = offers[best], {}
     for agent, (expected, hoped) in losses.items():
         offer, rescue = offers[agent], recovered * retry.quality
         quality = min(offer.quality + expected * rescue, 1.0)
@@ -39,7 +42,7 @@ def with_retries(
             quality=quality,
             optimism=max(hope - quality, 0.0),
             failure=min(offer.failure * (1.0 - expected) + retry.failure * expected, 1.0 - quality),
-            retry_cost=hoped * retry.cost,
+            retry_cost=hoped * (retry.cost + fees[best] * (agent != best)),
             retry_ms=hoped * retry.latency_ms,
         )
     return changed

@@ -52,9 +52,7 @@ class Ledger:
         self.workers: dict[str, None] = {}
         self.not_before_ms: dict[str, float] = {}  # by agent
         self.failure_count = 0
-        self.used: dict[str, int] = defaultdict(
-            int
-        )  # by open step, the attempts used since `retry`
+        self.used: dict[str, int] = defaultdict(int)  # attempts since `retry`, by open step
         self.unaccepted: set[str] = set()  # steps whose last attempt was turned away
         self._unscored = set(self.steps)
         self._at_step: dict[str, list[str]] = {}

@@ -2,6 +2,7 @@
 
 import random
 import unittest
+from dataclasses import replace
 
 from sprix_sage import (
     Agent,
@@ -67,6 +68,17 @@ class Leaving(unittest.TestCase):
         run, _ = begun(fleet())
         self.assertEqual(run.wake_at_ms, 1000)
         cancel, start = run.advance(1000)
+        self.assertEqual((cancel.agent_id, start.agent_id), ("main", "spare"))
+
+    def test_a_cut_off_is_kept_in_a_task_of_several_steps(self):
+        router, dice = fleet(history=0), random.Random(0)
+        for passes in (dice.random() < 0.8 for _ in range(300)):
+            took = (1000 if passes else SLOW_MS) * dice.lognormvariate(0, 0.3)
+            router.observe(Observation("main", "x", passes, cost=0.01, latency_ms=took))
+        steps = [Requirement("x"), Requirement("y", skill="x", depends_on=["x"])]
+        run = TaskRun(router, Task("t", steps, value=20), accept_score=0.5)
+        run.advance(0)
+        cancel, start = run.advance(run.wake_at_ms)
         self.assertEqual((cancel.agent_id, start.agent_id), ("main", "spare"))
 
     def test_the_unit_of_time_changes_nothing(self):
@@ -169,12 +181,12 @@ class Learning(unittest.TestCase):
 
 
 class Losses(unittest.TestCase):
-    def first_choices(self, flaky, is_lost, tasks=120):
+    def first_choices(self, flaky, is_lost, tasks=120, value=10, **options):
         router = SAGERouter([flaky, Agent("sound", ["x"], 1)], weights=RouterWeights.in_money())
         router.observe(Observation(a, "x", 0.9) for a in ("flaky", "sound") for _ in range(100))
         firsts, calls = [], 0
         for _ in range(tasks):
-            run, tried = TaskRun(router, job()), []
+            run, tried = TaskRun(router, replace(job(), value=value), **options), []
             while actions := run.advance(0):
                 (start,) = actions
                 tried.append(start.agent_id)
@@ -191,5 +203,8 @@ class Losses(unittest.TestCase):
         self.assertGreater(firsts.count("flaky"), 110)
 
     def test_an_agent_that_always_crashes_is_not_first_though_it_is_free(self):
-        firsts = self.first_choices(Agent("flaky", ["x"], 0), lambda call: True)
-        self.assertLess(firsts[20:].count("flaky"), 8)
+        for value, tries in ((10, 3), (1.3, 3), (2, 4), (3, 5)):
+            with self.subTest(value=value, tries=tries):
+                flaky = Agent("flaky", ["x"], 0)
+                firsts = self.first_choices(flaky, lambda _: True, value=value, max_attempts=tries)
+                self.assertLess(firsts[20:].count("flaky"), 8)

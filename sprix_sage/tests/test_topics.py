@@ -80,6 +80,24 @@ class Texts(unittest.TestCase):
     def test_a_text_with_no_words_is_no_text(self):
         self.assertEqual(Requirement("x", text=" 123 \n"), Requirement("x"))
 
+    def test_a_word_is_the_same_beside_any_sign_or_space(self):
+        for text, same in (("“Refund”\xa0NOW", "“ refund ” \xa0 now"), ("a1b,c", "c , b a")):
+            self.assertEqual(Requirement("x", text=text), Requirement("x", text=same))
+
+    def test_a_word_with_combining_marks_is_one_word(self):
+        hindi, english = (Requirement("x", text=word).words for word in ("चालान", "invoice"))
+        self.assertEqual(len(hindi), len(english))
+
+    def test_plain_data_may_have_a_text(self):
+        step = Requirement.from_dict({"name": "x", "text": "Refund it"})
+        self.assertEqual(step, Requirement("x", text="Refund it"))
+
+    def test_a_task_refuses_what_is_no_text(self):
+        for text in (None, b"a"):
+            self.assertRaisesRegex(
+                InputError, "string", Task("t", [Requirement("x")]).with_text, text
+            )
+
     def test_what_is_no_text_is_refused_and_not_shown(self):
         for given in ({"text": b"secret"}, {"words": "a secret"}):
             with self.assertRaises(InputError) as caught:
@@ -135,6 +153,21 @@ class Topics(unittest.TestCase):
                 router.record_outcome(decision, dice.random() < (0.6 if is_good else 0.15))
                 wasted += not is_good
         self.assertLess(wasted, 60)
+
+    def test_a_template_around_the_request_does_not_hide_its_topic(self):
+        for length in (10, 40, 70):
+            router, dice = router_of(), random.Random(length)
+            filler = ["".join(dice.choices("abcdefgh", k=7)) for _ in range(2 * length)]
+            template = " ".join([*filler[:length], "{}", *filler[length:]])
+            for topic in dice.choices(["tax", "login"], k=300):
+                text = template.format(text_on(topic, dice))
+                router.observe(Observation("general", "x", topic != "tax", text=text))
+                router.observe(Observation("expert", "x", 1, text=text))
+            tax, login = (
+                [decide(router, text=template.format(text_on(t, dice))).agents for _ in range(20)]
+                for t in ("tax", "login")
+            )
+            self.assertGreater(tax.count(("expert",)) - login.count(("expert",)), 14, length)
 
     def test_a_new_kind_of_request_gets_a_topic_of_its_own(self):
         router, dice = router_of(), random.Random(0)

@@ -86,13 +86,12 @@ def belief_on(
 
 def _mix(kinds: OwnKinds, fit: Mapping[str, KindEffects]) -> float:
     """The sum of the topics' shifts, over the agent's results on them."""
-    if kinds.mix[0] is not fit:
-        named, total = kinds.named, 0.0
+    if kinds.mixed_under is not fit:
+        kinds.mixed_under, kinds.mix = fit, 0.0
         for effects in fit.values():
-            if effects.topic is not None and (own := named.get((None, effects.topic))):
-                total += own.scores.weight * effects.score.shift
-        kinds.mix = fit, total
-    return kinds.mix[1]
+            if effects.topic is not None and (own := kinds.named.get((None, effects.topic))):
+                kinds.mix += own.scores.weight * effects.score.shift
+    return kinds.mix
 
 
 def _on_one_kind(
@@ -104,17 +103,24 @@ def _on_one_kind(
     claim: float,
     specialty: float | None,
 ) -> KindBelief:
-    """The agent's other results give a prior, as the fleet's do for a skill. These update it."""
+    """The agent's other results give a prior, as the fleet's do for a skill. These update it.
+
+    The prior is its level on the rest of the skill plus the kind's shift, in probits. The mean is
+    then a weighted one, of that prior and of its own `scores` on the kind.
+    """
     mean, strength, dispersion, untried = belief
     (shift, variance), share = kind.effects.score, kind.effects.share
     weight, scored = scores.weight, scores.mean
+
+    # The rest of the skill. Weights are in results, and count the skill's own prior.
     everything = max(strength * dispersion, results + dispersion)
-    elsewhere = everything - weight
-    rest = (mean * everything - scored * weight) / elsewhere
+    elsewhere, rest = everything - weight, _mean_without(scores, mean, everything)
     if not 1.0 - _SUREST_REST < rest < _SUREST_REST:
         rest = min(max(rest, min(1.0 - _SUREST_REST, mean)), max(_SUREST_REST, mean))
     level = probit(rest)
     doubt = dispersion * rest * (1.0 - rest) / (density(level) ** 2 * elsewhere)
+
+    # The prior for this kind.
     if own_topics:
         # It may have been given only the easy topics, or the hard ones, so that is taken out.
         mix, unevenness, _ = own_topics
@@ -129,7 +135,9 @@ def _on_one_kind(
     if not -_SUREST_PRIOR < level < _SUREST_PRIOR:
         level = math.copysign(_SUREST_PRIOR, level)
     prior = chance_of(level)
-    coin, slope = prior * (1.0 - prior), density(level)
+
+    # How many results that prior is worth.
+    coin, slope = prior * (1.0 - prior), density(level)  # a coin's variance at that chance
     spread = variance * slope * slope  # as a chance
     if weight:
         # A few scores on a kind prove no steadiness there, however steady the others are.
@@ -138,8 +146,8 @@ def _on_one_kind(
         noise = max(dispersion * coin, near * (1.0 - near)) / weight
         spread += max((scored - prior) ** 2 - _OUTLYING * (spread + noise), 0.0)
     worth = max(dispersion * coin / spread, min(elsewhere, 1.0))
-    mean = prior + (scored - prior) * weight / (worth + weight)
-    at_best = mean
+
+    mean = at_best = prior + (scored - prior) * weight / (worth + weight)
     is_little_known = results - weight < _SHORT_RECORD
     if own_topics:  # results that had no topic cannot show that it is alike on all of them
         is_little_known = own_topics.results - weight < _SHORT_ON_TOPICS
@@ -150,12 +158,16 @@ def _on_one_kind(
     return quickly(KindBelief, (mean, strength, worth + weight, at_best, kind))
 
 
+def _mean_without(scores: Tally, mean: float, weight: float) -> float:
+    return (mean * weight - scores.mean * scores.weight) / (weight - scores.weight)
+
+
 def without_its_worst_tag(belief: Belief, kinds: Sequence[Kind]) -> float:
     """What the mean may be on a step with no tag, if a few failures were all due to one."""
     everything, at_best = belief.strength * belief.dispersion, belief.mean
     for kind in kinds:
-        if kind.tag and 0.0 < (weight := kind.scores.weight) < min(_SHORT_RECORD, everything):
-            rest = (belief.mean * everything - kind.scores.mean * weight) / (everything - weight)
+        if kind.tag and 0.0 < kind.scores.weight < min(_SHORT_RECORD, everything):
+            rest = _mean_without(kind.scores, belief.mean, everything)
             at_best = max(at_best, min(rest, belief.prior))
     return at_best
 
@@ -171,7 +183,7 @@ def odds_on(step: Sequence[StepKind], kinds: OwnKinds, everything: Tally) -> flo
         scores = own.scores if own else NO_TALLY
         mean = usual + (scores.mean - usual) * scores.weight / (scores.weight + _BURST_WEIGHT)
         shifts.append(math.log(mean / (1.0 - mean) * (1.0 - usual) / usual))
-    return math.exp(combined(step, shifts, largest_first(shifts)))
+    return math.exp(combined(step, shifts, largest_first(shifts)) if len(step) > 1 else shifts[0])
 
 
 def price_on(

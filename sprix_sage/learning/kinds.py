@@ -73,13 +73,21 @@ HISTORY_OF: tuple[Callable[[Kind], ActualHistory], ...] = attrgetter("cost"), at
 class OwnKinds:
     """An agent's kinds on one skill, indexed."""
 
-    __slots__ = "mix", "named", "on_topics", "sizes"
+    __slots__ = "mix", "mixed_under", "named", "on_topics", "sizes"
 
     def __init__(self, kinds: Sequence[Kind]) -> None:
-        self.named = {(kind.tag, kind.topic): kind for kind in kinds}
-        self.sizes = {k.size: k for k in kinds if k.is_size} if (None, None) in self.named else {}
-        self.on_topics = sum([kind.scores.weight for kind in kinds if kind.topic is not None])
-        self.mix: tuple[object, float] = None, 0.0  # the hierarchy's, with the fit that it is for
+        self.named: dict[tuple[str | None, int | None], Kind] = {}
+        self.sizes: dict[float, Kind] = {}
+        self.on_topics = 0.0  # its results on all of them
+        for kind in kinds:
+            self.named[kind.tag, kind.topic] = kind
+            if kind.topic is not None:
+                self.on_topics += kind.scores.weight
+            elif kind.tag is None:
+                self.sizes[kind.size] = kind
+        # The hierarchy keeps a sum here, until the fleet's effects are next fitted.
+        self.mix = 0.0
+        self.mixed_under: object = None
 
     def find(self, tag: str | None, topic: int | None, size: float | None) -> Kind | None:
         if size is None:

@@ -76,14 +76,14 @@ class Learner:
     ) -> Sequence[StepKind]:
         """The kinds that such a step belongs to, with what the fleet has shown of each."""
         step = skill, size, frozenset(tags), words
-        if step not in self._step_kinds:
+        if (kinds := self._step_kinds.get(step)) is None:
             if len(self._step_kinds) >= _STEPS_REMEMBERED:
                 self._step_kinds.clear()
             is_explored = self.scores_seen[skill] >= _BEFORE_TOPICS * self.fleet.agents_tried(skill)
             topic = self.topics.topic_of(words) if words and is_explored else None
             effects = self._effects.get(skill, NO_EFFECTS)
-            self._step_kinds[step] = effects.kinds_of(size, tags, topic)
-        return self._step_kinds[step]
+            kinds = self._step_kinds[step] = effects.kinds_of(size, tags, topic)
+        return kinds
 
     def effects_on(self, skill: str) -> SkillEffects:
         return self._effects.get(skill, NO_EFFECTS)

@@ -144,7 +144,11 @@ class LifeTable(NamedTuple):
         return sum([row.passed for row in later]), sum([row.judged for row in later])
 
     def lets_run_on(self, used: float) -> bool:
-        """Whether it is time to see a late attempt out. Only that can show a cut-off wrong."""
+        """Whether it is time to see a late attempt out. Only that can show a cut-off wrong.
+
+        Each cut-off adds one to `cuts`. Once they outnumber the attempts that were seen to go
+        further, attempts run on, until one of them fails or hangs and so sets `cuts` back to 0.
+        """
         if self.cuts < _FEWEST_CUTS:
             return False
         longest = max([row.longest for row in self.rows if row.ended], default=0.0)

@@ -15,7 +15,7 @@ from zlib import crc32
 
 from ..model import checks
 from ..model.fields import Count, Positive
-from ..model.value import Value, builder
+from ..model.value import Value, amended, builder, quickly
 from ..model.words import BUCKETS, buckets_of
 
 # On four public sets, anything from 12 to 20 topics foretold results about equally well.
@@ -70,62 +70,58 @@ NO_TOPICS = SavedTopics()
 class _Text(NamedTuple):
     words: str
     buckets: Sequence[int]
+    each: int  # what it adds to each of those
     overlaps: list[int]  # with each topic
 
 
-_NO_TEXT = _Text("", (), [])
-
-
-class _Topic:
-    __slots__ = "number", "squares", "sums", "texts"
-
-    def __init__(self, number: int, texts: float, sums: Sequence[int]) -> None:
-        self.number, self.texts, self.sums = number, texts, list(sums)
-        self.squares: int = sum(map(mul, sums, sums))
-
-    def scaled(self, number: int, factor: float) -> "_Topic":
-        return _Topic(number, self.texts * factor, [int(each * factor) for each in self.sums])
+_NO_TEXT = _Text("", (), 0, [])
 
 
 class Topics:
     """A topic is known by a number, which is never used again once the topic is gone."""
 
     def __init__(self, saved: SavedTopics = NO_TOPICS) -> None:
-        self._adopt([_Topic(each.number, each.texts, each.sums) for each in saved.topics])
+        self._adopt(saved.topics)
         self._started, self._since_start = saved.started, saved.since_start
         self._last_text = saved.last_text
 
-    def _adopt(self, topics: list[_Topic]) -> None:
-        self._topics, self.numbers = topics, {topic.number for topic in topics}
-        self._texts = sum([topic.texts for topic in topics])
-        # Adding these for a text's buckets gives its overlap with all topics at once.
+    def _adopt(self, topics: Sequence[SavedTopic]) -> None:
+        """Lay the topics out by bucket, so that a text is compared with all of them at once."""
+        self._numbers, self._texts = [t.number for t in topics], [t.texts for t in topics]
+        self._squares = [_squares_of(topic) for topic in topics]
         self._lanes = struct.Struct(f"<{len(topics)}I")
         columns = starmap(self._lanes.pack, zip(*[topic.sums for topic in topics]))
         self._by_bucket = [int.from_bytes(column, "little") for column in columns]
-        self._last_read = _NO_TEXT
+        self.numbers, self._last_read = set(self._numbers), _NO_TEXT
+
+    def _by_topic(self, packed: int) -> tuple[int, ...]:
+        return self._lanes.unpack(packed.to_bytes(self._lanes.size, "little"))
+
+    def _listed(self) -> list[SavedTopic]:
+        sums = zip(*map(self._by_topic, self._by_bucket))
+        return [*map(builder(SavedTopic), self._numbers, self._texts, sums)]
+
+    def saved(self) -> SavedTopics:
+        return SavedTopics(tuple(self._listed()), self._started, self._since_start, self._last_text)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Topics, (self.saved(),)
 
-    def saved(self) -> SavedTopics:
-        topics = [builder(SavedTopic)(t.number, t.texts, tuple(t.sums)) for t in self._topics]
-        return SavedTopics(tuple(topics), self._started, self._since_start, self._last_text)
-
     def topic_of(self, words: str) -> int | None:
         """The topic at the least angle from the text. None while the first are still forming."""
-        if len(self._topics) < 2 or self._texts < _FORMING:
+        if len(self._numbers) < 2 or sum(self._texts) < _FORMING:
             return None
-        overlaps = zip(self._read(words).overlaps, self._topics)
-        fits = [overlap * overlap / (topic.squares or 1) for overlap, topic in overlaps]
-        return self._topics[fits.index(max(fits))].number
+        overlaps = zip(self._read(words).overlaps, self._squares)
+        fits = [overlap * overlap / (squares or 1) for overlap, squares in overlaps]
+        return self._numbers[fits.index(max(fits))]
 
     def _read(self, words: str) -> _Text:
         """The last text is kept, since it is often routed, learned and sorted in turn."""
         if self._last_read.words != words:
             buckets = buckets_of(words)
-            total = sum(map(self._by_bucket.__getitem__, buckets)) if self._topics else 0
-            overlaps = self._lanes.unpack(total.to_bytes(self._lanes.size, "little"))
-            self._last_read = _Text(words, buckets, [*overlaps])
+            total = sum(map(self._by_bucket.__getitem__, buckets)) if self._numbers else 0
+            each = round(_LENGTH / math.sqrt(len(buckets)))
+            self._last_read = quickly(_Text, (words, buckets, each, [*self._by_topic(total)]))
         return self._last_read
 
     def learn(self, words: str) -> None:
@@ -134,64 +130,72 @@ class Topics:
         if checksum == self._last_text:
             return
         self._last_text, self._since_start = checksum, self._since_start + 1
-        _, buckets, overlaps = self._read(words)
-        each = round(_LENGTH / math.sqrt(len(buckets)))
-        if not self._topics:
-            self._start(_Topic(self._started + 1, 0.0, [0] * BUCKETS), words, each)
+        if not self._numbers:
+            self._start([], builder(SavedTopic)(0, 0.0, (0,) * BUCKETS), words)
             return
         # How much longer the text would make each sum, which is what k-means maximises.
+        _, buckets, each, overlaps = self._read(words)
+        own = each * len(buckets)
         gains = [
-            math.sqrt(t.squares + each * (2 * overlap + each * len(buckets))) - math.sqrt(t.squares)
-            for overlap, t in zip(overlaps, self._topics)
+            math.sqrt(squares + each * (2 * overlap + own)) - math.sqrt(squares)
+            for overlap, squares in zip(overlaps, self._squares)
         ]
-        nearest = self._topics[place := gains.index(max(gains))]
-        if self._starts_a_topic(nearest, max(gains)):
-            blend = nearest.scaled(self._started + 1, _BLEND / nearest.texts)
-            if len(self._topics) >= MOST_TOPICS:
-                self._merge_the_most_alike()
-            self._start(blend, words, each)
+        nearest = gains.index(gain := max(gains))
+        if self._starts_a_topic(nearest, gain):
+            topics = self._listed()
+            blend = _scaled(topics[nearest], _BLEND / self._texts[nearest])
+            self._start(_merged(topics) if len(topics) >= MOST_TOPICS else topics, blend, words)
         else:
-            self._add(place, words, each)
-        if self._texts >= _MEMORY:
-            halved = [topic.scaled(topic.number, 0.5) for topic in self._topics]
+            self._add(nearest, words)
+        if sum(self._texts) >= _MEMORY:
+            halved = [_scaled(topic, 0.5) for topic in self._listed()]
             self._adopt([topic for topic in halved if topic.texts >= 1.0])
 
-    def _add(self, place: int, words: str, each: int) -> None:
-        topic, by_bucket, in_lane = self._topics[place], self._by_bucket, each << _LANE_BITS * place
-        (_, buckets, overlaps), sums = self._read(words), topic.sums
-        for bucket in buckets:
-            sums[bucket] += each
-            by_bucket[bucket] += in_lane
-        topic.squares += each * (2 * overlaps[place] + each * len(buckets))
-        overlaps[place] += each * len(buckets)
-        topic.texts += 1.0
-        self._texts = sum([topic.texts for topic in self._topics])
-
-    def _starts_a_topic(self, nearest: _Topic, gain: float) -> bool:
-        usual_gain = math.sqrt(nearest.squares) / nearest.texts
-        if len(self._topics) < MOST_TOPICS:
-            may_start = len(self._topics) > 1 or nearest.texts >= _FIRST_TEXTS
+    def _starts_a_topic(self, nearest: int, gain: float) -> bool:
+        usual_gain = math.sqrt(self._squares[nearest]) / self._texts[nearest]
+        if len(self._numbers) < MOST_TOPICS:
+            may_start = len(self._numbers) > 1 or self._texts[nearest] >= _FIRST_TEXTS
             misfit, far = _MISFIT_WITH_ROOM, _FAR_WITH_ROOM
         else:
             may_start, misfit, far = self._since_start >= _TEXTS_BETWEEN, _MISFIT, _FAR
         is_far = _LENGTH - gain > far * max(_LENGTH - usual_gain, _NO_DISTANCE)
         return may_start and (gain < misfit * usual_gain or is_far)
 
-    def _start(self, topic: _Topic, words: str, each: int) -> None:
-        self._adopt([*self._topics, topic])
-        self._add(len(self._topics) - 1, words, each)
-        self._started, self._since_start = topic.number, 0
+    def _start(self, others: Sequence[SavedTopic], blend: SavedTopic, words: str) -> None:
+        self._started, self._since_start = self._started + 1, 0
+        self._adopt([*others, amended(blend, number=self._started)])
+        self._add(len(others), words)
 
-    def _merge_the_most_alike(self) -> None:
-        """The larger of the two keeps its number, and so its agents' results."""
-        pair = min(combinations(self._topics, 2), key=lambda pair: _loss_in_merging(*pair))
-        gone, kept = sorted(pair, key=lambda topic: topic.texts)
-        sums = list(map(add, kept.sums, gone.sums))
-        self._topics[self._topics.index(kept)] = _Topic(kept.number, kept.texts + gone.texts, sums)
-        self._topics.remove(gone)
+    def _add(self, place: int, words: str) -> None:
+        (_, buckets, each, overlaps), by_bucket = self._read(words), self._by_bucket
+        in_lane, own = each << _LANE_BITS * place, each * len(buckets)
+        for bucket in buckets:
+            by_bucket[bucket] += in_lane
+        self._squares[place] += each * (2 * overlaps[place] + own)
+        self._texts[place] += 1.0
+        overlaps[place] += own
 
 
-def _loss_in_merging(one: _Topic, other: _Topic) -> float:
-    # The squared distance is a whole number, so rounding it makes it the same on every platform.
-    merged = 2 * (one.squares + other.squares) - round(math.dist(one.sums, other.sums) ** 2)
-    return math.sqrt(one.squares) + math.sqrt(other.squares) - math.sqrt(max(merged, 0))
+def _squares_of(topic: SavedTopic) -> int:
+    squares: int = sum(map(mul, topic.sums, topic.sums))
+    return squares
+
+
+def _scaled(topic: SavedTopic, factor: float) -> SavedTopic:
+    sums = tuple([int(each * factor) for each in topic.sums])
+    return amended(topic, texts=topic.texts * factor, sums=sums)
+
+
+def _merged(topics: Sequence[SavedTopic]) -> list[SavedTopic]:
+    """With the two most alike made one. The larger keeps its number, and so its agents' results."""
+    squares = {topic.number: _squares_of(topic) for topic in topics}
+
+    def loss(pair: tuple[SavedTopic, SavedTopic]) -> float:
+        one, other = (squares[topic.number] for topic in pair)
+        # The squared distance is a whole number, so rounding makes it the same on every platform.
+        merged = 2 * (one + other) - round(math.dist(pair[0].sums, pair[1].sums) ** 2)
+        return math.sqrt(one) + math.sqrt(other) - math.sqrt(max(merged, 0))
+
+    gone, kept = sorted(min(combinations(topics, 2), key=loss), key=lambda topic: topic.texts)
+    both = amended(kept, texts=kept.texts + gone.texts, sums=tuple(map(add, kept.sums, gone.sums)))
+    return [both if topic is kept else topic for topic in topics if topic is not gone]

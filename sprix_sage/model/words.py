@@ -3,7 +3,8 @@
 import re
 import string
 import struct
-from base64 import b64decode, b64encode
+from binascii import a2b_base64, b2a_base64
+from itertools import filterfalse
 from typing import Annotated, Any
 from zlib import crc32
 
@@ -16,18 +17,16 @@ MOST_WORDS = 96
 # So many characters are read from each end of a long text, where the request usually stands.
 _READ_AT_EACH_END = 2_000
 
-# Some scripts put no space between words. A Chinese or Japanese character counts as a word, and so
-# do two letters of Thai, Lao, Burmese or Khmer. So do spaces and signs beyond ASCII, and emoji.
-_ALONE = (
-    "\x80-\xb4\xb6-\xbf\u2000-\u2bff\u3000-\u30ff\u3400-\u9fff\uff00-\uff20\U0001f000-\U0001faff"
-)
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
-_SET_APART = re.compile(f"([{_ALONE}]|[{_UNSPACED}]{{1,2}})")
-# The rest is done on bytes, which is several times quicker. Each sign is a word, since signs tell
+# A text is split as bytes, which is several times quicker. Each sign is a word, since signs tell
 # code and sums from prose. Digits are left out: they are mostly ids.
 _BETWEEN_WORDS = bytes(code for code in range(128) if not chr(code).isalpha())
 _TO_SPACES = bytes.maketrans(_BETWEEN_WORDS, b" " * len(_BETWEEN_WORDS))
 _SIGNS = [sign.encode() for sign in string.punctuation]
+# Some scripts put no space between words. So a Chinese or Japanese character counts as a word, as
+# do two letters of Thai, Lao, Burmese or Khmer, and each sign or emoji beyond ASCII.
+_IDEOGRAPHS, _UNSPACED = "\u3040-\u30ff\u3400-\u9fff", "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+_OTHER_SIGNS = "\x80-\xb4\xb6-\xbf\u2000-\u2bff\u3000-\u303f\uff00-\uff20\U0001f000-\U0001faff"
+_SET_APART = re.compile(f"([{_IDEOGRAPHS}{_OTHER_SIGNS}]|[{_UNSPACED}]{{1,2}})")
 # Three buckets of two bytes take eight characters, and one or two more take four or eight.
 _STORED = re.compile(r"(?:[A-Za-z0-9+/]{8})*(?:[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{6}==)?")
 _LONGEST_STORED = MOST_WORDS * 8 // 3
@@ -37,17 +36,24 @@ def hashed_words(text: str) -> str | None:
     """The stored form of a text's words, or None if it has none."""
     if len(text) > 2 * _READ_AT_EACH_END:
         text = f"{text[:_READ_AT_EACH_END]} {text[-_READ_AT_EACH_END:]}"
-    if not text.isascii():
-        text = " ".join(_SET_APART.split(text))
-    data = text.casefold().encode(errors="ignore")  # a lone surrogate is no word
-    words = {*data.translate(_TO_SPACES).split(), *filter(data.__contains__, _SIGNS)}
-    hashes = sorted(map(crc32, words))
+    hashes = sorted(map(crc32, _words_in(text)))
     buckets = sorted({each % BUCKETS for each in hashes[:MOST_WORDS]})
-    return b64encode(struct.pack(f">{len(buckets)}H", *buckets)).decode() or None
+    return b2a_base64(struct.pack(f">{len(buckets)}H", *buckets), newline=False).decode() or None
+
+
+def _words_in(text: str) -> set[bytes]:
+    data = text.encode(errors="ignore")  # a lone surrogate is no word
+    words = {*data.lower().translate(_TO_SPACES).split(), *filter(data.__contains__, _SIGNS)}
+    if not text.isascii():
+        others = {*filterfalse(bytes.isascii, words)}
+        spaced = " ".join(_SET_APART.split(b" ".join(others).decode()))
+        words -= others
+        words.update(spaced.casefold().encode().split())
+    return words
 
 
 def buckets_of(words: str) -> tuple[int, ...]:
-    packed = b64decode(words)
+    packed = a2b_base64(words)
     return struct.unpack(f">{len(packed) // 2}H", packed)
 
 

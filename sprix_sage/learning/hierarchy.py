@@ -28,8 +28,11 @@ _OUTLYING = 9.0
 _SHORT_RECORD = 20.0
 # One kind of request may be spread over many topics, so there it takes two results for each.
 _SHORT_ON_TOPICS = 32.0
+# Under the first of these many results on a topic, an agent is judged as a stranger might be, since
+# the topic may be new. With the second, it gets no more trials there.
+_NEW_TO_A_TOPIC, _KNOWN_ON_A_TOPIC = 3.0, 12.0
 # An agent that passes less often than this, with one pass added, is no likely specialist.
-_LEAST_PASSING = 1 / 3
+_LEAST_PASSING = 0.25
 # In watching for a change, a kind leans on its skill with the weight of this many results.
 _BURST_WEIGHT = 4.0
 # No kind makes a step cost more than e to this power times the usual, which keeps it finite.
@@ -41,6 +44,7 @@ class KindBelief(NamedTuple):
     strength: float  # in results of pass or fail
     results: float  # its own and those that it leans on, for how far it has been left behind
     at_best: float  # the mean, if a short record on other kinds were left aside
+    is_worth_trials: bool  # of its own, beside those on the skill
     kind: StepKind  # the one that moved it most
 
 
@@ -148,14 +152,16 @@ def _on_one_kind(
     worth = max(dispersion * coin / spread, min(elsewhere, 1.0))
 
     mean = at_best = prior + (scored - prior) * weight / (worth + weight)
-    is_little_known = results - weight < _SHORT_RECORD
+    is_short, is_worth_trials = results - weight < _SHORT_RECORD, True
     if own_topics:  # results that had no topic cannot show that it is alike on all of them
-        is_little_known = own_topics.results - weight < _SHORT_ON_TOPICS
-        is_little_known &= belief.mean * results + 1.0 >= _LEAST_PASSING * (results + 1.0)
-    if is_little_known:
+        may_specialise = belief.mean * results + 1.0 >= _LEAST_PASSING * (results + 1.0)
+        is_short = own_topics.results - weight < _SHORT_ON_TOPICS or weight < _NEW_TO_A_TOPIC
+        is_short &= may_specialise
+        is_worth_trials = may_specialise and weight < _KNOWN_ON_A_TOPIC
+    if is_short:
         at_best = max(untried + (scored - untried) * weight / (worth + weight), mean)
     strength = (worth + weight) / dispersion
-    return quickly(KindBelief, (mean, strength, worth + weight, at_best, kind))
+    return quickly(KindBelief, (mean, strength, worth + weight, at_best, is_worth_trials, kind))
 
 
 def _mean_without(scores: Tally, mean: float, weight: float) -> float:

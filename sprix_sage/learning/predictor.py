@@ -32,8 +32,6 @@ _BOLDNESS, _MOST_BOLDNESS = 0.2, 3.0
 # A topic is busy once its results are so many times the square of the agents. Only then is it worth
 # trials: with more agents there are more of them, and each gains less.
 _BUSY = 1.5
-# Topics are many and mostly alike, so the optimism on one is this share of the usual.
-_BOLDNESS_ON_A_TOPIC = 0.5
 # One cost may have been a runaway. It is set aside after this many results by others, so that the
 # agent gets to show another.
 _LONE_ACTUAL_KEPT = 200
@@ -227,23 +225,22 @@ class Predictor:
         """The quality, and the optimism: standard errors in probits, so never past certainty."""
         quality, strength, _, prior = belief
         count, scores = record.scores.seen if record else 0.0, self._learner.scores_seen.get(skill)
-        at_best, boldness = quality, 1.0
+        at_best = quality
         if on_kinds:
             prior += on_kinds.mean - quality
             quality = at_best = on_kinds.mean
             # Trials on every topic do not pay, but those of a little-known agent on a busy one do.
-            kind, is_little_known = on_kinds.kind, on_kinds.at_best > quality
-            if kind.topic is None or (is_little_known and self._is_busy(kind, skill)):
-                _, strength, results, at_best, _ = on_kinds
+            kind = on_kinds.kind
+            if on_kinds.is_worth_trials and (kind.topic is None or self._is_busy(kind, skill)):
+                _, strength, results, at_best, _, _ = on_kinds
                 count = min(count, results)
-                boldness = 1.0 if kind.topic is None else _BOLDNESS_ON_A_TOPIC
         elif record and record.kinds:
             at_best = without_its_worst_tag(belief, record.kinds)
         if not scores:  # a trial would show nothing
             return quality, 0.0
         level = probit(at_best)
         error = math.sqrt(max(at_best * (1.0 - at_best), 0.0) / strength) / density(level)
-        hope = chance_of(level + boldness * _boldness(scores, count) * error)
+        hope = chance_of(level + _boldness(scores, count) * error)
         if record and prior > hope and self._has_sat_out(record, skill, now):
             hope = max(hope, min(prior, discounted(record.claim)))
         if record and record.scores.fall.evidence:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, starmap
 from operator import add, mul
+from statistics import median
 from typing import Annotated, Any, NamedTuple
 from zlib import crc32
 
@@ -152,14 +153,21 @@ class Topics:
             self._adopt([topic for topic in halved if topic.texts >= 1.0])
 
     def _starts_a_topic(self, nearest: int, gain: float) -> bool:
-        usual_gain = math.sqrt(self._squares[nearest]) / self._texts[nearest]
+        usual_gain = self._usual_gain(nearest)
+        usual_distance = _LENGTH - usual_gain
         if len(self._numbers) < MOST_TOPICS:
             may_start = len(self._numbers) > 1 or self._texts[nearest] >= _FIRST_TEXTS
             misfit, far = _MISFIT_WITH_ROOM, _FAR_WITH_ROOM
+            # In an even mixture of two topics no text stands out, but all lie far off.
+            in_others = _LENGTH - median(map(self._usual_gain, range(len(self._numbers))))
+            usual_distance = min(usual_distance, _FAR * in_others)
         else:
             may_start, misfit, far = self._since_start >= _TEXTS_BETWEEN, _MISFIT, _FAR
-        is_far = _LENGTH - gain > far * max(_LENGTH - usual_gain, _NO_DISTANCE)
+        is_far = _LENGTH - gain > far * max(usual_distance, _NO_DISTANCE)
         return may_start and (gain < misfit * usual_gain or is_far)
+
+    def _usual_gain(self, place: int) -> float:
+        return math.sqrt(self._squares[place]) / self._texts[place]
 
     def _start(self, others: Sequence[SavedTopic], blend: SavedTopic, words: str) -> None:
         self._started, self._since_start = self._started + 1, 0

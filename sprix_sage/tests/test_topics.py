@@ -123,14 +123,17 @@ class Topics(unittest.TestCase):
 
     @second_tier
     def test_a_history_with_no_texts_does_not_hide_what_an_agent_is_good_at(self):
-        router, dice = router_of(), random.Random(0)
-        router.observe(Observation("general", "x", n % 2) for n in range(100))
-        router.observe(Observation("expert", "x", n % 20 > 0) for n in range(100))
-        for _ in range(500):
-            decision = decide(router, text=text_on(topic := dice.choice(["tax", "login"]), dice))
-            is_hard = (topic, decision.agents) == ("tax", ("general",))
-            router.record_outcome(decision, dice.random() < (0.1 if is_hard else 0.95))
-        self.assertGreater(experts(router, "tax") - experts(router, "login"), 10)
+        found = 0
+        for dice in map(random.Random, range(5)):
+            router = router_of()
+            router.observe(Observation("general", "x", n % 2) for n in range(100))
+            router.observe(Observation("expert", "x", n % 20 > 0) for n in range(100))
+            for topic in dice.choices(["tax", "login"], k=500):
+                decision = decide(router, text=text_on(topic, dice))
+                is_hard = (topic, decision.agents) == ("tax", ("general",))
+                router.record_outcome(decision, dice.random() < (0.1 if is_hard else 0.95))
+            found += experts(router, "tax") - experts(router, "login")
+        self.assertGreater(found, 50)  # of 100
 
     def test_the_text_does_not_steer_the_first_trials(self):
         agents = [Agent(f"a{n}", ["x"], 0.1) for n in range(12)]
@@ -147,12 +150,12 @@ class Topics(unittest.TestCase):
         wasted = 0
         for dice in map(random.Random, range(3)):
             router = router_of(agents)
-            for _ in range(500):
+            for number in range(500):
                 decision = decide(router, text=text_on(dice.choice([*WORDS][:3]), dice))
                 is_good = decision.agents == ("good",)
                 router.record_outcome(decision, dice.random() < (0.6 if is_good else 0.15))
-                wasted += not is_good
-        self.assertLess(wasted, 60)
+                wasted += number >= 250 and not is_good
+        self.assertLess(wasted, 25)  # of the last 750
 
     def test_a_template_around_the_request_does_not_hide_its_topic(self):
         for length in (10, 40, 70):
@@ -168,6 +171,16 @@ class Topics(unittest.TestCase):
                 for t in ("tax", "login")
             )
             self.assertGreater(tax.count(("expert",)) - login.count(("expert",)), 14, length)
+
+    def test_two_requests_that_began_in_one_topic_are_told_apart(self):
+        texts = [" ".join(words[:5]) for words in WORDS.values()]
+        for dice in map(random.Random, range(20)):
+            router = router_of()
+            router.observe(
+                Observation("general", "x", 1, text=t) for t in dice.choices(texts, k=200)
+            )
+            topics = {decide(router, text=text).steps["x"].topic for text in texts}
+            self.assertEqual(len(topics), len(texts))
 
     def test_a_new_kind_of_request_gets_a_topic_of_its_own(self):
         router, dice = router_of(), random.Random(0)

@@ -142,7 +142,7 @@ def example_of(decision: RouteDecision, success: float, with_fallbacks: bool = F
     # A run's one step says nothing of how steps make up a task. Nor may the model learn from
     # fallbacks that it will itself choose, or it would come to expect little and choose to match.
     teaches = not (with_fallbacks and (decision.fallbacks or len(decision.steps) == 1))
-    return builder(Example)(decision.agents, quality, weakest, retry, forecast, success, teaches)
+    return Example(decision.agents, quality, weakest, retry, forecast, success, teaches)
 
 
 def _observations(

@@ -107,7 +107,8 @@ class Correlations(NamedTuple):
     def hardness(self, tries: Tries) -> Hardness:
         """The best linear estimate, which for one pass or fail has the exact posterior mean."""
         scores, surprise, information, bills, summed_excess = tries
-        loading, bill_loading = _loadings(self)
+        loading = math.sqrt(min(self.scores, _MOST_CORRELATION))
+        bill_loading = -min(self.bill_with_failure / loading, self.bills) if loading else 0.0
         precision, pull = 1.0, 0.0
         if scores:
             luck = 1.0 - loading**2 * (information / scores if information < scores else 1.0)
@@ -129,13 +130,6 @@ class Correlations(NamedTuple):
 
 
 CORRELATIONS = Correlations()
-
-
-@lru_cache(8)  # all but a replayed trace have the same correlations
-def _loadings(of: Correlations) -> tuple[float, float]:
-    """How far a step's ease moves a score, and a cost."""
-    loading = math.sqrt(min(of.scores, _MOST_CORRELATION))
-    return loading, -min(of.bill_with_failure / loading, of.bills) if loading else 0.0
 
 
 def as_a_first_try(score: float, weight: float, usual: float, earlier: Tries) -> Scored:

@@ -88,19 +88,19 @@ class Topics:
 
     def _adopt(self, topics: Sequence[SavedTopic]) -> None:
         """Lay the topics out by bucket, so that a text is compared with all of them at once."""
-        self._numbers, self._texts = [t.number for t in topics], [t.texts for t in topics]
+        self.numbers, self._texts = [t.number for t in topics], [t.texts for t in topics]
         self._squares = [_squares_of(topic) for topic in topics]
         self._lanes = struct.Struct(f"<{len(topics)}I")
         columns = starmap(self._lanes.pack, zip(*[topic.sums for topic in topics]))
         self._by_bucket = [int.from_bytes(column, "little") for column in columns]
-        self.numbers, self._last_read = set(self._numbers), _NO_TEXT
+        self._last_read = _NO_TEXT
 
     def _by_topic(self, packed: int) -> tuple[int, ...]:
         return self._lanes.unpack(packed.to_bytes(self._lanes.size, "little"))
 
     def _listed(self) -> list[SavedTopic]:
         sums = zip(*map(self._by_topic, self._by_bucket))
-        return [*map(builder(SavedTopic), self._numbers, self._texts, sums)]
+        return [*map(builder(SavedTopic), self.numbers, self._texts, sums)]
 
     def saved(self) -> SavedTopics:
         return SavedTopics(tuple(self._listed()), self._started, self._since_start, self._last_text)
@@ -110,17 +110,17 @@ class Topics:
 
     def topic_of(self, words: str) -> int | None:
         """The topic at the least angle from the text. None while the first are still forming."""
-        if len(self._numbers) < 2 or sum(self._texts) < _FORMING:
+        if len(self.numbers) < 2 or sum(self._texts) < _FORMING:
             return None
         overlaps = zip(self._read(words).overlaps, self._squares)
         fits = [overlap * overlap / (squares or 1) for overlap, squares in overlaps]
-        return self._numbers[fits.index(max(fits))]
+        return self.numbers[fits.index(max(fits))]
 
     def _read(self, words: str) -> _Text:
         """The last text is kept, since it is often routed, learned and sorted in turn."""
         if self._last_read.words != words:
             buckets = buckets_of(words)
-            total = sum(map(self._by_bucket.__getitem__, buckets)) if self._numbers else 0
+            total = sum(map(self._by_bucket.__getitem__, buckets)) if self.numbers else 0
             each = round(_LENGTH / math.sqrt(len(buckets)))
             self._last_read = quickly(_Text, (words, buckets, each, [*self._by_topic(total)]))
         return self._last_read
@@ -131,7 +131,7 @@ class Topics:
         if checksum == self._last_text:
             return
         self._last_text, self._since_start = checksum, self._since_start + 1
-        if not self._numbers:
+        if not self.numbers:
             self._start([], builder(SavedTopic)(0, 0.0, (0,) * BUCKETS), words)
             return
         # How much longer the text would make each sum, which is what k-means maximises.
@@ -155,11 +155,11 @@ class Topics:
     def _starts_a_topic(self, nearest: int, gain: float) -> bool:
         usual_gain = self._usual_gain(nearest)
         usual_distance = _LENGTH - usual_gain
-        if len(self._numbers) < MOST_TOPICS:
-            may_start = len(self._numbers) > 1 or self._texts[nearest] >= _FIRST_TEXTS
+        if len(self.numbers) < MOST_TOPICS:
+            may_start = len(self.numbers) > 1 or self._texts[nearest] >= _FIRST_TEXTS
             misfit, far = _MISFIT_WITH_ROOM, _FAR_WITH_ROOM
             # In an even mixture of two topics no text stands out, but all lie far off.
-            in_others = _LENGTH - median(map(self._usual_gain, range(len(self._numbers))))
+            in_others = _LENGTH - median(map(self._usual_gain, range(len(self.numbers))))
             usual_distance = min(usual_distance, _FAR * in_others)
         else:
             may_start, misfit, far = self._since_start >= _TEXTS_BETWEEN, _MISFIT, _FAR

@@ -49,7 +49,7 @@ def describe(
         f"Success {chance:.0%}, cost {plan.cost:.3g}, {latency:,.0f} ms.",
         _fallbacks(plan, table) if fallbacks else "",
         _comparison(items, staying_put, table),
-        _lateness(table) if table.estimates.lateness else "",
+        _lateness(table),
         _cutoffs(plan, table) if table.checkpoint.state.max_attempts else "",
         _kinds(plan),
         _trials(plan),

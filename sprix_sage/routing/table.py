@@ -79,7 +79,7 @@ class Table:
         self._retry_share = sum(untold) / checkpoint.open_share
         # Failures make replanning the expected thing, so it is charged less.
         self.friction = checkpoint.task.replan_friction / (1 + checkpoint.state.failure_count)
-        self.is_overdue = True in [late.is_overdue for late in estimates.lateness.values()]
+        self.is_overdue = any(late.is_overdue for late in estimates.lateness.values())
         if self.is_overdue:
             self.friction = 0.0  # a cut-off was part of the plan
 
